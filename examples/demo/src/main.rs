@@ -1,0 +1,34 @@
+//! A narrated tour of trimtab on a throwaway control plane. `make demo` runs it.
+
+mod migration;
+mod stage;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::stage::Stage;
+
+async fn tour() -> Result<()> {
+    let stage = Stage::set_up().await?;
+    migration::play(&stage).await?;
+    stage.finish()
+}
+
+#[tokio::main]
+async fn main() -> Result<ExitCode> {
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut hang_up = signal(SignalKind::hangup())?;
+    // Whichever way this ends, the tour is dropped, and its processes and files with it.
+    let status = tokio::select! {
+        biased;
+        _ = interrupt.recv() => 130,
+        _ = terminate.recv() => 143,
+        _ = hang_up.recv() => 129,
+        ended = tour() => ended.map(|()| 0)?,
+    };
+    println!("\nThe control plane is stopped and its files are removed.");
+    Ok(ExitCode::from(status))
+}

@@ -1,0 +1,72 @@
+//! The cluster and the host that every scene shares, and how the tour speaks.
+
+use std::{
+    io::{IsTerminal, stdout},
+    path::PathBuf,
+};
+
+use anyhow::{Result, ensure};
+use trimtab_harness::{ControlPlane, Host, Setup};
+
+pub struct Stage {
+    host: Host,
+    pub plane: ControlPlane,
+    trimtab: PathBuf,
+}
+
+pub fn say(text: &str) {
+    if stdout().is_terminal() {
+        println!("\n\x1b[1m{text}\x1b[0m");
+    } else {
+        println!("\n{text}");
+    }
+}
+
+pub fn show(text: &str) {
+    for line in text.lines() {
+        println!("    {line}");
+    }
+}
+
+impl Stage {
+    pub async fn set_up() -> Result<Self> {
+        let trimtab = std::env::current_exe()?.with_file_name("trimtab");
+        ensure!(trimtab.exists(), "{} is not built; run `make demo`", trimtab.display());
+        say(
+            "Starting etcd, kube-apiserver and kube-controller-manager on loopback. Your kubeconfig is not used.",
+        );
+        let plane = ControlPlane::start(Setup::default()).await?;
+        plane.install_crds(&trimtab).await?;
+        let host = plane.start_host(&trimtab, &["--migration-settle", "1s"]).await?;
+        show(&format!(
+            "$ trimtab crds | kubectl apply --server-side -f -\n$ trimtab run    # process {}",
+            host.pid()
+        ));
+        Ok(Self { host, plane, trimtab })
+    }
+
+    pub fn kubectl(&self, line: &str) -> Result<()> {
+        show(&format!("$ kubectl {line}"));
+        show(&self.plane.kubectl(&line.split(' ').collect::<Vec<_>>())?);
+        Ok(())
+    }
+
+    /// Shows a manifest and applies it.
+    pub fn apply(&self, manifest: &str) -> Result<()> {
+        show(manifest);
+        std::fs::write(self.plane.path("manifest.yaml"), manifest)?;
+        self.kubectl("apply -f manifest.yaml")
+    }
+
+    pub fn trimtab(&self, line: &str) -> Result<()> {
+        show(&format!("$ trimtab {line}"));
+        show(&self.plane.run(&self.trimtab, &line.split(' ').collect::<Vec<_>>())?);
+        Ok(())
+    }
+
+    pub fn finish(self) -> Result<()> {
+        self.host.ensure_running()?;
+        say(&format!("The host is still process {}: nothing was restarted.", self.host.pid()));
+        Ok(())
+    }
+}

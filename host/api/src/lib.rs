@@ -1,0 +1,25 @@
+//! The custom resources of `trimtab.dev/v1alpha1`.
+//!
+//! Doc comments here are what `kubectl explain` prints. Numbers are signed because Kubernetes
+//! knows no unsigned formats.
+
+pub mod migration;
+pub mod policy;
+mod schema;
+mod shared;
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::CustomResourceExt;
+
+pub use migration::StorageMigration;
+pub use policy::DecisionPolicy;
+pub use shared::{DecidedBy, Selector, find_condition};
+
+pub fn crds() -> Vec<CustomResourceDefinition> {
+    let mut crds = vec![DecisionPolicy::crd(), StorageMigration::crd()];
+    let versions = crds.iter_mut().flat_map(|crd| &mut crd.spec.versions);
+    versions
+        .filter_map(|version| version.schema.as_mut()?.open_api_v3_schema.as_mut())
+        .for_each(schema::bound_integers);
+    crds
+}

@@ -1,0 +1,56 @@
+//! Schemas that cannot be derived.
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
+    JSONSchemaProps, JSONSchemaPropsOrArray, JSONSchemaPropsOrBool,
+};
+use schemars::{Schema, SchemaGenerator, json_schema};
+
+pub const DNS_LABEL: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
+
+pub fn any_object(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
+}
+
+pub fn conditions(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({
+        "type": "array",
+        "description": "Ready, Reconciling and Stalled as kstatus reads them, and this kind's own.",
+        "x-kubernetes-list-type": "map",
+        "x-kubernetes-list-map-keys": ["type"],
+        "items": {
+            "type": "object",
+            "required": ["type", "status", "reason", "message", "lastTransitionTime"],
+            "properties": {
+                "type": {"type": "string", "maxLength": 316},
+                "status": {"type": "string", "enum": ["True", "False", "Unknown"]},
+                "reason": {"type": "string", "minLength": 1, "maxLength": 1024},
+                "message": {"type": "string", "maxLength": 32768},
+                "lastTransitionTime": {"type": "string", "format": "date-time"},
+                "observedGeneration": {"type": "integer", "format": "int64"},
+            },
+        },
+    })
+}
+
+/// The API server does not enforce `format: int32`, and one number that does not fit its field
+/// would make every list of that kind unreadable.
+pub fn bound_integers(schema: &mut JSONSchemaProps) {
+    let range = match schema.format.as_deref() {
+        Some("int64") => Some((-9e18, 9e18)),
+        format if format == Some("int32") || schema.x_kubernetes_int_or_string == Some(true) => {
+            Some((i32::MIN.into(), i32::MAX.into()))
+        }
+        _ => None,
+    };
+    if let Some((least, most)) = range {
+        schema.minimum.get_or_insert(least);
+        schema.maximum.get_or_insert(most);
+    }
+    schema.properties.iter_mut().flat_map(|fields| fields.values_mut()).for_each(bound_integers);
+    if let Some(JSONSchemaPropsOrArray::Schema(items)) = &mut schema.items {
+        bound_integers(items);
+    }
+    if let Some(JSONSchemaPropsOrBool::Schema(values)) = &mut schema.additional_properties {
+        bound_integers(values);
+    }
+}

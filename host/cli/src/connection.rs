@@ -1,0 +1,72 @@
+//! Finding the cluster, as kubectl does.
+
+use std::{path::PathBuf, time::Duration};
+
+use kube::{
+    Client, Config,
+    config::{KubeConfigOptions, Kubeconfig},
+};
+
+use crate::failure::Failure;
+
+const DEFAULT_HOST_NAMESPACE: &str = "trimtab-system";
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Cluster options")]
+pub struct Connection {
+    /// The kubeconfig file [default: $KUBECONFIG, ~/.kube/config, or the pod's service account]
+    #[arg(long, global = true, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig context
+    #[arg(long, global = true, value_name = "NAME")]
+    context: Option<String>,
+    /// The host's namespace, which holds plugin ConfigMaps [default: the pod's own, or trimtab-system]
+    #[arg(short, long, global = true, value_parser = namespace_name)]
+    namespace: Option<String>,
+}
+
+fn namespace_name(text: &str) -> Result<String, &'static str> {
+    let is_legal = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
+    let legal = (1..=63).contains(&text.len())
+        && text.chars().all(is_legal)
+        && text.trim_matches('-') == text;
+    legal
+        .then(|| text.into())
+        .ok_or("a namespace is named with lower-case letters, digits and inner hyphens")
+}
+
+impl Connection {
+    /// The configuration, and the host's namespace.
+    pub async fn resolve(&self) -> Result<(Config, String), Failure> {
+        // kube's own `infer` would fall from a broken kubeconfig to the pod's account.
+        let names_a_kubeconfig = self.kubeconfig.is_some()
+            || self.context.is_some()
+            || std::env::var_os("KUBECONFIG").is_some_and(|paths| !paths.is_empty())
+            || std::env::home_dir().is_some_and(|home| home.join(".kube/config").exists());
+        if !names_a_kubeconfig {
+            let config = Config::incluster().map_err(|_| {
+                Failure::bad_input("no cluster is configured; set KUBECONFIG or pass --kubeconfig")
+            })?;
+            let namespace =
+                self.namespace.clone().unwrap_or_else(|| config.default_namespace.clone());
+            return Ok((config, namespace));
+        }
+
+        let unusable = |error| Failure::bad_input(format!("cannot use the kubeconfig: {error}"));
+        let file = self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from);
+        let options =
+            KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
+        let config = Config::from_custom_kubeconfig(file.map_err(unusable)?, &options)
+            .await
+            .map_err(unusable)?;
+        Ok((config, self.namespace.as_deref().unwrap_or(DEFAULT_HOST_NAMESPACE).into()))
+    }
+
+    /// A client for one short command, and the host's namespace.
+    pub async fn client(&self) -> Result<(Client, String), Failure> {
+        let (mut config, namespace) = self.resolve().await?;
+        config.read_timeout = Some(Duration::from_secs(70));
+        config.reset_reader_on_write = true;
+        Ok((Client::try_from(config).map_err(Failure::cannot("make a client"))?, namespace))
+    }
+}

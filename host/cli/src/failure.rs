@@ -1,0 +1,44 @@
+use std::{fmt::Display, process::ExitCode};
+
+use trimtab_operator::cluster;
+
+use crate::output;
+
+/// Why a command ends with a status other than 0.
+#[derive(Debug)]
+pub enum Failure {
+    /// Status 1: the plugin or the operation failed.
+    Failed(anyhow::Error),
+    /// Status 2: bad usage or input.
+    BadInput(String),
+}
+
+impl Failure {
+    pub fn failed(message: impl Display) -> Self {
+        Self::Failed(anyhow::anyhow!("{message}"))
+    }
+
+    pub fn bad_input(message: impl Display) -> Self {
+        Self::BadInput(message.to_string())
+    }
+
+    /// For `map_err` on a request to the API server.
+    pub fn cannot(doing: impl Display) -> impl FnOnce(kube::Error) -> Self {
+        move |error| Self::failed(format!("cannot {doing}: {}", cluster::describe(&error)))
+    }
+
+    pub fn report(self) -> ExitCode {
+        let (status, message) = match self {
+            Self::Failed(error) => (1, error.to_string()),
+            Self::BadInput(message) => (2, message),
+        };
+        output::note(&format!("error: {message}"));
+        ExitCode::from(status)
+    }
+}
+
+impl<E: Into<anyhow::Error>> From<E> for Failure {
+    fn from(error: E) -> Self {
+        Self::Failed(error.into())
+    }
+}

@@ -1,0 +1,77 @@
+//! What people hand to a command: documents and plugins.
+
+use std::{fs::File, io, path::Path, sync::Arc};
+
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::Api;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+use trimtab_decision::{
+    DecisionKind, Json,
+    document::{Document, DocumentError},
+};
+use trimtab_engine::{Engine, LoadError, Plugin, PluginRef, builtin, files};
+use trimtab_operator::policy::source;
+
+use crate::{connection::Connection, failure::Failure};
+
+/// Reads a JSON or YAML file, or standard input for `-`.
+pub fn document<T: DeserializeOwned + Send>(path: &Path) -> Result<T, Failure> {
+    let (name, document) = if path == Path::new("-") {
+        ("standard input".into(), Document::read(io::stdin()))
+    } else {
+        (
+            path.display().to_string(),
+            File::open(path).map_err(DocumentError::from).and_then(Document::read),
+        )
+    };
+    let parsed = document.and_then(|document| document.parse());
+    parsed.map_err(|error| Failure::bad_input(format!("{name}: {error}")))
+}
+
+pub fn settings(text: &str) -> Result<Json, Failure> {
+    let parsed = Document::decode(text.as_bytes())
+        .and_then(|document| document.parse::<Map<String, Value>>());
+    let fields = parsed.map_err(|error| {
+        Failure::bad_input(format!("--settings must be a JSON object: {error}"))
+    })?;
+    Ok(Value::Object(fields).into())
+}
+
+pub fn plugin_or_default(
+    given: Option<PluginRef>,
+    kind: DecisionKind,
+) -> Result<PluginRef, Failure> {
+    given
+        .or_else(|| builtin::default_for(kind).map(|name| PluginRef::Builtin(name.into())))
+        .ok_or_else(|| {
+            Failure::bad_input(format!("{kind} has no built-in plugin; name one with --plugin"))
+        })
+}
+
+pub async fn plugin(
+    reference: &PluginRef,
+    connection: &Connection,
+) -> Result<Arc<Plugin>, Failure> {
+    let bytes = match reference {
+        PluginRef::Builtin(name) => builtin::bytes(name).map_err(Failure::bad_input)?.to_vec(),
+        PluginRef::File(path) => files::read_anywhere(path).map_err(Failure::bad_input)?,
+        PluginRef::ConfigMap { name, key } => {
+            let (client, namespace) = connection.client().await?;
+            let place = format!("the ConfigMap {namespace}/{name}");
+            let found = Api::<ConfigMap>::namespaced(client, &namespace).get(name).await;
+            let config_map = found.map_err(Failure::cannot(format!("read {place}")))?;
+            source::bytes_in(&config_map, key)
+                .map_err(|why| Failure::bad_input(format!("{place} {why}")))?
+        }
+    };
+    Engine::new()?.load(&bytes).map_err(|error| refusal(reference, &error))
+}
+
+pub fn refusal(reference: &PluginRef, error: &LoadError) -> Failure {
+    let message = format!("{reference}: {error}");
+    match error {
+        LoadError::Faulted(_) => Failure::failed(message),
+        _ => Failure::bad_input(message),
+    }
+}

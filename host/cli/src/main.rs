@@ -1,0 +1,67 @@
+//! The `trimtab` command.
+
+mod connection;
+mod crds;
+mod eval;
+mod failure;
+mod input;
+mod migrate;
+mod output;
+mod plugin;
+mod run;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::failure::Failure;
+
+/// A Kubernetes operator for risky day-two changes. Plugins decide; the host checks and acts.
+#[derive(Parser)]
+#[command(
+    version,
+    after_help = "Exit status: 0 done, 1 the plugin or the operation failed, 2 bad usage or input."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    connection: connection::Connection,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the operator
+    Run(run::Args),
+    /// Print the CustomResourceDefinitions
+    #[command(after_help = "Example:\n  trimtab crds | kubectl apply --server-side -f -")]
+    Crds,
+    /// Make one decision, and check it as the operator would
+    Eval(eval::Args),
+    /// Work with plugins
+    #[command(subcommand)]
+    Plugin(plugin::Command),
+    /// Migrate a resource to its storage version, and show the progress
+    Migrate(migrate::Args),
+}
+
+async fn dispatch(Cli { command, connection }: Cli) -> Result<(), Failure> {
+    match command {
+        Command::Run(args) => run::run(args, &connection).await,
+        Command::Crds => crds::print(),
+        Command::Eval(args) => eval::run(args, &connection).await,
+        Command::Plugin(command) => plugin::run(command),
+        Command::Migrate(args) => migrate::run(args, &connection).await,
+    }
+}
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let outcome = tokio::runtime::Runtime::new().map_err(Failure::from).and_then(|runtime| {
+        let outcome = runtime.block_on(dispatch(cli));
+        // A compile or a plugin call in progress has nothing to save.
+        runtime.shutdown_background();
+        outcome
+    });
+    outcome.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+}

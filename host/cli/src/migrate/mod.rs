@@ -1,0 +1,182 @@
+//! `trimtab migrate`: creates a StorageMigration and follows it.
+
+mod resolve;
+
+use std::time::{Duration, Instant};
+
+use indicatif::{ProgressBar, ProgressStyle};
+use kube::{
+    Api, ResourceExt,
+    api::{ListParams, PostParams},
+};
+use trimtab_api::{
+    StorageMigration, find_condition,
+    migration::{MigrationSpec, MigrationStatus, Phase},
+};
+use trimtab_decision::text::printable;
+use trimtab_operator::{cluster, duration};
+
+use crate::{connection::Connection, failure::Failure, output};
+
+const POLL: Duration = Duration::from_millis(250);
+/// After this long without a status, it is likely that no host is running.
+const PATIENCE: Duration = Duration::from_secs(5);
+/// How long the API server may be away before the command gives up.
+const OUTAGE: Duration = Duration::from_secs(60);
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "A host must be running. Interrupting this command leaves the migration going.\n\n\
+    Examples:\n  trimtab migrate widgets.example.test\n  trimtab migrate secrets --max-objects-per-second 50"
+)]
+pub struct Args {
+    /// As kubectl names it: widgets.example.test, secrets, deploy
+    resource: String,
+    /// For the promotion plugin, which may prefer higher values
+    #[arg(long, value_name = "N", default_value_t = 0, allow_negative_numbers = true)]
+    priority: i32,
+    /// The most writes a second
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(i32).range(1..))]
+    max_objects_per_second: Option<i32>,
+    /// Erase the fields that the storage version's schema lacks
+    #[arg(long)]
+    allow_field_loss: bool,
+    /// Print the migration's name and return
+    #[arg(long)]
+    no_wait: bool,
+    /// Stop waiting after this long, with status 1
+    #[arg(long, value_name = "TIME", value_parser = duration::parse)]
+    timeout: Option<Duration>,
+}
+
+pub async fn run(args: Args, connection: &Connection) -> Result<(), Failure> {
+    let (client, _) = connection.client().await?;
+    let spec = MigrationSpec {
+        resource: resolve::target(&client, &args.resource).await?,
+        priority: args.priority,
+        paused: false,
+        max_objects_per_second: args.max_objects_per_second,
+        allow_field_loss: args.allow_field_loss,
+    };
+    let api = Api::all(client);
+    let migration = submit(&api, spec).await?;
+    let name = migration.name_any();
+    if args.no_wait {
+        return output::result(&name);
+    }
+
+    let bar = ProgressBar::no_length()
+        .with_style(ProgressStyle::with_template("{bar:30} {pos}/{len} {wide_msg}")?);
+    let followed =
+        tokio::time::timeout(args.timeout.unwrap_or(Duration::MAX), follow(&api, &migration, &bar))
+            .await;
+    bar.finish_and_clear();
+    let status = followed.map_err(|_| {
+        Failure::failed(format!("{name} has not finished in time; it goes on in the cluster"))
+    })??;
+
+    let (reason, message) = summary(&status);
+    if status.phase == Phase::Succeeded {
+        return output::result(&printable(&format!("{}: {message}", migration.spec.resource)));
+    }
+    for failure in &status.failures {
+        let namespace = failure.namespace.as_ref().map(|namespace| format!("{namespace}/"));
+        output::note(&format!(
+            "  {}{}: {}",
+            namespace.unwrap_or_default(),
+            failure.name,
+            failure.message
+        ));
+    }
+    Err(Failure::failed(format!("{name} failed: {reason}: {message}")))
+}
+
+/// Run twice, the command joins the migration that it made while that one still waits. One that
+/// has begun is not joined: it may have passed objects that must be rewritten for a new key.
+async fn submit(
+    api: &Api<StorageMigration>,
+    spec: MigrationSpec,
+) -> Result<StorageMigration, Failure> {
+    let existing = api.list(&ListParams::default()).await.map_err(|error| match cluster::status_code(&error) {
+        Some(404) => Failure::failed("trimtab's CRDs are not installed; run `trimtab crds | kubectl apply --server-side -f -`"),
+        _ => Failure::cannot("list StorageMigrations")(error),
+    })?;
+    let is_twin = |m: &StorageMigration| {
+        m.spec == spec && m.phase() == Phase::Pending && m.metadata.deletion_timestamp.is_none()
+    };
+    if let Some(twin) = existing.into_iter().find(is_twin) {
+        output::note(&format!(
+            "storagemigration/{} already waits for {}",
+            twin.name_any(),
+            spec.resource
+        ));
+        return Ok(twin);
+    }
+    let mut migration = StorageMigration::new("", spec);
+    migration.metadata.name = None;
+    migration.metadata.generate_name = Some(format!("{}-", migration.spec.resource.resource));
+    let created = api
+        .create(&PostParams::default(), &migration)
+        .await
+        .map_err(Failure::cannot("create the migration"))?;
+    output::note(&format!(
+        "storagemigration/{} created for {}",
+        created.name_any(),
+        created.spec.resource
+    ));
+    Ok(created)
+}
+
+async fn follow(
+    api: &Api<StorageMigration>,
+    migration: &StorageMigration,
+    bar: &ProgressBar,
+) -> Result<MigrationStatus, Failure> {
+    let (name, started) = (migration.name_any(), Instant::now());
+    let (mut last_heard, mut last_line) = (started, String::new());
+    loop {
+        let live = match api.get_opt(&name).await {
+            Ok(live) => live.filter(|live| live.uid() == migration.uid()),
+            Err(_) if last_heard.elapsed() < OUTAGE => {
+                tokio::time::sleep(POLL).await;
+                continue;
+            }
+            Err(error) => return Err(Failure::cannot(format!("read {name}"))(error)),
+        };
+        last_heard = Instant::now();
+        let live =
+            live.ok_or_else(|| Failure::failed(format!("{name} was deleted, which cancels it")))?;
+
+        let line = match live.status {
+            Some(status) if status.phase.is_finished() => return Ok(status),
+            Some(status) => show(&status, bar),
+            None if started.elapsed() > PATIENCE => {
+                "no host has taken it up yet; is `trimtab run` running?".into()
+            }
+            None => String::new(),
+        };
+        bar.set_message(printable(&line).into_owned());
+        if bar.is_hidden() && line != last_line {
+            output::note(&line);
+        }
+        last_line = line;
+        tokio::time::sleep(POLL).await;
+    }
+}
+
+/// Moves the bar, and returns the words to go with it. Without a terminal they carry the count.
+fn show(status: &MigrationStatus, bar: &ProgressBar) -> String {
+    let (reason, message) = summary(status);
+    let Some(total) = status.total else { return format!("{reason}: {message}") };
+    bar.set_length(total.unsigned_abs());
+    bar.set_position(status.rewritten.unsigned_abs());
+    if bar.is_hidden() {
+        return format!("{}/{total} {reason}: {message}", status.rewritten);
+    }
+    format!("{reason}: {message}")
+}
+
+fn summary(status: &MigrationStatus) -> (&str, &str) {
+    find_condition(&status.conditions, "Ready")
+        .map_or(("", ""), |ready| (&ready.reason, &ready.message))
+}

@@ -1,0 +1,108 @@
+use std::{io, net::SocketAddr, path::PathBuf, time::Duration};
+
+use clap::ValueEnum;
+use tokio::signal::unix::{SignalKind, signal};
+use tracing::Level;
+use tracing_subscriber::{filter::Targets, prelude::*};
+use trimtab_decision::DecisionKind;
+use trimtab_operator::{Controller, MigrationOptions, Options, duration};
+
+use crate::{connection::Connection, failure::Failure};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The folder that file: plugins are read from. No path may leave it
+    #[arg(long, value_name = "DIR", default_value = "/etc/trimtab/plugins")]
+    plugin_dir: PathBuf,
+    /// A folder for data that may be lost [default: $XDG_STATE_HOME/trimtab]
+    #[arg(long, value_name = "DIR")]
+    state_dir: Option<PathBuf>,
+    /// Where to serve /healthz, /readyz and /metrics. Port 0 takes a free one, and logs it
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:9464", value_parser = listen_address)]
+    listen: SocketAddr,
+    /// The controllers to run [default: all]
+    #[arg(long, value_name = "NAMES", value_enum, value_delimiter = ',', ignore_case = true)]
+    controllers: Vec<ControllerName>,
+    /// Decisions whose subjects hold unless a DecisionPolicy matches them
+    #[arg(long, value_name = "DECISIONS", value_delimiter = ',')]
+    require_policy: Vec<DecisionKind>,
+    /// How long API servers get to adopt a new storage version before objects are listed
+    #[arg(long, value_name = "TIME", default_value = "10s", value_parser = duration::parse)]
+    migration_settle: Duration,
+    /// How long an object that fails with a server error is retried. The default outlasts a
+    /// webhook's certificate rotation
+    #[arg(long, value_name = "TIME", default_value = "95s", value_parser = duration::parse)]
+    migration_retry_window: Duration,
+    /// Writes in flight for each migration
+    #[arg(long, value_name = "N", default_value_t = 32, value_parser = clap::value_parser!(u16).range(1..=500))]
+    migration_concurrency: u16,
+    /// error, warn, info or debug. debug shows what plugins log
+    #[arg(long, value_name = "LEVEL", default_value = "info")]
+    log_level: Level,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum ControllerName {
+    #[value(aliases = ["migrations", "storagemigration", "storagemigrations"])]
+    Migration,
+}
+
+impl From<&ControllerName> for Controller {
+    fn from(name: &ControllerName) -> Self {
+        match name {
+            ControllerName::Migration => Self::Migration,
+        }
+    }
+}
+
+/// `:8080` means every interface, as it does for Kubernetes' own components.
+fn listen_address(text: &str) -> Result<SocketAddr, &'static str> {
+    let address = match text.split_once(':') {
+        Some(("", port)) => format!("0.0.0.0:{port}"),
+        Some(("localhost", port)) => format!("127.0.0.1:{port}"),
+        _ => text.into(),
+    };
+    address.parse().map_err(|_| "write an address and a port, such as 127.0.0.1:9464")
+}
+
+fn default_state_dir() -> Option<PathBuf> {
+    let named =
+        std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+    Some(named.or_else(|| Some(std::env::home_dir()?.join(".local/state")))?.join("trimtab"))
+}
+
+pub async fn run(args: Args, connection: &Connection) -> Result<(), Failure> {
+    // Libraries stay quiet: kube logs each failure that we report, and at debug whole responses.
+    let ours = Targets::new().with_target("trimtab", args.log_level);
+    let lines = tracing_subscriber::fmt::layer().with_writer(io::stderr).with_target(false);
+    tracing_subscriber::registry().with(lines).with(ours).init();
+
+    let (config, namespace) = connection.resolve().await?;
+    let controllers = if args.controllers.is_empty() {
+        ControllerName::value_variants()
+    } else {
+        &args.controllers
+    };
+    let options = Options {
+        namespace,
+        plugin_dir: std::path::absolute(&args.plugin_dir)?,
+        state_dir: args.state_dir.or_else(default_state_dir),
+        listen: args.listen,
+        controllers: controllers.iter().map(Controller::from).collect(),
+        require_policy: args.require_policy,
+        migration: MigrationOptions {
+            settle: args.migration_settle,
+            retry_window: args.migration_retry_window,
+            concurrency: args.migration_concurrency.into(),
+        },
+    };
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    tokio::select! {
+        ended = trimtab_operator::run(config, options) => ended?,
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
+    }
+    tracing::info!("stopped");
+    Ok(())
+}

@@ -1,0 +1,113 @@
+//! Case files: requests with the answers, or faults, that a plugin should give.
+
+use serde::{Deserialize, de::IgnoredAny};
+use serde_json::Value;
+
+use crate::{
+    Checked, Decision, DecisionKind, Fault, FaultReason,
+    document::{Document, DocumentError},
+};
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct CaseFile<R> {
+    pub decision: DecisionKind,
+    pub plugin: Option<String>,
+    pub cases: Vec<Case<R>>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Case<R> {
+    pub name: String,
+    pub request: R,
+    /// A part of the answer.
+    pub expect: Option<Value>,
+    pub expect_fault: Option<FaultReason>,
+}
+
+impl CaseFile<IgnoredAny> {
+    /// Reads everything but the requests, whose type depends on the file's `decision`.
+    pub fn outline(document: &Document) -> Result<Self, DocumentError> {
+        document.parse()
+    }
+}
+
+/// The cases of a file, which must be for decision `D`.
+pub fn read<D: Decision>(document: &Document) -> Result<Vec<Case<D::Request>>, DocumentError> {
+    let invalid = |message: String| Err(DocumentError::Content(message));
+    let outline = CaseFile::outline(document)?;
+    if outline.decision != D::KIND {
+        return invalid(format!("these are {} cases, not {}", outline.decision, D::KIND));
+    }
+    if outline.cases.is_empty() {
+        return invalid("it has no cases".into());
+    }
+    for Case { name, expect, expect_fault, .. } in &outline.cases {
+        if expect.is_some() == expect_fault.is_some() {
+            return invalid(format!("case {name:?} needs either `expect` or `expectFault`"));
+        }
+    }
+    Ok(document.parse::<CaseFile<D::Request>>()?.cases)
+}
+
+impl<R> Case<R> {
+    /// How `outcome` departs from what the case expects. Empty if the case passes.
+    pub fn differences<D>(&self, outcome: &Result<Checked<D>, Fault>) -> Vec<String>
+    where
+        D: Decision<Request = R>,
+    {
+        match (outcome, self.expect_fault) {
+            (Err(fault), Some(expected)) if fault.reason == expected => Vec::new(),
+            (Err(fault), Some(expected)) => vec![format!("expected {expected}, got {fault}")],
+            (Err(fault), None) => vec![format!("expected an answer, got {fault}")],
+            (Ok(_), Some(expected)) => vec![format!("expected {expected}, got an answer")],
+            (Ok(answer), None) => {
+                let mut found = Vec::new();
+                let actual = serde_json::json!(**answer);
+                if let Some(expected) = &self.expect {
+                    compare("answer", expected, &actual, &mut found);
+                }
+                found
+            }
+        }
+    }
+}
+
+/// Objects match by the keys given, `conditions` by `type`, other lists item by item.
+fn compare(path: &str, expected: &Value, actual: &Value, found: &mut Vec<String>) {
+    match (expected, actual) {
+        (Value::Object(fields), Value::Object(_)) => {
+            for (key, value) in fields {
+                compare(&format!("{path}.{key}"), value, &actual[key], found);
+            }
+        }
+        (Value::Array(wanted), Value::Array(given))
+            if path == "answer.conditions" && !wanted.is_empty() =>
+        {
+            for condition in wanted {
+                let type_ = &condition["type"];
+                let twin = given.iter().find(|other| other["type"] == *type_);
+                let twin = twin.unwrap_or(&Value::Null);
+                compare(&format!("{path}[{type_}]"), condition, twin, found);
+            }
+        }
+        (Value::Array(wanted), Value::Array(given)) if wanted.len() == given.len() => {
+            for (index, (wanted, given)) in wanted.iter().zip(given).enumerate() {
+                compare(&format!("{path}[{index}]"), wanted, given, found);
+            }
+        }
+        _ if is_same(path, expected, actual) => {}
+        _ => found.push(format!("{path}: expected {expected}, got {actual}")),
+    }
+}
+
+/// Times and statuses have more than one spelling.
+fn is_same(path: &str, expected: &Value, actual: &Value) -> bool {
+    fn same_as<'a, T: Deserialize<'a> + PartialEq>(a: &'a Value, b: &'a Value) -> bool {
+        matches!((T::deserialize(a), T::deserialize(b)), (Ok(a), Ok(b)) if a == b)
+    }
+    expected == actual
+        || (path.ends_with(".recheckAt") && same_as::<crate::Timestamp>(expected, actual))
+        || (path.ends_with(".status") && same_as::<crate::conditions::Status>(expected, actual))
+}

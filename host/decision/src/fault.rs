@@ -1,0 +1,45 @@
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Violation, text};
+
+/// The closed set of ways a call can fail. Conditions, Events and metrics use these names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum FaultReason {
+    PluginError,
+    Trap,
+    OutOfFuel,
+    Timeout,
+    OutOfMemory,
+    AnswerTooLarge,
+    AnswerRejected,
+}
+
+impl fmt::Display for FaultReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}
+
+/// A call that gave no usable answer.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[error("{reason}: {message}")]
+pub struct Fault {
+    pub reason: FaultReason,
+    pub message: String,
+}
+
+impl Fault {
+    /// A plugin chooses much of the message, so it is cut to a length that a status can carry.
+    pub fn new(reason: FaultReason, message: impl AsRef<str>) -> Self {
+        let message = text::cut(message.as_ref(), text::EXPLANATION_BYTES).into_owned();
+        Self { reason, message }
+    }
+}
+
+impl From<Violation> for Fault {
+    fn from(violation: Violation) -> Self {
+        Self::new(FaultReason::AnswerRejected, violation.to_string())
+    }
+}

@@ -1,0 +1,131 @@
+//! How one object waits on a standby cluster.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use crate::{Context, Decision, Explanation, Json, Meta, Violation, check::require};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Object {
+    /// Empty for the core group.
+    pub group: String,
+    pub kind: String,
+    pub meta: Meta,
+    /// `Kind.group` of its controller, if that is being copied too.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub owner: Option<String>,
+    /// Without status, and without Secret or ConfigMap values.
+    pub manifest: Json,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Request {
+    pub context: Context,
+    pub standby: Meta,
+    pub object: Object,
+}
+
+/// A value that holds until activation.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Override {
+    /// JSON Pointer below `/spec`, such as `/spec/replicas`.
+    pub path: String,
+    pub value: Json,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Placement {
+    Copy,
+    Suspend(Vec<Override>),
+    /// Keep it out of its operator's sight until activation.
+    #[default]
+    Stash,
+    Skip,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Answer {
+    pub placement: Placement,
+    pub why: Explanation,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct StandbyPlacement;
+
+impl Decision for StandbyPlacement {
+    crate::decision_basics!(Placement);
+
+    fn check(request: &Request, answer: &Answer) -> Result<(), Violation> {
+        let overrides = match &answer.placement {
+            Placement::Stash | Placement::Skip => return Ok(()),
+            Placement::Copy => &[][..],
+            Placement::Suspend(overrides) => overrides,
+        };
+        let object = &request.object;
+        let mut manifest = object.manifest.parse().unwrap_or(Value::Null);
+        for change in overrides {
+            change.apply(&mut manifest)?;
+        }
+        require!(
+            !starts_pods(&object.group, &object.kind, &manifest["spec"]),
+            "stays-dormant",
+            "the {} {:?} would start pods on the standby",
+            object.kind,
+            object.meta.name
+        );
+        Ok(())
+    }
+}
+
+impl Override {
+    /// Sets the value in `manifest`, creating the objects on the way to it.
+    pub fn apply(&self, manifest: &mut Value) -> Result<(), Violation> {
+        // Real fields lie far shallower, and each level costs stack when the result is written.
+        const DEEPEST: usize = 32;
+        let path = &self.path;
+        require!(
+            path.starts_with("/spec/") && path.matches('/').count() <= DEEPEST,
+            "override-below-spec",
+            "{path:?} is not a JSON Pointer within {DEEPEST} levels below /spec"
+        );
+        let value = self.value.parse().map_err(|cause| Violation {
+            rule: "override-is-json",
+            detail: format!("the value for {path:?}: {cause}"),
+        })?;
+        let mut place = manifest;
+        for token in path.split('/').skip(1) {
+            let key = token.replace("~1", "/").replace("~0", "~");
+            if place.is_null() {
+                *place = Value::Object(Map::new());
+            }
+            let next = match place {
+                Value::Object(fields) => Some(fields.entry(key).or_insert(Value::Null)),
+                Value::Array(items) => key.parse().ok().and_then(|i: usize| items.get_mut(i)),
+                _ => None,
+            };
+            place = next.ok_or_else(|| Violation {
+                rule: "override-fits",
+                detail: format!("the object has no place for {path:?}"),
+            })?;
+        }
+        *place = value;
+        Ok(())
+    }
+}
+
+fn starts_pods(group: &str, kind: &str, spec: &Value) -> bool {
+    match (group, kind) {
+        ("apps", "Deployment" | "StatefulSet" | "ReplicaSet") | ("", "ReplicationController") => {
+            spec["replicas"] != 0
+        }
+        ("batch", "Job" | "CronJob") => spec["suspend"] != true,
+        // An autoscaler may wake a workload that was scaled to zero.
+        ("apps", "DaemonSet") | ("", "Pod") | ("autoscaling", "HorizontalPodAutoscaler") => true,
+        _ => false,
+    }
+}

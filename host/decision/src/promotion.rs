@@ -1,0 +1,105 @@
+//! Which storage migrations start now, and which running ones rest.
+
+use std::collections::{HashMap, HashSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Context, Decision, Explanation, Meta, Timestamp, Violation, check::require};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Phase {
+    #[default]
+    Pending,
+    Running,
+    Succeeded,
+    Failed,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Migration {
+    pub meta: Meta,
+    /// `plural.group`, or `plural` alone for the core group.
+    pub target: String,
+    pub phase: Phase,
+    pub priority: i32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub started_at: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub finished_at: Option<Timestamp>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Request {
+    pub context: Context,
+    /// Every unfinished migration, and the latest finished one of each target.
+    pub migrations: Vec<Migration>,
+}
+
+impl Request {
+    pub fn in_phase(&self, phase: Phase) -> impl Iterator<Item = &Migration> {
+        self.migrations.iter().filter(move |m| m.phase == phase)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Answer {
+    /// Names of pending migrations: at most one per target, none whose target has one running.
+    pub promote: Vec<String>,
+    /// Names of running migrations that rewrite nothing until an answer leaves them out.
+    pub pause: Vec<String>,
+    pub why: Explanation,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Promotion;
+
+impl Decision for Promotion {
+    crate::decision_basics!(Promotion);
+
+    fn check(request: &Request, answer: &Answer) -> Result<(), Violation> {
+        let by_name: HashMap<&str, &Migration> =
+            request.migrations.iter().map(|m| (m.meta.name.as_str(), m)).collect();
+        let mut named = HashSet::new();
+        let mut find = |name| -> Result<&Migration, Violation> {
+            require!(named.insert(name), "named-once", "{name:?} is named twice");
+            by_name.get(name).copied().ok_or_else(|| Violation {
+                rule: "known-migration",
+                detail: format!("{name:?} is not in the request"),
+            })
+        };
+
+        let mut holders: HashMap<&str, &Migration> =
+            request.in_phase(Phase::Running).map(|m| (m.target.as_str(), m)).collect();
+        for name in &answer.promote {
+            let migration = find(name.as_str())?;
+            require!(
+                migration.phase == Phase::Pending,
+                "promote-pending",
+                "{name:?} is promoted, but it is {:?}",
+                migration.phase
+            );
+            if let Some(other) = holders.insert(&migration.target, migration) {
+                return Err(Violation {
+                    rule: "one-per-target",
+                    detail: format!(
+                        "{name:?} and {:?} would both run for {:?}",
+                        other.meta.name, migration.target
+                    ),
+                });
+            }
+        }
+        for name in &answer.pause {
+            let phase = find(name.as_str())?.phase;
+            require!(
+                phase == Phase::Running,
+                "pause-running",
+                "{name:?} is paused, but it is {phase:?}"
+            );
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,5 @@
+#![allow(clippy::unwrap_used, reason = "helpers of tests")]
+
+mod cases;
+mod checks;
+mod documents;

@@ -1,0 +1,161 @@
+//! One call into a fresh instance: its limits, its log, and the naming of its fault.
+
+use std::time::Instant;
+
+use trimtab_decision::{Fault, FaultReason, text};
+use wasmtime::{
+    ResourceLimiter, Store, StoreContextMut, Trap, UpdateDeadline,
+    component::{ComponentExportIndex, ComponentNamedList, InstancePre, Lift, Lower, WasmStr},
+};
+
+use crate::{
+    Limits,
+    engine::TABLE_ELEMENTS,
+    limits::{MAX_ANSWER_BYTES, MAX_LOG_BYTES},
+};
+
+const LOG_CUT: &str = "[log cut at 64 KiB]";
+
+/// What a call used and wrote, whether or not it answered.
+#[derive(Clone, Debug, Default)]
+pub struct Usage {
+    pub fuel: u64,
+    pub memory: u64,
+    pub log: Vec<String>,
+}
+
+pub(crate) struct CallState {
+    memory_limit: u64,
+    log_bytes: usize,
+    usage: Usage,
+}
+
+pub(crate) struct Call<'a> {
+    pub pre: &'a InstancePre<CallState>,
+    pub function: &'a ComponentExportIndex,
+    pub limits: &'a Limits,
+    pub input_bytes: usize,
+}
+
+impl Call<'_> {
+    pub fn run<In, Out>(self, input: In) -> (Result<Out, Fault>, Usage)
+    where
+        In: ComponentNamedList + Lower + Send + Sync,
+        Out: Lift + Send + Sync + 'static,
+    {
+        let state =
+            CallState { memory_limit: self.limits.memory, log_bytes: 0, usage: Usage::default() };
+        let mut store = Store::new(self.pre.engine(), state);
+        store.limiter(|state| state);
+        store.set_hostcall_fuel(MAX_ANSWER_BYTES);
+        let (started, timeout) = (Instant::now(), self.limits.timeout);
+        store.set_epoch_deadline(1);
+        store.epoch_deadline_callback(move |_| {
+            Ok(if started.elapsed() < timeout {
+                UpdateDeadline::Continue(1)
+            } else {
+                UpdateDeadline::Interrupt
+            })
+        });
+
+        let fuel = self.limits.fuel_for(self.input_bytes);
+        let result = (|| {
+            // Starting is bounded too, but not charged: its cost differs between machines.
+            store.set_fuel(self.limits.at_least_default().fuel_for(0))?;
+            let instance = self.pre.instantiate(&mut store)?;
+            let function = instance.get_typed_func::<In, (Out,)>(&mut store, self.function)?;
+            store.set_fuel(fuel)?;
+            let output = function.call(&mut store, input);
+            store.data_mut().usage.fuel = fuel.saturating_sub(store.get_fuel()?);
+            output
+        })();
+
+        let usage = store.into_data().usage;
+        let result =
+            result.map(|(output,)| output).map_err(|error| self.name_fault(&error, fuel, &usage));
+        (result, usage)
+    }
+
+    fn name_fault(&self, error: &wasmtime::Error, fuel: u64, usage: &Usage) -> Fault {
+        let cause = error.root_cause().to_string();
+        let (reason, message) = match error.downcast_ref::<Trap>() {
+            Some(Trap::OutOfFuel) => {
+                (FaultReason::OutOfFuel, format!("the plugin used all {fuel} of its fuel"))
+            }
+            Some(Trap::Interrupt) => (
+                FaultReason::Timeout,
+                format!("the plugin ran for more than {:?}", self.limits.timeout),
+            ),
+            _ if error.is::<OverLimit>() => (FaultReason::OutOfMemory, cause),
+            // wasmtime keeps the type of this error private.
+            None if cause.contains("fuel allocated for hostcalls") => (
+                FaultReason::AnswerTooLarge,
+                format!("the plugin returned more than {} MiB", MAX_ANSWER_BYTES >> 20),
+            ),
+            _ => (FaultReason::Trap, cause),
+        };
+        match usage.log.iter().rfind(|line| *line != LOG_CUT) {
+            Some(line) => Fault::new(reason, format!("{message}; it last logged: {line}")),
+            None => Fault::new(reason, message),
+        }
+    }
+}
+
+pub(crate) fn write_log(
+    mut store: StoreContextMut<'_, CallState>,
+    (line,): (WasmStr,),
+) -> wasmtime::Result<()> {
+    let Some(room) = MAX_LOG_BYTES.checked_sub(store.data().log_bytes) else {
+        return Ok(());
+    };
+    let whole = line.to_str(&store)?;
+    // The extra byte bounds a flood of empty lines.
+    let (cost, kept) = (whole.len() + 1, text::cut(&whole, room).into_owned());
+    let state = store.data_mut();
+    state.usage.log.push(kept);
+    state.log_bytes += cost;
+    if state.log_bytes > MAX_LOG_BYTES {
+        state.usage.log.push(LOG_CUT.into());
+    }
+    Ok(())
+}
+
+#[derive(Debug, thiserror::Error)]
+enum OverLimit {
+    #[error("the plugin asked for {wanted} bytes of memory, and may have {limit}")]
+    Memory { wanted: u64, limit: u64 },
+    #[error("the plugin asked for a table of more than {TABLE_ELEMENTS} entries")]
+    Table,
+}
+
+/// Refusing with an error, not with -1 to the guest, is what lets the fault be named.
+impl ResourceLimiter for CallState {
+    fn memory_growing(
+        &mut self,
+        current: usize,
+        desired: usize,
+        maximum: Option<usize>,
+    ) -> wasmtime::Result<bool> {
+        let wanted = self.usage.memory.saturating_add(desired.saturating_sub(current) as u64);
+        if wanted > self.memory_limit {
+            return Err(OverLimit::Memory { wanted, limit: self.memory_limit }.into());
+        }
+        let allowed = maximum.is_none_or(|maximum| desired <= maximum);
+        if allowed {
+            self.usage.memory = wanted;
+        }
+        Ok(allowed)
+    }
+
+    fn table_growing(
+        &mut self,
+        _: usize,
+        desired: usize,
+        _: Option<usize>,
+    ) -> wasmtime::Result<bool> {
+        if desired > TABLE_ELEMENTS {
+            return Err(OverLimit::Table.into());
+        }
+        Ok(true)
+    }
+}

@@ -1,0 +1,168 @@
+//! Turns bytes into a linked component, or says why they are not a plugin.
+
+use std::{borrow::Cow, panic};
+
+use trimtab_decision::{DecisionKind, Fault, with_decision};
+use wasmtime::component::{Component, ComponentExportIndex, InstancePre, Linker};
+
+use crate::{
+    MAX_PLUGIN_BYTES, WasmDecision,
+    bindings::{self, ABOUT, LOG, TYPES},
+    call::{self, CallState},
+};
+
+/// Why a plugin, with its settings, cannot be put to work.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum LoadError {
+    #[error("it is larger than {} MiB", MAX_PLUGIN_BYTES >> 20)]
+    TooLarge,
+    #[error("it is not WebAssembly: {0}")]
+    NotWasm(&'static str),
+    #[error("it is damaged, truncated or unsupported WebAssembly: {0}")]
+    Invalid(String),
+    #[error("it imports {0}, which the host does not provide")]
+    UnknownImport(String),
+    #[error("it does not follow the plugin contract: {0}")]
+    Contract(String),
+    #[error("it makes the {found} decision, not {wanted}")]
+    WrongDecision { wanted: DecisionKind, found: DecisionKind },
+    #[error("it refuses the settings: {0}")]
+    Settings(String),
+    #[error("it failed while loading: {0}")]
+    Faulted(Fault),
+}
+
+impl LoadError {
+    /// The reason of a condition that reports this error.
+    pub fn reason(&self) -> String {
+        let reason = match self {
+            Self::TooLarge => "PluginTooLarge",
+            Self::NotWasm(_) | Self::Invalid(_) | Self::Contract(_) => "InvalidPlugin",
+            Self::UnknownImport(_) => "UnknownImport",
+            Self::WrongDecision { .. } => "WrongDecision",
+            Self::Settings(_) => "InvalidSettings",
+            Self::Faulted(fault) => return fault.reason.to_string(),
+        };
+        reason.into()
+    }
+}
+
+pub(crate) struct Linked {
+    pub pre: InstancePre<CallState>,
+    pub decision: DecisionKind,
+    pub decide: ComponentExportIndex,
+    pub describe: ComponentExportIndex,
+    pub check_settings: ComponentExportIndex,
+}
+
+pub(crate) fn link(engine: &wasmtime::Engine, bytes: &[u8]) -> Result<Linked, LoadError> {
+    // The tools below have never seen these bytes, and a bug in one must not end the host.
+    let compile = panic::AssertUnwindSafe(|| {
+        Component::from_binary(engine, &as_component(engine, bytes)?).map_err(invalid)
+    });
+    let component = panic::catch_unwind(compile)
+        .unwrap_or_else(|_| Err(LoadError::Invalid("the compiler gave up on it".into())))?;
+    check_imports(engine, &component)?;
+
+    let mut decisions = DecisionKind::ALL
+        .iter()
+        .copied()
+        .filter(|kind| component.get_export_index(None, bindings::interface_of(*kind)).is_some());
+    let decision = match (decisions.next(), decisions.next()) {
+        (Some(only), None) => only,
+        (Some(one), Some(other)) => {
+            return Err(LoadError::Contract(format!("it exports both {one} and {other}")));
+        }
+        (None, _) => return Err(LoadError::Contract("it exports no decision of version 1".into())),
+    };
+    let export = |interface: &str, function: &str| {
+        component
+            .get_export_index(None, interface)
+            .and_then(|index| component.get_export_index(Some(&index), function))
+            .ok_or_else(|| LoadError::Contract(format!("it lacks {function} of {interface}")))
+    };
+
+    let mut linker = Linker::new(engine);
+    let linked = Linked {
+        decision,
+        decide: export(&bindings::interface_of(decision), "decide")?,
+        describe: export(ABOUT, "describe")?,
+        check_settings: export(ABOUT, "check-settings")?,
+        pre: linker
+            .instance(LOG)
+            .and_then(|mut log| log.func_wrap("write", call::write_log))
+            .and_then(|()| linker.instantiate_pre(&component))
+            .map_err(|error| LoadError::Contract(format!("{error:#}")))?,
+    };
+    with_decision!(decision, D => check_signature::<D>(&component, &linked))?;
+    Ok(linked)
+}
+
+fn invalid(error: impl std::fmt::Display) -> LoadError {
+    let text = format!("{error:#}");
+    LoadError::Invalid(text.split_whitespace().collect::<Vec<_>>().join(" "))
+}
+
+fn as_component<'a>(
+    engine: &wasmtime::Engine,
+    bytes: &'a [u8],
+) -> Result<Cow<'a, [u8]>, LoadError> {
+    match bytes {
+        [] => Err(LoadError::NotWasm("it is empty")),
+        [b'A', b'G', b'F', b'z', b'b', ..] => Err(LoadError::NotWasm("it is still in base64")),
+        [0, b'a', b's', b'm', 1, 0, 0, 0, ..] => {
+            wasmtime::Module::validate(engine, bytes).map_err(invalid)?;
+            wit_component::ComponentEncoder::default()
+                .module(bytes)
+                .and_then(|mut encoder| encoder.encode())
+                .map(Cow::Owned)
+                .map_err(|error| unwrappable(format!("{error:#}")))
+        }
+        [0, b'a', b's', b'm', ..] => Ok(bytes.into()),
+        _ => Err(LoadError::NotWasm("it does not begin with \\0asm")),
+    }
+}
+
+/// The encoder has no error types; its text names an import that no WIT describes.
+fn unwrappable(cause: String) -> LoadError {
+    let import =
+        cause.split_once("failed to resolve import `").and_then(|(_, rest)| rest.split_once('`'));
+    match import {
+        Some((name, _)) => LoadError::UnknownImport(name.into()),
+        None => LoadError::Contract(cause),
+    }
+}
+
+fn check_imports(engine: &wasmtime::Engine, component: &Component) -> Result<(), LoadError> {
+    // Within one major version wasmtime matches names itself, and then compares types.
+    let major = |name: &'_ str| name.split_once('.').map(|(start, _)| start.to_owned());
+    let provided = [major(TYPES), major(LOG)];
+    let description = component.component_type();
+    let unknown: Vec<_> = description
+        .imports(engine)
+        .map(|(name, _)| name)
+        .filter(|name| !provided.contains(&major(name)))
+        .collect();
+    if unknown.is_empty() {
+        return Ok(());
+    }
+    Err(LoadError::UnknownImport(unknown.join(", ")))
+}
+
+/// A plugin built against edited WIT is refused now, and not at its first decision.
+fn check_signature<D: WasmDecision>(
+    component: &Component,
+    linked: &Linked,
+) -> Result<(), LoadError> {
+    use wasmtime::component::types::ComponentItem;
+
+    let checked = match component.get_export(None, linked.decide) {
+        Some((ComponentItem::ComponentFunc(function), _)) => function
+            .typecheck::<(D::WireRequest,), (Result<D::WireAnswer, String>,)>(
+                &linked.pre.instance_type(),
+            )
+            .map_err(|error| format!("{error:#}")),
+        _ => Err("it is not a function".into()),
+    };
+    checked.map_err(|cause| LoadError::Contract(format!("decide has the wrong type: {cause}")))
+}

@@ -1,0 +1,28 @@
+//! Loads, limits and calls plugins.
+//!
+//! ```text
+//! PluginRef ──► bytes ──Engine::load──► Plugin ──decide──► Outcome
+//!                       (once a digest)         (a fresh instance each call)
+//! ```
+//!
+//! Everything here blocks. An async caller runs it off its workers.
+
+mod bindings;
+pub mod builtin;
+mod call;
+mod component;
+mod digest;
+mod engine;
+pub mod files;
+mod limits;
+mod plugin;
+mod reference;
+
+pub use bindings::WasmDecision;
+pub use call::Usage;
+pub use component::LoadError;
+pub use digest::Digest;
+pub use engine::{Engine, EngineError};
+pub use limits::{Limits, MAX_PLUGIN_BYTES};
+pub use plugin::{Outcome, Plugin};
+pub use reference::{BadReference, PluginRef};

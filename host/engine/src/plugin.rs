@@ -1,0 +1,88 @@
+use trimtab_decision::{
+    Checked, Decision, DecisionKind, Fault, FaultReason, Info, Json, text, wire::Mirror,
+};
+use wasmtime::component::ComponentExportIndex;
+
+use crate::{
+    Digest, Engine, Limits, LoadError, WasmDecision,
+    bindings::about,
+    call::{Call, Usage},
+    component::Linked,
+};
+
+/// A compiled plugin. It keeps nothing from one call to the next.
+pub struct Plugin {
+    engine: Engine,
+    digest: Digest,
+    linked: Linked,
+}
+
+/// One decision.
+#[derive(Debug)]
+pub struct Outcome<D: Decision> {
+    pub answer: Result<Checked<D>, Fault>,
+    pub usage: Usage,
+}
+
+impl Plugin {
+    pub(crate) fn new(engine: Engine, digest: Digest, linked: Linked) -> Self {
+        Self { engine, digest, linked }
+    }
+
+    pub fn digest(&self) -> &Digest {
+        &self.digest
+    }
+
+    pub fn decision(&self) -> DecisionKind {
+        self.linked.decision
+    }
+
+    pub fn describe(&self, limits: &Limits) -> Result<Info, Fault> {
+        let _slot = self.engine.slot();
+        let limits = limits.at_least_default();
+        let (info, _) = self.call(&self.linked.describe, &limits, 0).run::<_, about::Info>(());
+        info.map(Info::from_wire)
+    }
+
+    /// Whether the plugin can make `decision` with `settings`. Ask before [`Self::decide`].
+    pub fn accepts(
+        &self,
+        decision: DecisionKind,
+        settings: &Json,
+        limits: &Limits,
+    ) -> Result<(), LoadError> {
+        if decision != self.decision() {
+            return Err(LoadError::WrongDecision { wanted: decision, found: self.decision() });
+        }
+        let _slot = self.engine.slot();
+        let (limits, settings) = (limits.at_least_default(), settings.as_str());
+        let call = self.call(&self.linked.check_settings, &limits, settings.len());
+        let (verdict, _) = call.run::<_, Result<(), String>>((settings,));
+        verdict
+            .map_err(LoadError::Faulted)?
+            .map_err(|why| LoadError::Settings(text::cut(&why, text::EXPLANATION_BYTES).into()))
+    }
+
+    /// Asks a fresh instance, and checks its answer.
+    pub fn decide<D: WasmDecision>(&self, request: &D::Request, limits: &Limits) -> Outcome<D> {
+        let (returned, usage) = {
+            let _slot = self.engine.slot();
+            self.call(&self.linked.decide, limits, request.wire_bytes())
+                .run::<(D::WireRequest,), Result<D::WireAnswer, String>>((request.to_wire(),))
+        };
+        let answer = returned.and_then(|returned| {
+            let answer = returned.map_err(|why| Fault::new(FaultReason::PluginError, why))?;
+            Ok(Checked::new(request, Mirror::from_wire(answer))?)
+        });
+        Outcome { answer, usage }
+    }
+
+    fn call<'a>(
+        &'a self,
+        function: &'a ComponentExportIndex,
+        limits: &'a Limits,
+        input_bytes: usize,
+    ) -> Call<'a> {
+        Call { pre: &self.linked.pre, function, limits, input_bytes }
+    }
+}

@@ -1,0 +1,104 @@
+use std::{
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
+
+use serde_json::json;
+use trimtab_decision::{
+    FaultReason,
+    promotion::{Migration, Promotion, Request},
+};
+use trimtab_engine::{Engine, Limits, Outcome, Plugin, builtin};
+use trimtab_harness::test_plugin;
+
+static ENGINE: LazyLock<Engine> = LazyLock::new(|| Engine::new().unwrap());
+static UNRULY: LazyLock<Arc<Plugin>> =
+    LazyLock::new(|| ENGINE.load(test_plugin("unruly")).unwrap());
+
+/// The default limits, but a busy machine cannot turn another fault into a timeout.
+fn patient() -> Limits {
+    Limits { timeout: Duration::from_secs(60), ..Limits::default() }
+}
+
+fn pending(count: usize) -> Request {
+    let migration = |index| {
+        let mut migration = Migration { target: "widgets".into(), ..Migration::default() };
+        migration.meta.name = format!("m-{index}");
+        migration
+    };
+    Request { migrations: (0..count).map(migration).collect(), ..Request::default() }
+}
+
+fn ask(mode: &str, limits: Limits) -> Outcome<Promotion> {
+    let mut request = pending(2);
+    request.context.settings = json!({"mode": mode}).into();
+    UNRULY.decide(&request, &limits)
+}
+
+#[test]
+fn each_misbehaviour_has_its_fault_and_spoils_no_later_call() {
+    for (mode, reason, words) in [
+        ("spin", FaultReason::OutOfFuel, "fuel"),
+        ("hoard", FaultReason::OutOfMemory, "67108864"),
+        ("overflow", FaultReason::Trap, "stack"),
+        ("panic", FaultReason::Trap, "the unthinkable happened"),
+        ("flood", FaultReason::AnswerTooLarge, "4 MiB"),
+        ("promote-all", FaultReason::AnswerRejected, "one-per-target"),
+        ("refuse", FaultReason::PluginError, "not today"),
+    ] {
+        let fault = ask(mode, patient()).answer.unwrap_err();
+        assert_eq!(fault.reason, reason, "{mode}: {fault}");
+        assert!(fault.message.contains(words), "{fault}");
+        assert!(ask("echo", patient()).answer.is_ok());
+    }
+}
+
+#[test]
+fn the_clock_stops_what_fuel_would_not() {
+    let limits = Limits { fuel: Some(u64::MAX), timeout: Duration::from_millis(50), ..patient() };
+    assert_eq!(ask("spin", limits).answer.unwrap_err().reason, FaultReason::Timeout);
+}
+
+#[test]
+fn the_same_call_uses_the_same_fuel_and_memory() {
+    let [first, second] = [(); 2].map(|()| ask("echo", patient()).usage);
+    assert_eq!((first.fuel, first.memory), (second.fuel, second.memory));
+    let short = Limits { fuel: Some(first.fuel / 2), ..patient() };
+    assert_eq!(ask("echo", short).answer.unwrap_err().reason, FaultReason::OutOfFuel);
+}
+
+#[test]
+fn fuel_grows_with_the_request() {
+    let spent = |count| {
+        let mut request = pending(count);
+        request.context.settings = json!({"mode": "spin"}).into();
+        UNRULY.decide::<Promotion>(&request, &patient()).usage.fuel
+    };
+    assert!(spent(1000) - spent(0) >= 1000 * "widgets".len() as u64 * 2000);
+    let plugin = ENGINE.load(builtin::bytes("oldest-first").unwrap()).unwrap();
+    assert_eq!(
+        plugin.decide::<Promotion>(&pending(50_000), &patient()).answer.unwrap().promote,
+        ["m-0"]
+    );
+}
+
+#[test]
+fn a_long_log_is_cut_with_a_mark_and_the_answer_stands() {
+    let outcome = ask("chatter", patient());
+    let (mark, lines) = outcome.usage.log.split_last().unwrap();
+    assert!(outcome.answer.is_ok());
+    assert_eq!(mark, "[log cut at 64 KiB]");
+    assert!((60_000..=65_536).contains(&lines.concat().len()));
+}
+
+#[test]
+fn more_callers_than_the_pool_has_room_for_wait_their_turn() {
+    let limits = Limits { fuel: Some(u64::MAX), timeout: Duration::from_millis(100), ..patient() };
+    std::thread::scope(|scope| {
+        for _ in 0..40 {
+            scope.spawn(|| {
+                assert_eq!(ask("spin", limits).answer.unwrap_err().reason, FaultReason::Timeout)
+            });
+        }
+    });
+}

@@ -1,0 +1,8 @@
+//! Real plugins in wasmtime.
+
+#![allow(clippy::unwrap_used, reason = "helpers of tests")]
+
+mod cases;
+mod files;
+mod limits;
+mod loading;

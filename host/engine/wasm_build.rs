@@ -1,0 +1,82 @@
+//! Builds plugins from a build script. The test harness uses it too.
+
+use std::{
+    env,
+    error::Error,
+    fmt::Write,
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+const TARGET: &str = "wasm32-unknown-unknown";
+
+/// Compiles the plugin crates in `folder` of the workspace, and writes `$OUT_DIR/plugins.rs`: an
+/// array of each one's name and bytes.
+pub fn embed_plugins(folder: &str) -> Result<(), Box<dyn Error>> {
+    let root = Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("../..").canonicalize()?;
+    let out = PathBuf::from(env::var("OUT_DIR")?);
+    for input in [folder, "plugins/sdk", "host/decision/src", "wit", "Cargo.toml", "Cargo.lock"] {
+        println!("cargo::rerun-if-changed={}", root.join(input).display());
+    }
+
+    let mut names = Vec::new();
+    for entry in fs::read_dir(root.join(folder))? {
+        let entry = entry?;
+        if entry.file_name() != "sdk" && entry.path().join("Cargo.toml").exists() {
+            names.push(entry.file_name().to_string_lossy().into_owned());
+        }
+    }
+    names.sort();
+
+    // The outer cargo holds the lock on its own folder. Staying out of OUT_DIR, which is
+    // TARGET/PROFILE/build/CRATE/out, lets clippy, tests and release builds share the work.
+    let target_dir = out.ancestors().nth(4).unwrap_or(&out).join("plugins");
+    compile(&root, &names, &target_dir)?;
+
+    let mut table = String::from("[");
+    for name in &names {
+        let file = format!("{}.wasm", name.replace('-', "_"));
+        let copy = out.join(&file);
+        fs::copy(target_dir.join(TARGET).join("plugin").join(&file), &copy)?;
+        write!(table, "({name:?}, include_bytes!({copy:?})),")?;
+    }
+    Ok(fs::write(out.join("plugins.rs"), table + "]")?)
+}
+
+fn compile(root: &Path, names: &[String], target_dir: &Path) -> Result<(), Box<dyn Error>> {
+    let mut cargo = Command::new(env::var("CARGO")?);
+    cargo
+        .current_dir(root)
+        .args(["build", "--locked", "--profile", "plugin", "--target", TARGET])
+        .args(names.iter().flat_map(|name| ["--package", name]))
+        .arg("--target-dir")
+        .arg(target_dir)
+        .env("CARGO_BUILD_BUILD_DIR", target_dir)
+        // The host's flags, and clippy, are not for the guest.
+        .env("CARGO_ENCODED_RUSTFLAGS", path_remapping())
+        .env_remove("RUSTC_WORKSPACE_WRAPPER");
+    if cargo.status()?.success() {
+        return Ok(());
+    }
+    Err(format!(
+        "the plugins did not compile; if the target is missing, run `rustup target add {TARGET}`"
+    )
+    .into())
+}
+
+/// Keeps the builder's home folder out of panic messages, and so out of the digests.
+fn path_remapping() -> String {
+    let cargo_home = env::var_os("CARGO_HOME")
+        .map(PathBuf::from)
+        .or_else(|| Some(env::home_dir()?.join(".cargo")));
+    let registries = cargo_home.and_then(|home| fs::read_dir(home.join("registry/src")).ok());
+    let mut flags: Vec<_> = registries
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|registry| format!("--remap-path-prefix={}=crates", registry.path().display()))
+        .collect();
+    flags.sort();
+    flags.join("\x1f")
+}

@@ -1,0 +1,92 @@
+//! Talking to the API server: clients, watches, discovery and guarded writes.
+
+pub(crate) mod discovery;
+pub(crate) mod events;
+pub(crate) mod sanitize;
+pub(crate) mod watch;
+pub(crate) mod write;
+
+use std::{error::Error, time::Duration};
+
+use http_body_util::BodyExt;
+use hyper::body::Bytes;
+use kube::{
+    Client, Config,
+    client::{ClientBuilder, DynBody},
+};
+use tower::util::MapResponseLayer;
+
+use self::sanitize::Sanitizer;
+use crate::report::Cause;
+
+/// The API server gives up on a request after 60 seconds, and its reply says why.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(70);
+/// kube renews a watch after 290 seconds, so a longer silence is a dead connection.
+const WATCH_TIMEOUT: Duration = Duration::from_secs(330);
+
+#[derive(Clone)]
+pub(crate) struct Cluster {
+    /// Never retries by itself: a controller looks again before it tries again.
+    pub client: Client,
+    pub watch_client: Client,
+    /// The others leave out `managedFields`.
+    pub managed_fields_client: Client,
+}
+
+impl Cluster {
+    pub fn connect(mut config: Config) -> kube::Result<Self> {
+        config.default_retry = false;
+        config.reset_reader_on_write = true;
+        let client = |timeout, sanitizer: Sanitizer| {
+            let mut config = config.clone();
+            config.read_timeout = Some(timeout);
+            let layer = MapResponseLayer::new(move |response: http::Response<Box<DynBody>>| {
+                let mut sanitizer = sanitizer.clone();
+                response.map(|body| {
+                    body.map_frame(move |frame| {
+                        frame.map_data(|data| Bytes::from(sanitizer.filter(&data)))
+                    })
+                })
+            });
+            ClientBuilder::try_from(config).map(|builder| builder.with_layer(&layer).build())
+        };
+        Ok(Self {
+            client: client(REQUEST_TIMEOUT, Sanitizer::default())?,
+            watch_client: client(WATCH_TIMEOUT, Sanitizer::default())?,
+            managed_fields_client: client(REQUEST_TIMEOUT, Sanitizer::keeping_managed_fields())?,
+        })
+    }
+}
+
+pub fn status_code(error: &kube::Error) -> Option<u16> {
+    match error {
+        kube::Error::Api(status) => Some(status.code),
+        _ => None,
+    }
+}
+
+/// The API server's own words, or the root cause. kube's `Display` dumps whole structs.
+pub fn describe(error: &kube::Error) -> String {
+    if let kube::Error::Api(status) = error {
+        return match status.message.as_str() {
+            "" => "the API server's reply cannot be read".into(),
+            message => message.into(),
+        };
+    }
+    let mut root: &dyn Error = error;
+    while let Some(source) = root.source() {
+        root = source;
+    }
+    match error {
+        kube::Error::Service(_) | kube::Error::HyperError(_) => {
+            format!("cannot reach the API server: {root}")
+        }
+        _ => root.to_string(),
+    }
+}
+
+/// What a subject says while `doing` keeps failing.
+pub(crate) fn failure(doing: &str, error: &kube::Error) -> Cause {
+    let reason = if status_code(error) == Some(403) { "Forbidden" } else { "ApiError" };
+    Cause::new(reason, format!("cannot {doing}: {}", describe(error)))
+}

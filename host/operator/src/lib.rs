@@ -1,0 +1,87 @@
+//! Decision policies, and the controllers that ask them.
+//!
+//! ```text
+//! DecisionPolicy ──► policy ──► Policies::decide ◄── migration ◄── StorageMigration
+//!                   (loads and swaps revisions)      (checks against live state, and acts)
+//! ```
+//!
+//! All progress lives in Kubernetes objects, so the host may be killed at any point.
+
+mod backoff;
+pub mod cluster;
+pub mod duration;
+mod http_server;
+mod metrics;
+mod migration;
+pub mod policy;
+mod report;
+mod subject;
+
+use std::{net::SocketAddr, path::PathBuf, time::Duration};
+
+use tokio::{net::TcpListener, task::JoinSet};
+use trimtab_decision::DecisionKind;
+use trimtab_engine::{Engine, EngineError};
+
+use crate::{cluster::Cluster, metrics::Metrics, policy::Policies};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Controller {
+    Migration,
+}
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// Holds plugin ConfigMaps, and the host's copies of active plugins.
+    pub namespace: String,
+    pub plugin_dir: PathBuf,
+    /// A cache. Without it, only plugins too large for a ConfigMap are forgotten at a restart.
+    pub state_dir: Option<PathBuf>,
+    pub listen: SocketAddr,
+    pub controllers: Vec<Controller>,
+    /// Decisions that the default built-ins may not make.
+    pub require_policy: Vec<DecisionKind>,
+    pub migration: MigrationOptions,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct MigrationOptions {
+    pub settle: Duration,
+    pub retry_window: Duration,
+    pub concurrency: usize,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum RunError {
+    #[error("cannot make a Kubernetes client: {0}")]
+    Client(#[from] kube::Error),
+    #[error(transparent)]
+    Engine(#[from] EngineError),
+    #[error("cannot listen on {0}: {1}")]
+    Listen(SocketAddr, std::io::Error),
+    #[error("a controller stopped: {0}")]
+    Stopped(#[from] tokio::task::JoinError),
+}
+
+/// Runs the host until the future is dropped.
+pub async fn run(config: kube::Config, options: Options) -> Result<(), RunError> {
+    let cannot_listen = |error| RunError::Listen(options.listen, error);
+    let listener = TcpListener::bind(options.listen).await.map_err(cannot_listen)?;
+    let address = listener.local_addr().map_err(cannot_listen)?;
+    tracing::info!(cluster = %config.cluster_url, namespace = options.namespace, "listening on {address}");
+
+    let cluster = Cluster::connect(config)?;
+    let metrics = Metrics::new();
+    let policies = Policies::new(cluster.clone(), Engine::new()?, metrics.clone(), &options);
+
+    let mut tasks = JoinSet::new();
+    tasks.spawn(http_server::serve(listener, metrics, policies.clone()));
+    tasks.spawn(policy::run(policies.clone()));
+    if options.controllers.contains(&Controller::Migration) {
+        tasks.spawn(migration::run(cluster, policies, options.migration));
+    }
+    while let Some(ended) = tasks.join_next().await {
+        ended?;
+    }
+    Ok(())
+}

@@ -1,0 +1,83 @@
+//! StorageMigration: rewriting every object of a resource, then trimming `storedVersions`.
+//!
+//! ```text
+//! auto ──creates──► Pending ──promoter──► Running ──worker──► Succeeded, Failed
+//!                             (asks the plugin)     (rewriter, CRD condition, trim)
+//! ```
+//!
+//! The promoter writes the status of a pending migration and its worker that of a running one, so
+//! the two never race.
+
+mod auto;
+mod definition;
+mod field_loss;
+mod managed_fields;
+mod objects;
+mod pacer;
+mod progress;
+mod promoter;
+mod queue;
+mod rewriter;
+mod state;
+mod upstream;
+mod worker;
+
+use std::sync::Arc;
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::{Api, Client, api::ListParams, core::PartialObjectMeta, runtime::watcher};
+use tokio::sync::Semaphore;
+use trimtab_api::StorageMigration;
+
+use crate::{
+    MigrationOptions,
+    cluster::{Cluster, failure, watch::Watch},
+    policy::Policies,
+    report::Cause,
+};
+
+/// Holds a running migration until its worker has stopped and cleared the CRD's condition.
+const FINALIZER: &str = "trimtab.dev/migration";
+/// How many migrations can run at full speed together. More share these connections.
+const FULL_SPEED_MIGRATIONS: usize = 4;
+
+struct Shared {
+    client: Client,
+    managed_fields_client: Client,
+    api: Api<StorageMigration>,
+    /// These two only wake tasks. What is acted on is read from the API server.
+    migrations: Watch<StorageMigration>,
+    crds: Watch<PartialObjectMeta<CustomResourceDefinition>>,
+    options: MigrationOptions,
+    connections: Semaphore,
+}
+
+impl Shared {
+    async fn list(&self) -> Result<Vec<StorageMigration>, Cause> {
+        let list = self.api.list(&ListParams::default()).await;
+        Ok(list.map_err(|error| failure("list StorageMigrations", &error))?.items)
+    }
+}
+
+pub(crate) async fn run(cluster: Cluster, policies: Policies, options: MigrationOptions) {
+    let everything = watcher::Config::default;
+    let shared = Arc::new(Shared {
+        api: Api::all(cluster.client.clone()),
+        client: cluster.client,
+        managed_fields_client: cluster.managed_fields_client,
+        migrations: Watch::start(
+            "StorageMigrations",
+            Api::all(cluster.watch_client.clone()),
+            everything(),
+        ),
+        crds: Watch::start(
+            "CustomResourceDefinitions",
+            Api::all(cluster.watch_client),
+            everything(),
+        ),
+        connections: Semaphore::new(options.concurrency * FULL_SPEED_MIGRATIONS),
+        options,
+    });
+    shared.migrations.until(|view| view.listed).await;
+    tokio::join!(promoter::run(shared.clone(), policies), auto::run(&shared));
+}

@@ -1,0 +1,106 @@
+//! How each state of a migration shows in its status.
+
+use kube::Resource;
+use trimtab_api::{
+    StorageMigration, find_condition,
+    migration::{MigrationStatus, Phase},
+};
+
+use super::Shared;
+use crate::{
+    cluster::{events, write},
+    report::{Cause, Conditions, Health},
+    subject,
+};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct State {
+    pub phase: Phase,
+    pub health: Health,
+    pub cause: Cause,
+}
+
+impl State {
+    pub fn waiting(cause: Cause) -> Self {
+        Self { phase: Phase::Pending, health: Health::Reconciling, cause }
+    }
+
+    pub fn running(cause: Cause) -> Self {
+        Self { phase: Phase::Running, health: Health::Reconciling, cause }
+    }
+
+    pub fn succeeded(message: &str) -> Self {
+        Self {
+            phase: Phase::Succeeded,
+            health: Health::Ready,
+            cause: Cause::new("Migrated", message),
+        }
+    }
+
+    pub fn failed(cause: Cause) -> Self {
+        Self { phase: Phase::Failed, health: Health::Stalled, cause }
+    }
+
+    pub fn stalled(self) -> Self {
+        Self { health: Health::Stalled, ..self }
+    }
+
+    pub fn show(&self, migration: &mut StorageMigration) {
+        let generation = migration.metadata.generation;
+        let status = migration.status.get_or_insert_default();
+        match self.phase {
+            Phase::Pending => {
+                let MigrationStatus { conditions, decided_by, .. } = std::mem::take(status);
+                *status = MigrationStatus { conditions, decided_by, ..MigrationStatus::default() };
+            }
+            Phase::Running => drop(status.started_at.get_or_insert_with(subject::now)),
+            Phase::Succeeded | Phase::Failed => {
+                status.finished_at.get_or_insert_with(subject::now);
+                status.cursor = None;
+            }
+        }
+        status.phase = self.phase;
+        status.observed_generation = generation;
+        let mut conditions = Conditions { list: &mut status.conditions, generation };
+        conditions.set_health(self.health, &self.cause);
+        conditions.flag("Running", self.phase == Phase::Running, &self.cause);
+        conditions.flag("Succeeded", self.phase == Phase::Succeeded, &self.cause);
+        conditions.flag("Failed", self.phase == Phase::Failed, &self.cause);
+    }
+
+    /// What the status says now, if the host has written one.
+    pub fn of(migration: &StorageMigration) -> Option<Self> {
+        let conditions = &migration.status.as_ref()?.conditions;
+        let ready = find_condition(conditions, "Ready")?;
+        let health = match find_condition(conditions, "Stalled") {
+            Some(stalled) if stalled.status == "True" => Health::Stalled,
+            _ if ready.status == "True" => Health::Ready,
+            _ => Health::Reconciling,
+        };
+        Some(Self {
+            phase: migration.phase(),
+            health,
+            cause: Cause::new(&ready.reason, &ready.message),
+        })
+    }
+}
+
+/// Writes the status of `edited` unless it equals that of `read`, with an Event for a new reason.
+pub async fn save(
+    shared: &Shared,
+    read: &StorageMigration,
+    edited: &StorageMigration,
+) -> kube::Result<StorageMigration> {
+    if read.status == edited.status {
+        return Ok(read.clone());
+    }
+    let mut edited = edited.clone();
+    edited.meta_mut().resource_version = read.meta().resource_version.clone();
+    let saved = write::replace_status(&shared.api, &edited).await?;
+    if let Some(State { health, cause, .. }) = State::of(&saved)
+        && State::of(read).is_none_or(|old| old.cause.reason != cause.reason)
+    {
+        events::publish(&shared.client, &saved, health, &cause).await;
+    }
+    Ok(saved)
+}

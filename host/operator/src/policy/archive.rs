@@ -1,0 +1,159 @@
+//! Copies of the plugins that policies have loaded, so that the last good one survives a restart.
+//!
+//! Each is an immutable ConfigMap named by its digest. The state folder holds those too large for one.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::Path,
+    sync::Arc,
+};
+
+use k8s_openapi::{
+    ByteString,
+    api::core::v1::{ConfigMap, Namespace},
+};
+use kube::{
+    Api, Client, ResourceExt,
+    api::{ListParams, ObjectMeta},
+};
+use parking_lot::Mutex;
+use trimtab_api::DecisionPolicy;
+use trimtab_engine::{Digest, files::ByteCache};
+
+use super::{
+    revision::blocking,
+    source::{self, Bytes},
+};
+use crate::{
+    cluster::{failure, status_code, write},
+    report::Cause,
+};
+
+const LABEL: &str = "trimtab.dev/plugin-copy";
+const PREFIX: &str = "trimtab-plugin-";
+const KEY: &str = "plugin.wasm";
+const CONFIG_MAP_BYTES: usize = 1 << 20;
+
+pub struct Archive {
+    client: Client,
+    namespace: String,
+    config_maps: Api<ConfigMap>,
+    cache: Option<ByteCache>,
+    /// The digest that each policy is about to name in its status, by UID.
+    claims: Mutex<BTreeMap<String, Digest>>,
+    /// A sweep must not delete a copy that a keeper has just found to exist.
+    turn: tokio::sync::Mutex<()>,
+}
+
+fn name_for(digest: &Digest) -> String {
+    format!("{PREFIX}{}", digest.hex())
+}
+
+impl Archive {
+    pub fn new(client: Client, namespace: &str, state_dir: Option<&Path>) -> Self {
+        Self {
+            config_maps: Api::namespaced(client.clone(), namespace),
+            client,
+            namespace: namespace.into(),
+            cache: state_dir.map(ByteCache::new),
+            claims: Mutex::default(),
+            turn: tokio::sync::Mutex::default(),
+        }
+    }
+
+    /// Ok(false) if the plugin is too large to be kept in the cluster.
+    pub async fn keep(
+        &self,
+        policy_uid: &str,
+        digest: &Digest,
+        bytes: Arc<Bytes>,
+    ) -> Result<bool, Cause> {
+        let _turn = self.turn.lock().await;
+        self.claims.lock().insert(policy_uid.into(), digest.clone());
+        if let Some(cache) = self.cache.clone() {
+            let (digest, bytes) = (digest.clone(), bytes.clone());
+            if let Err(error) = blocking(move || cache.put(&digest, &bytes)).await {
+                tracing::warn!(%error, "cannot write to the state folder");
+            }
+        }
+        if bytes.len() > CONFIG_MAP_BYTES {
+            return Ok(false);
+        }
+        let doing = format!("keep a copy of the plugin in the namespace {}", self.namespace);
+        self.store(digest, &bytes).await.map_err(|error| failure(&doing, &error))?;
+        Ok(true)
+    }
+
+    async fn store(&self, digest: &Digest, bytes: &[u8]) -> kube::Result<()> {
+        let name = name_for(digest);
+        if let Some(existing) = self.config_maps.get_opt(&name).await? {
+            if source::bytes_in(&existing, KEY).is_ok_and(|stored| stored == bytes) {
+                return Ok(());
+            }
+            write::delete(&self.config_maps, &existing).await?;
+        }
+        let copy = ConfigMap {
+            metadata: ObjectMeta {
+                name: Some(name),
+                labels: Some([(LABEL.into(), "true".into())].into()),
+                ..ObjectMeta::default()
+            },
+            immutable: Some(true),
+            binary_data: Some([(KEY.into(), ByteString(bytes.into()))].into()),
+            data: None,
+        };
+        let params = write::post_params();
+        match self.config_maps.create(&params, &copy).await {
+            // A host run from a laptop has no chart to make its namespace.
+            Err(error) if status_code(&error) == Some(404) => {
+                let mut namespace = Namespace::default();
+                namespace.metadata.name = Some(self.namespace.clone());
+                Api::all(self.client.clone()).create(&params, &namespace).await?;
+                self.config_maps.create(&params, &copy).await.map(drop)
+            }
+            created => created.map(drop),
+        }
+    }
+
+    /// None if no undamaged copy exists.
+    pub async fn fetch(&self, digest: &Digest) -> kube::Result<Option<Vec<u8>>> {
+        let (cache, wanted) = (self.cache.clone(), digest.clone());
+        if let Some(bytes) = blocking(move || cache?.get(&wanted)).await {
+            return Ok(Some(bytes));
+        }
+        let copy = self.config_maps.get_opt(&name_for(digest)).await?;
+        let bytes = copy.and_then(|copy| source::bytes_in(&copy, KEY).ok());
+        Ok(bytes.filter(|bytes| Digest::of(bytes) == *digest))
+    }
+
+    /// Removes the copies that no policy names as active or previous, or is about to.
+    pub async fn sweep(&self) -> kube::Result<()> {
+        let _turn = self.turn.lock().await;
+        let copies = self.config_maps.list_metadata(&ListParams::default().labels(LABEL)).await?;
+        let policies = Api::<DecisionPolicy>::all(self.client.clone());
+        let policies = policies.list(&ListParams::default()).await?.items;
+
+        let statuses = policies.iter().filter_map(|policy| policy.status.as_ref());
+        let records = statuses.flat_map(|status| status.active.iter().chain(&status.previous));
+        let mut used: BTreeSet<Digest> =
+            records.filter_map(|record| record.digest.parse().ok()).collect();
+        self.claims.lock().retain(|uid, digest| {
+            let exists = policies.iter().any(|policy| policy.metadata.uid.as_ref() == Some(uid));
+            used.extend(exists.then(|| digest.clone()));
+            exists
+        });
+
+        let names: BTreeSet<_> = used.iter().map(name_for).collect();
+        for copy in copies {
+            if copy.name_any().starts_with(PREFIX) && !names.contains(&copy.name_any()) {
+                write::delete(&self.config_maps, &copy).await?;
+            }
+        }
+        if let Some(cache) = self.cache.clone()
+            && let Err(error) = blocking(move || cache.retain(|digest| used.contains(digest))).await
+        {
+            tracing::warn!(%error, "cannot tidy the state folder");
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,139 @@
+//! Which plugin decides for a subject, and keeping each policy's last good revision loaded.
+//!
+//! One `keeper` task per DecisionPolicy loads revisions and publishes them here. Controllers call
+//! [`Policies::decide`], and never see a plugin.
+
+mod archive;
+mod decide;
+mod keeper;
+mod limits;
+mod references;
+mod revision;
+mod routing;
+pub mod source;
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
+
+use kube::{Api, ResourceExt, runtime::watcher};
+use tokio::sync::{OnceCell, watch};
+use tokio_util::task::AbortOnDropHandle;
+use trimtab_api::DecisionPolicy;
+use trimtab_decision::DecisionKind;
+use trimtab_engine::{Engine, files::PluginFolder};
+
+use self::{archive::Archive, keeper::Keeper, revision::Revision};
+pub(crate) use self::{decide::Ruling, routing::Subject};
+use crate::{
+    Options,
+    backoff::Backoff,
+    cluster::{Cluster, describe, watch::Watch},
+    metrics::Metrics,
+    report::Cause,
+};
+
+/// A policy's active revision, or why it has none.
+type Loaded = Result<Arc<Revision>, Cause>;
+
+#[derive(Clone)]
+pub(crate) struct Policies(Arc<Shared>);
+
+struct Shared {
+    cluster: Cluster,
+    engine: Engine,
+    metrics: Metrics,
+    namespace: String,
+    plugin_folder: PluginFolder,
+    archive: Archive,
+    required: Vec<DecisionKind>,
+    specs: Watch<DecisionPolicy>,
+    /// By policy UID. A policy is missing until its first load has been tried.
+    /// Also signals anything else that could change an answer.
+    loaded: watch::Sender<HashMap<String, Loaded>>,
+    /// Compiled when first needed.
+    defaults: BTreeMap<DecisionKind, OnceCell<Arc<Revision>>>,
+}
+
+impl Policies {
+    pub fn new(cluster: Cluster, engine: Engine, metrics: Metrics, options: &Options) -> Self {
+        let api = Api::all(cluster.watch_client.clone());
+        Self(Arc::new(Shared {
+            specs: Watch::start("DecisionPolicies", api, watcher::Config::default()),
+            archive: Archive::new(
+                cluster.client.clone(),
+                &options.namespace,
+                options.state_dir.as_deref(),
+            ),
+            namespace: options.namespace.clone(),
+            plugin_folder: PluginFolder::new(options.plugin_dir.clone()),
+            required: options.require_policy.clone(),
+            loaded: watch::Sender::default(),
+            defaults: DecisionKind::ALL.iter().map(|kind| (*kind, OnceCell::new())).collect(),
+            cluster,
+            engine,
+            metrics,
+        }))
+    }
+
+    /// Whether the host is in touch with the cluster's policies.
+    pub fn watching(&self) -> Result<(), String> {
+        let specs = self.0.specs.view();
+        specs.only().map(drop).map_err(|cause| format!("cannot watch DecisionPolicies: {cause}"))
+    }
+
+    /// Ends when a policy, a plugin or a reference changes after this call.
+    pub fn next_change(&self) -> impl Future<Output = ()> + Send + use<> {
+        let mut loaded = self.0.loaded.subscribe();
+        async move {
+            if loaded.changed().await.is_err() {
+                std::future::pending::<()>().await;
+            }
+        }
+    }
+}
+
+pub(crate) async fn run(Policies(shared): Policies) {
+    shared.specs.until(|view| view.listed).await;
+    tokio::join!(run_keepers(&shared), sweep_archive(&shared));
+}
+
+/// Keeps one keeper running for each policy, and tells controllers when routing may have changed.
+async fn run_keepers(shared: &Arc<Shared>) {
+    let mut keepers = HashMap::new();
+    loop {
+        let changed = shared.specs.next_change(|policy| policy.metadata.generation);
+        let policies: BTreeMap<_, _> = {
+            let view = shared.specs.view();
+            view.all().filter_map(|policy| Some((policy.uid()?, policy.clone()))).collect()
+        };
+        keepers.retain(|uid, keeper: &mut AbortOnDropHandle<()>| {
+            policies.contains_key(uid) && !keeper.is_finished()
+        });
+        for (uid, policy) in &policies {
+            keepers.entry(uid.clone()).or_insert_with(|| {
+                AbortOnDropHandle::new(tokio::spawn(Keeper::new(shared.clone(), policy).run()))
+            });
+        }
+        shared.loaded.send_modify(|loaded| loaded.retain(|uid, _| policies.contains_key(uid)));
+        changed.await;
+    }
+}
+
+async fn sweep_archive(shared: &Shared) {
+    let mut backoff = Backoff::default();
+    loop {
+        let changed = shared.specs.next_change(|policy| policy.status.as_ref()?.active.clone());
+        match shared.archive.sweep().await {
+            Ok(()) => {
+                backoff.reset();
+                changed.await;
+            }
+            Err(error) => {
+                tracing::warn!(error = describe(&error), "cannot remove unused copies of plugins");
+                tokio::time::sleep(backoff.next()).await;
+            }
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! A plugin with its settings, limits and references: what is swapped as one.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+use tokio::sync::Semaphore;
+use trimtab_api::policy::{LoadedRevision, RevisionSpec};
+use trimtab_decision::{DecisionKind, Json};
+use trimtab_engine::{Limits, Outcome, Plugin, WasmDecision};
+
+use super::{Shared, limits, references::References, source::Bytes};
+use crate::{cluster::sanitize, report::Cause, subject};
+
+/// So that a slow plugin with many subjects leaves the engine's other slots free.
+const CALLS_PER_REVISION: usize = 2;
+
+pub struct Revision {
+    /// As the policy's status shows it.
+    pub record: LoadedRevision,
+    pub settings: Json,
+    pub references: References,
+    plugin: Arc<Plugin>,
+    limits: Limits,
+    turns: Arc<Semaphore>,
+}
+
+impl Revision {
+    /// Compiles `bytes`, and has the plugin check its settings.
+    pub(super) async fn load(
+        shared: &Shared,
+        kind: DecisionKind,
+        spec: &RevisionSpec,
+        bytes: Arc<Bytes>,
+    ) -> Result<Self, Cause> {
+        let limits =
+            limits::read(spec.limits.as_ref()).map_err(|why| Cause::new("InvalidLimits", why))?;
+        if spec.settings.values().any(sanitize::is_cut) {
+            return Err(Cause::new("InvalidSettings", "the settings are nested too deeply"));
+        }
+        let settings = Json::from(Value::Object(spec.settings.clone()));
+        let (engine, given) = (shared.engine.clone(), settings.clone());
+        let plugin = blocking(move || {
+            let plugin = engine.load(&bytes)?;
+            plugin.accepts(kind, &given, &limits).map(|()| plugin)
+        })
+        .await
+        .map_err(|error| Cause::new(error.reason(), format!("{}: {error}", spec.plugin)))?;
+
+        Ok(Self {
+            record: LoadedRevision {
+                spec: spec.clone(),
+                digest: plugin.digest().to_string(),
+                since: subject::now(),
+            },
+            references: References::watch(&shared.cluster, &spec.references).await,
+            turns: Arc::new(Semaphore::new(CALLS_PER_REVISION)),
+            settings,
+            plugin,
+            limits,
+        })
+    }
+
+    pub async fn call<D: WasmDecision>(&self, request: D::Request) -> Outcome<D> {
+        let turn = self.turns.clone().acquire_owned().await;
+        let (plugin, limits) = (self.plugin.clone(), self.limits);
+        blocking(move || {
+            let _turn = turn;
+            plugin.decide(&request, &limits)
+        })
+        .await
+    }
+}
+
+/// Runs `work` off the async workers.
+pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work).await.map_err(|error| error.try_into_panic()) {
+        Ok(value) => value,
+        Err(Ok(panic)) => std::panic::resume_unwind(panic),
+        // The runtime is shutting down, and this task with it.
+        Err(Err(_)) => std::future::pending().await,
+    }
+}

@@ -1,0 +1,116 @@
+//! Where a policy's plugin comes from, and noticing when it changes there.
+
+use std::{borrow::Cow, path::PathBuf, time::Duration};
+
+use futures::{FutureExt, future::BoxFuture};
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::{Api, ResourceExt};
+use trimtab_engine::{
+    PluginRef, builtin,
+    files::{FileError, PluginFolder},
+};
+
+use super::{Shared, revision::blocking};
+use crate::{
+    cluster::watch::{self, Feed, Watch},
+    report::Cause,
+};
+
+/// Polling, unlike inotify, sees through the symbolic links of a mounted volume and works on NFS.
+const FILE_POLL: Duration = Duration::from_millis(250);
+
+pub(super) type Bytes = Cow<'static, [u8]>;
+
+pub(super) enum Source {
+    Builtin(String),
+    File(PluginFolder, PathBuf),
+    ConfigMap { watch: Watch<ConfigMap>, place: String, key: String },
+    Invalid(Cause),
+}
+
+impl Source {
+    pub fn open(shared: &Shared, reference: &str) -> Self {
+        match reference.parse() {
+            Ok(PluginRef::Builtin(name)) => Self::Builtin(name),
+            Ok(PluginRef::File(path)) => Self::File(shared.plugin_folder.clone(), path),
+            Ok(PluginRef::ConfigMap { name, key }) => {
+                let api = Api::namespaced(shared.cluster.watch_client.clone(), &shared.namespace);
+                let place = format!("the ConfigMap {}/{name}", shared.namespace);
+                Self::ConfigMap {
+                    watch: Watch::start(&place, api, watch::by_name(&name)),
+                    place,
+                    key,
+                }
+            }
+            Err(error) => Self::Invalid(Cause::new("InvalidReference", error.to_string())),
+        }
+    }
+
+    /// The bytes as they are now, and a future that ends when they may have changed.
+    pub async fn read(&self) -> (Result<Bytes, Cause>, BoxFuture<'static, ()>) {
+        let unavailable = |message: String| Cause::new("PluginUnavailable", message);
+        let never = std::future::pending().boxed();
+        match self {
+            Self::Invalid(cause) => (Err(cause.clone()), never),
+            Self::Builtin(name) => {
+                let bytes = builtin::bytes(name).map_err(|error| unavailable(error.to_string()));
+                (bytes.map(Cow::Borrowed), never)
+            }
+            Self::File(folder, path) => {
+                let changed = file_change(folder.clone(), path.clone()).await;
+                let (folder, path) = (folder.clone(), path.clone());
+                let bytes =
+                    blocking(move || folder.read(&path)).await.map_err(|error| match error {
+                        FileError::Escapes(_) => {
+                            Cause::new("PathOutsidePluginDir", error.to_string())
+                        }
+                        FileError::TooLarge(_) => Cause::new("PluginTooLarge", error.to_string()),
+                        _ => unavailable(error.to_string()),
+                    });
+                (bytes.map(Cow::Owned), changed)
+            }
+            Self::ConfigMap { watch, place, key } => {
+                watch.until(|view| view.feed != Feed::Starting).await;
+                let changed = watch.next_change(ResourceExt::resource_version);
+                let found = watch.view().only();
+                let bytes = match found {
+                    Ok(Some(config_map)) => {
+                        bytes_in(&config_map, key).map_err(|why| format!("{place} {why}"))
+                    }
+                    Ok(None) => Err(format!("{place} does not exist")),
+                    Err(cause) => Err(format!("cannot read {place}: {cause}")),
+                };
+                (bytes.map(Cow::Owned).map_err(unavailable), changed)
+            }
+        }
+    }
+}
+
+async fn file_change(folder: PluginFolder, path: PathBuf) -> BoxFuture<'static, ()> {
+    let stamp = move || {
+        let (folder, path) = (folder.clone(), path.clone());
+        blocking(move || folder.stamp(&path))
+    };
+    let seen = stamp().await;
+    Box::pin(async move {
+        while stamp().await == seen {
+            tokio::time::sleep(FILE_POLL).await;
+        }
+    })
+}
+
+/// The plugin under `key`. An error completes the sentence "the ConfigMap …".
+pub fn bytes_in(config_map: &ConfigMap, key: &str) -> Result<Vec<u8>, String> {
+    let binary =
+        config_map.binary_data.iter().flatten().map(|(key, bytes)| (key, bytes.0.as_slice()));
+    // kubectl files a tiny module, which can be valid UTF-8, under `data`.
+    let text = config_map.data.iter().flatten().map(|(key, text)| (key, text.as_bytes()));
+    let entries: Vec<_> = binary.chain(text).collect();
+    match entries.iter().find(|(other, _)| *other == key) {
+        Some((_, bytes)) => Ok(bytes.to_vec()),
+        None => {
+            let keys: Vec<_> = entries.iter().map(|(key, _)| key).collect();
+            Err(format!("has no key {key:?}; it has {keys:?}"))
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! Conditions, written the same way by every controller.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use trimtab_decision::{Explanation, Fault, text};
+
+use crate::subject;
+
+/// A reason and a message, as a condition or an Event carries them.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Cause {
+    pub reason: String,
+    pub message: String,
+}
+
+impl Cause {
+    pub fn new(reason: impl Into<String>, message: impl AsRef<str>) -> Self {
+        // kubectl prints conditions and Events as they are.
+        let message = text::printable(message.as_ref());
+        let message = text::cut(&message, 2 * text::EXPLANATION_BYTES).into_owned();
+        Self { reason: reason.into(), message }
+    }
+
+    /// A plugin's explanation. It may have left out the reason.
+    pub fn from_plugin(why: &Explanation, otherwise: &str) -> Self {
+        let reason = if why.reason.is_empty() { otherwise } else { &why.reason };
+        Self::new(reason, &why.message)
+    }
+}
+
+impl From<Fault> for Cause {
+    fn from(fault: Fault) -> Self {
+        Self::new(fault.reason.to_string(), fault.message)
+    }
+}
+
+/// The three states that kstatus tells apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Health {
+    Ready,
+    /// Working, or waiting for something that will come.
+    Reconciling,
+    /// Needs a person.
+    Stalled,
+}
+
+/// Edits a status's conditions, moving a transition time only when its status changes.
+pub struct Conditions<'a> {
+    pub list: &'a mut Vec<Condition>,
+    pub generation: Option<i64>,
+}
+
+impl Conditions<'_> {
+    pub fn set(&mut self, type_: &str, holds: bool, cause: &Cause) {
+        let mut new = Condition {
+            type_: type_.into(),
+            status: if holds { "True" } else { "False" }.into(),
+            reason: cause.reason.clone(),
+            message: cause.message.clone(),
+            observed_generation: self.generation,
+            last_transition_time: subject::now(),
+        };
+        match self.list.iter_mut().find(|old| old.type_ == type_) {
+            Some(old) => {
+                if old.status == new.status {
+                    new.last_transition_time = old.last_transition_time.clone();
+                }
+                *old = new;
+            }
+            None => self.list.push(new),
+        }
+    }
+
+    /// For a condition that says nothing when False: only a True one gets the message.
+    pub fn flag(&mut self, type_: &str, holds: bool, cause: &Cause) {
+        let brief = Cause::new(&cause.reason, "");
+        self.set(type_, holds, if holds { cause } else { &brief });
+    }
+
+    pub fn set_health(&mut self, health: Health, cause: &Cause) {
+        self.set("Ready", health == Health::Ready, cause);
+        self.flag("Reconciling", health == Health::Reconciling, cause);
+        self.flag("Stalled", health == Health::Stalled, cause);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+
+    use super::*;
+
+    #[test]
+    fn only_a_change_of_status_moves_the_transition_time() {
+        let long_ago = Time(jiff::Timestamp::UNIX_EPOCH);
+        let mut list = Vec::new();
+        let mut conditions = Conditions { list: &mut list, generation: Some(1) };
+        conditions.set("Ready", false, &Cause::new("A", "a"));
+        conditions.list[0].last_transition_time = long_ago.clone();
+
+        conditions.set("Ready", false, &Cause::new("B", "b"));
+        assert_eq!(conditions.list[0].last_transition_time, long_ago);
+        conditions.set("Ready", true, &Cause::new("B", "b"));
+        assert_ne!(conditions.list[0].last_transition_time, long_ago);
+        assert_eq!(list.len(), 1);
+    }
+}

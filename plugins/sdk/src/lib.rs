@@ -1,0 +1,90 @@
+//! Write a trimtab plugin in Rust: a settings struct, one function, and [`export!`].
+//!
+//! ```
+//! use trimtab_sdk::{Explanation, NoSettings, batch::{Answer, Gate, Request}};
+//!
+//! fn decide(request: &Request, _: &NoSettings) -> Result<Answer, String> {
+//!     Ok(Answer {
+//!         targets: vec![request.replicas.min(1), request.replicas],
+//!         gate: Gate::Proceed,
+//!         why: Explanation::new("OneThenAll", "one pod first, then the rest"),
+//!     })
+//! }
+//!
+//! trimtab_sdk::export!(batch, decide);
+//! # fn main() {}
+//! ```
+
+#[cfg(target_family = "wasm")]
+#[doc(hidden)]
+pub mod bindings;
+mod plugin;
+#[cfg(not(target_family = "wasm"))]
+pub mod testing;
+
+pub use plugin::{NoSettings, Plugin, Settings};
+pub use trimtab_decision::{
+    Context, Decision, Explanation, Fault, FaultReason, Info, Json, Meta, Pairs, Timestamp, batch,
+    conditions, driver, placement, promotion, text::legal_reason,
+};
+
+#[doc(hidden)]
+pub mod glue {
+    pub use crate::plugin::{check_settings, decide, describe};
+
+    /// Each decision under its name in the contract.
+    #[allow(non_camel_case_types, reason = "`export!` takes the contract's names")]
+    pub mod decisions {
+        pub type promotion = crate::promotion::Promotion;
+        pub type batch = crate::batch::Batch;
+        pub type driver = crate::driver::DriverStart;
+        pub type conditions = crate::conditions::Conditions;
+        pub type placement = crate::placement::StandbyPlacement;
+    }
+}
+
+/// Adds a line to this decision's log, which the host shows with a fault.
+pub fn log(line: &str) {
+    #[cfg(target_family = "wasm")]
+    bindings::write_log(line);
+    #[cfg(not(target_family = "wasm"))]
+    eprintln!("{line}");
+}
+
+/// Makes `fn(&Request, &YourSettings) -> Result<Answer, String>` this crate's plugin.
+///
+/// The first argument is `promotion`, `batch`, `driver`, `conditions` or `placement`. The name,
+/// version and summary come from `Cargo.toml`. It defines the type `Exported`, for tests.
+#[macro_export]
+macro_rules! export {
+    ($decision:ident, $decide:path) => {
+        /// This crate's plugin.
+        pub struct Exported;
+
+        impl $crate::Plugin for Exported {
+            type Decision = $crate::glue::decisions::$decision;
+
+            fn describe() -> $crate::Info {
+                let (name, version) = (env!("CARGO_PKG_NAME"), env!("CARGO_PKG_VERSION"));
+                $crate::glue::describe::<Self::Decision, _>($decide, name, version, env!("CARGO_PKG_DESCRIPTION"))
+            }
+
+            fn check_settings(settings: &$crate::Json) -> ::core::result::Result<(), String> {
+                $crate::glue::check_settings::<Self::Decision, _>($decide, settings)
+            }
+
+            fn decide(
+                request: &$crate::$decision::Request,
+            ) -> ::core::result::Result<$crate::$decision::Answer, String> {
+                $crate::glue::decide::<Self::Decision, _>($decide, request)
+            }
+        }
+
+        #[cfg(target_family = "wasm")]
+        #[allow(unsafe_code, reason = "generated exports")]
+        const _: () = {
+            $crate::bindings::about::export!(Exported with_types_in $crate::bindings::about);
+            $crate::bindings::$decision::export!(Exported with_types_in $crate::bindings::$decision);
+        };
+    };
+}

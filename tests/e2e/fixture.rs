@@ -1,0 +1,111 @@
+use std::{ops::Deref, path::Path};
+
+use anyhow::Result;
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde_json::{Value, json};
+use trimtab_harness::{
+    ControlPlane, Host, MIGRATIONS, POLICIES, Setup, condition, test_plugin, widgets::Widgets,
+};
+
+pub const HOST_CONFIG_MAPS: &str = "/api/v1/namespaces/trimtab-system/configmaps";
+
+pub fn trimtab() -> &'static Path {
+    Path::new(env!("CARGO_BIN_EXE_trimtab"))
+}
+
+/// A control plane with trimtab's CRDs.
+pub struct Cluster(ControlPlane);
+
+impl Deref for Cluster {
+    type Target = ControlPlane;
+
+    fn deref(&self) -> &ControlPlane {
+        &self.0
+    }
+}
+
+impl Cluster {
+    pub async fn start() -> Result<Self> {
+        Self::start_with(Setup::default()).await
+    }
+
+    pub async fn start_with(setup: Setup<'_>) -> Result<Self> {
+        let plane = ControlPlane::start(setup).await?;
+        plane.install_crds(trimtab()).await?;
+        Ok(Self(plane))
+    }
+
+    pub async fn host(&self) -> Result<Host> {
+        self.host_with(&[]).await
+    }
+
+    pub async fn host_with(&self, flags: &[&str]) -> Result<Host> {
+        self.start_host(trimtab(), &[&["--migration-settle", "1s"], flags].concat()).await
+    }
+
+    pub async fn widgets(&self, count: usize) -> Result<Widgets<'_>> {
+        Widgets::outdated(self, "widgets", count).await
+    }
+
+    pub async fn create_policy(&self, name: &str, spec: Value) -> Result<()> {
+        self.create_ours(POLICIES, "DecisionPolicy", name, spec).await
+    }
+
+    pub async fn edit(&self, collection: &str, name: &str, spec: Value) -> Result<()> {
+        self.patch(collection, name, json!({"spec": spec})).await.map(drop)
+    }
+
+    /// Replaces the file in one step, as a deployment tool would.
+    pub fn write_plugin(&self, name: &str, bytes: &[u8]) -> Result<()> {
+        std::fs::create_dir_all(self.plugin_dir())?;
+        std::fs::write(self.path("incoming"), bytes)?;
+        Ok(std::fs::rename(self.path("incoming"), self.plugin_dir().join(name))?)
+    }
+
+    pub async fn put_plugin_config_map(&self, name: &str, bytes: &[u8]) -> Result<()> {
+        let data = json!({"plugin.wasm": BASE64_STANDARD.encode(bytes)});
+        let object = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "binaryData": data});
+        self.apply(HOST_CONFIG_MAPS, "test", &object).await.map(drop)
+    }
+
+    /// Creates the promotion policy `unruly`, with `spec` besides its plugin and mode.
+    pub async fn unruly_policy(&self, mode: &str, mut spec: Value) -> Result<()> {
+        self.write_plugin("unruly.wasm", test_plugin("unruly"))?;
+        (spec["decision"], spec["plugin"]) = ("promotion".into(), "file:unruly.wasm".into());
+        spec["settings"] = json!({"mode": mode});
+        self.create_policy("unruly", spec).await
+    }
+
+    /// The migration, once it has succeeded or failed, which must be as `phase` says.
+    pub async fn ended(&self, name: &str, phase: &str) -> Result<Value> {
+        let migration =
+            self.wait_for(MIGRATIONS, name, |m| m["status"]["finishedAt"].is_string()).await?;
+        assert_eq!(migration["status"]["phase"], phase, "{:#}", migration["status"]);
+        assert_eq!(condition(&migration, phase)["status"], "True");
+        assert_eq!(condition(&migration, "Running")["status"], "False");
+        Ok(migration)
+    }
+
+    /// The migration, once it has rewritten at least `count` objects.
+    pub async fn progressed(&self, name: &str, count: i64) -> Result<Value> {
+        self.wait_for(MIGRATIONS, name, |m| m["status"]["rewritten"].as_i64() >= Some(count)).await
+    }
+
+    /// Runs a small migration of something else to its end: proof that the host has been working,
+    /// for tests that then show what it has left alone.
+    pub async fn let_the_host_work(&self, name: &str) -> Result<()> {
+        let spec = json!({"resource": {"resource": "namespaces"}, "maxObjectsPerSecond": 2});
+        self.create_ours(MIGRATIONS, "StorageMigration", name, spec).await?;
+        self.ended(name, "Succeeded").await.map(drop)
+    }
+}
+
+/// The message of the object's `Ready` condition.
+pub fn message(object: &Value) -> &str {
+    condition(object, "Ready")["message"].as_str().unwrap_or_default()
+}
+
+#[track_caller]
+pub fn assert_mentions(text: &str, part: &str) {
+    assert!(text.contains(part), "{part:?} is not in: {text}");
+}

@@ -1,0 +1,6 @@
+//! The `trimtab` binary as users meet it. Each test that needs a cluster starts its own.
+
+mod cli;
+mod fixture;
+mod migration;
+mod policy;

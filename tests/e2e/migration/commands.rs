@@ -1,0 +1,95 @@
+//! The two ways to a migration without writing one: the label, and `trimtab migrate`.
+
+use anyhow::Result;
+use serde_json::json;
+use trimtab_harness::{
+    CRDS, MIGRATIONS, until,
+    webhook::{Webhook, refusal},
+    widgets::Widgets,
+};
+
+use crate::fixture::{Cluster, assert_mentions, trimtab};
+
+#[tokio::test]
+async fn a_labelled_crd_gets_one_migration_for_each_new_storage_version() -> Result<()> {
+    let cluster = Cluster::start().await?;
+    let widgets = cluster.widgets(30).await?;
+    let unlabelled = Widgets::outdated(&cluster, "gadgets", 1).await?;
+    let _host = cluster.host().await?;
+    let trimmed_to = async |version| {
+        cluster
+            .wait_for(CRDS, &widgets.crd_name(), |crd| {
+                crd["status"]["storedVersions"] == json!([version])
+            })
+            .await
+    };
+
+    widgets.patch_crd(json!({"metadata": {"labels": {"trimtab.dev/migrate": "auto"}}})).await?;
+    trimmed_to("v2").await?;
+    widgets.set_versions(&["v2", "v3"], "v3").await?;
+    trimmed_to("v3").await?;
+    assert_eq!(widgets.in_etcd()?, "v3: 30");
+
+    // One that fails is not made again and again.
+    let _webhook = Webhook::start(widgets, |_, _| refusal(403, "no")).await?;
+    widgets.set_versions(&["v2", "v3", "v4"], "v4").await?;
+    until("the third to fail", async || {
+        let all = cluster.list(MIGRATIONS).await?;
+        anyhow::ensure!(all.iter().any(|m| m["status"]["phase"] == "Failed"));
+        Ok(())
+    })
+    .await?;
+    cluster.let_the_host_work("meanwhile").await?;
+    assert_eq!(cluster.list(MIGRATIONS).await?.len(), 3 + 1);
+    assert_eq!(unlabelled.in_etcd()?, "v1: 1");
+    Ok(())
+}
+
+#[tokio::test]
+async fn migrate_shows_progress_and_its_exit_status_tells_the_outcome() -> Result<()> {
+    let cluster = Cluster::start().await?;
+    let widgets = cluster.widgets(30).await?;
+    let gadgets = Widgets::outdated(&cluster, "gadgets", 3).await?;
+    let migrate = async |args: &[&str]| {
+        let mut command = cluster.command(trimtab());
+        command.arg("migrate").args(args);
+        // The webhook is served by this thread.
+        let output = tokio::task::spawn_blocking(move || command.output()).await??;
+        anyhow::Ok((
+            output.status.code(),
+            String::from_utf8(output.stdout)?,
+            String::from_utf8(output.stderr)?,
+        ))
+    };
+
+    // With no host it times out, and asking again joins the same migration.
+    let (status, _, stderr) = migrate(&["gadget", "--timeout", "1s"]).await?;
+    assert_eq!(status, Some(1));
+    let (_, name, _) = migrate(&["gadgets.v2.example.test", "--no-wait"]).await?;
+    assert_mentions(&stderr, &format!("{} has not finished", name.trim()));
+    let _host = cluster.host().await?;
+    cluster.ended(name.trim(), "Succeeded").await?;
+
+    let (status, stdout, stderr) =
+        migrate(&["widgets.example.test", "--max-objects-per-second", "10"]).await?;
+    assert_eq!(
+        (status, stdout.as_str()),
+        (Some(0), "widgets.example.test: rewrote 30 objects; v2 is the only stored version\n")
+    );
+    assert_mentions(&stderr, "0/30 Rewriting");
+    assert_eq!(widgets.in_etcd()?, "v2: 30");
+
+    let _webhook =
+        Webhook::start(gadgets, |name, _| refusal(403, "hands off").filter(|_| name == "w-00001"))
+            .await?;
+    let (status, stdout, stderr) = migrate(&["gadgets"]).await?;
+    assert_eq!((status, stdout.as_str()), (Some(1), ""));
+    assert_mentions(&stderr, "default/w-00001: admission webhook");
+
+    let (status, _, stderr) = migrate(&["unicorns"]).await?;
+    assert_eq!(
+        (status, stderr.as_str()),
+        (Some(1), "error: the API server has no resource \"unicorns\"\n")
+    );
+    Ok(())
+}

@@ -1,0 +1,5 @@
+mod commands;
+mod guards;
+mod promotion;
+mod refusals;
+mod rewriting;

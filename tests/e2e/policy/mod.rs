@@ -1,0 +1,3 @@
+mod faults;
+mod holding;
+mod swapping;

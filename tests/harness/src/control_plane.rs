@@ -1,0 +1,203 @@
+use std::{
+    collections::BTreeMap,
+    fs,
+    net::TcpListener,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use anyhow::{Context, Result, ensure};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use kube::{Client, Config, config::Kubeconfig};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::{
+    binaries,
+    pki::{self, ServerIdentity},
+    process::Process,
+    until,
+};
+
+/// Extra flags for the servers.
+#[derive(Clone, Copy, Default)]
+pub struct Setup<'a> {
+    pub api_server: &'a [&'a str],
+    pub controller_manager: &'a [&'a str],
+}
+
+/// etcd, kube-apiserver and kube-controller-manager. There is no kubelet.
+pub struct ControlPlane {
+    pub(crate) client: Client,
+    // Dropped in this order: the processes, then their folder.
+    processes: Vec<Process>,
+    binaries: PathBuf,
+    etcd_url: String,
+    folder: TempDir,
+}
+
+impl ControlPlane {
+    /// Fetches the binaries if they are missing. [`Self::start`] does so too.
+    pub fn install() -> Result<()> {
+        binaries::folder().map(drop)
+    }
+
+    pub async fn start(setup: Setup<'_>) -> Result<Self> {
+        let folder = tempfile::Builder::new().prefix("trimtab-").tempdir()?;
+        let ([api_port, etcd_port, peer_port], reserved) = free_ports()?;
+        let kubeconfig = write_credentials(folder.path(), api_port)?;
+        let config = Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await?;
+        let mut plane = Self {
+            // A proxy named in the environment has no way to our loopback.
+            client: Client::try_from({
+                let mut config = config;
+                (config.proxy_url, config.default_retry) = (None, false);
+                config
+            })?,
+            processes: Vec::new(),
+            binaries: binaries::folder()?,
+            etcd_url: format!("http://127.0.0.1:{etcd_port}"),
+            folder,
+        };
+
+        drop(reserved);
+        let etcd = plane.etcd_url.clone();
+        plane.spawn("etcd", &format!(
+            "--data-dir etcd --unsafe-no-fsync --listen-client-urls {etcd} --advertise-client-urls {etcd}
+             --listen-peer-urls http://127.0.0.1:{peer_port}"
+        ), &[])?;
+        plane.spawn("kube-apiserver", &format!(
+            "--etcd-servers {etcd} --secure-port {api_port} --bind-address 127.0.0.1 --advertise-address 127.0.0.1
+             --endpoint-reconciler-type none --tls-cert-file tls.crt --tls-private-key-file tls.key
+             --token-auth-file tokens.csv --authorization-mode RBAC --allow-privileged
+             --service-account-key-file accounts.key --service-account-signing-key-file accounts.key
+             --service-account-issuer https://kubernetes.default.svc --service-cluster-ip-range 10.96.0.0/16"
+        ), setup.api_server)?;
+        until("the API server to be ready", async || {
+            if let Err(ended) = plane.processes.iter().try_for_each(Process::ensure_running) {
+                return Ok(Err(ended));
+            }
+            plane.client.request_text(http::Request::get("/readyz").body(Vec::new())?).await?;
+            plane.get("/api/v1/namespaces", "default").await.map(Ok)
+        })
+        .await??;
+        plane.spawn(
+            "kube-controller-manager",
+            "--kubeconfig kubeconfig --leader-elect=false --secure-port 0 --kube-api-qps 200 --kube-api-burst 400
+             --service-account-private-key-file accounts.key --root-ca-file ca.crt --flex-volume-plugin-dir volumes",
+            setup.controller_manager,
+        )?;
+        Ok(plane)
+    }
+
+    fn spawn(&mut self, program: &str, flags: &str, extra: &[&str]) -> Result<()> {
+        let mut command = self.command(&self.binaries.join(program));
+        command.args(flags.split_whitespace()).args(extra);
+        self.processes.push(Process::start(&mut command, self.path(&format!("{program}.log")))?);
+        Ok(())
+    }
+
+    /// A path in the folder that is removed with the control plane.
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    /// A command whose only cluster, and only home, is this control plane's.
+    pub fn command(&self, program: &Path) -> Command {
+        let mut command = Command::new(program);
+        command
+            .current_dir(self.folder.path())
+            .env_clear()
+            .env("HOME", self.folder.path())
+            .env("KUBECONFIG", self.path("kubeconfig"))
+            .envs(
+                ["TERM", "RUST_BACKTRACE"]
+                    .into_iter()
+                    .filter_map(|name| Some((name, std::env::var_os(name)?))),
+            );
+        command
+    }
+
+    /// Runs `program` to its end. Its stdout, or an error with its stderr.
+    pub fn run(&self, program: &Path, args: &[&str]) -> Result<String> {
+        let output = self.command(program).args(args).output()?;
+        ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr).trim());
+        Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+    }
+
+    pub fn kubectl(&self, args: &[&str]) -> Result<String> {
+        self.run(&self.binaries.join("kubectl"), args)
+    }
+
+    fn etcdctl(&self, args: &[&str]) -> Result<String> {
+        self.run(&self.binaries.join("etcdctl"), &[&["--endpoints", &self.etcd_url], args].concat())
+    }
+
+    /// What etcd itself holds under `/registry/PREFIX`, by key.
+    pub fn stored(&self, prefix: &str) -> Result<BTreeMap<String, Vec<u8>>> {
+        let reply =
+            self.etcdctl(&["get", "--prefix", &format!("/registry/{prefix}"), "--write-out=json"])?;
+        let reply: Value = serde_json::from_str(&reply)?;
+        let decode = |text: &Value| BASE64_STANDARD.decode(text.as_str().unwrap_or_default());
+        let pairs = reply["kvs"].as_array().into_iter().flatten();
+        pairs
+            .map(|pair| Ok((String::from_utf8(decode(&pair["key"])?)?, decode(&pair["value"])?)))
+            .collect()
+    }
+
+    /// Writes behind the API server's back.
+    pub fn store(&self, key: &str, value: &str) -> Result<()> {
+        self.etcdctl(&["put", &format!("/registry/{key}"), value]).map(drop)
+    }
+
+    /// Drops etcd's history, which expires every continue token.
+    pub fn compact(&self) -> Result<()> {
+        let reply: Value = serde_json::from_str(&self.etcdctl(&[
+            "put",
+            "/compaction-mark",
+            "",
+            "--write-out=json",
+        ])?)?;
+        self.etcdctl(&["compact", &reply["header"]["revision"].to_string()]).map(drop)
+    }
+}
+
+/// Below the range that outgoing connections draw from, so that none takes one before it is used.
+fn free_ports() -> Result<([u16; 3], Vec<TcpListener>)> {
+    let start = (pki::random()? % 12_000) as u16 + 18_000;
+    let held: Vec<_> = (start..32_000)
+        .filter_map(|port| TcpListener::bind(("127.0.0.1", port)).ok())
+        .take(3)
+        .collect();
+    let ports: Vec<_> =
+        held.iter().filter_map(|listener| Some(listener.local_addr().ok()?.port())).collect();
+    Ok((ports.try_into().ok().context("no free ports on loopback")?, held))
+}
+
+fn write_credentials(folder: &Path, api_port: u16) -> Result<Kubeconfig> {
+    let (identity, token) = (ServerIdentity::generate()?, format!("{:032x}", pki::random()?));
+    let cluster = json!({
+        "server": format!("https://127.0.0.1:{api_port}"),
+        "certificate-authority-data": BASE64_STANDARD.encode(&identity.ca_pem),
+    });
+    let kubeconfig = json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "current-context": "throwaway",
+        "contexts": [{"name": "throwaway", "context": {"cluster": "throwaway", "user": "admin"}}],
+        "clusters": [{"name": "throwaway", "cluster": cluster}],
+        "users": [{"name": "admin", "user": {"token": token}}],
+    });
+    let accounts = rcgen::KeyPair::generate()?;
+    for (name, content) in [
+        ("ca.crt", identity.ca_pem),
+        ("tls.crt", identity.certificate.pem()),
+        ("tls.key", identity.key.serialize_pem()),
+        ("accounts.key", accounts.serialize_pem() + &accounts.public_key_pem()),
+        ("tokens.csv", format!("{token},admin,1,system:masters\n")),
+        ("kubeconfig", kubeconfig.to_string()),
+    ] {
+        fs::write(folder.join(name), content)?;
+    }
+    Ok(serde_json::from_value(kubeconfig)?)
+}

@@ -1,0 +1,88 @@
+use std::{
+    fs,
+    io::{Read, Write},
+    net::TcpStream,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result};
+use tempfile::TempDir;
+
+use crate::{ControlPlane, process::Process, until};
+
+/// A running `trimtab run`. Dropping it is `kill -9`, and takes its state folder too.
+pub struct Host {
+    process: Process,
+    address: String,
+    _state: TempDir,
+}
+
+impl ControlPlane {
+    /// Installs the CRDs as a user would.
+    pub async fn install_crds(&self, trimtab: &Path) -> Result<()> {
+        fs::write(self.path("crds.yaml"), self.run(trimtab, &["crds"])?)?;
+        self.kubectl(&["apply", "--server-side", "-f", "crds.yaml"])?;
+        until("the CRDs to be established", async || {
+            self.kubectl(&["wait", "--for=condition=Established", "-f", "crds.yaml"])
+        })
+        .await
+        .map(drop)
+    }
+
+    pub fn plugin_dir(&self) -> PathBuf {
+        self.path("plugins")
+    }
+
+    /// Starts a host with an empty state folder, and waits until it listens.
+    pub async fn start_host(&self, trimtab: &Path, flags: &[&str]) -> Result<Host> {
+        fs::create_dir_all(self.plugin_dir())?;
+        let state = tempfile::tempdir_in(self.path(""))?;
+        let mut command = self.command(trimtab);
+        command
+            .args(["run", "--listen", "127.0.0.1:0", "--plugin-dir", "plugins", "--state-dir"])
+            .arg(state.path());
+        let process = Process::start(command.args(flags), state.path().with_extension("log"))?;
+        let address = until("the host to listen", async || {
+            if let Err(ended) = process.ensure_running() {
+                return Ok(Err(ended));
+            }
+            let log = process.log();
+            let (_, rest) = log.split_once("listening on ").context("it has not said where")?;
+            Ok(Ok(rest.split_once(' ').context("the line is not whole")?.0.to_owned()))
+        })
+        .await??;
+        Ok(Host { process, address, _state: state })
+    }
+}
+
+impl Host {
+    pub fn pid(&self) -> u32 {
+        self.process.id()
+    }
+
+    pub fn log(&self) -> String {
+        self.process.log()
+    }
+
+    pub fn ensure_running(&self) -> Result<()> {
+        self.process.ensure_running()
+    }
+
+    /// The whole HTTP response, status line first.
+    pub fn http_get(&self, path: &str) -> Result<String> {
+        let mut stream = TcpStream::connect(&self.address)?;
+        write!(stream, "GET {path} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n")?;
+        let mut response = String::new();
+        stream.read_to_string(&mut response)?;
+        Ok(response)
+    }
+}
+
+impl Drop for Host {
+    fn drop(&mut self) {
+        // The test runner shows this only for a test that fails.
+        if std::thread::current().name() != Some("main") || std::thread::panicking() {
+            eprintln!("--- host log ---\n{}", self.process.log_tail());
+        }
+    }
+}

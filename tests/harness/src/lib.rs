@@ -1,0 +1,26 @@
+//! A real, throwaway Kubernetes control plane on loopback, and a host to run against it.
+//!
+//! Everything started here ends when its value is dropped. Nothing reads the user's kubeconfig.
+
+mod api;
+mod binaries;
+mod control_plane;
+mod host;
+mod pki;
+mod process;
+mod wait;
+pub mod webhook;
+pub mod widgets;
+
+pub use api::{CRDS, MIGRATIONS, POLICIES, condition};
+pub use control_plane::{ControlPlane, Setup};
+pub use host::Host;
+pub use wait::until;
+
+static PLUGINS: &[(&str, &[u8])] = &include!(concat!(env!("OUT_DIR"), "/plugins.rs"));
+
+/// The Wasm of a crate under `tests/plugins`.
+pub fn test_plugin(name: &str) -> &'static [u8] {
+    let found = PLUGINS.iter().find(|(other, _)| *other == name);
+    found.unwrap_or_else(|| panic!("there is no tests/plugins/{name}")).1
+}

@@ -1,0 +1,21 @@
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+
+/// Only a broken run waits this long; it says nothing of how fast things should be.
+const DEADLINE: Duration = Duration::from_secs(120);
+const POLL: Duration = Duration::from_millis(50);
+
+/// Polls `probe` until it is Ok. Its last error is the diagnosis if it never is.
+pub async fn until<T>(what: &str, mut probe: impl AsyncFnMut() -> Result<T>) -> Result<T> {
+    let started = Instant::now();
+    loop {
+        match probe().await {
+            Ok(value) => return Ok(value),
+            Err(error) if started.elapsed() > DEADLINE => {
+                bail!("gave up waiting for {what}: {error:#}")
+            }
+            Err(_) => tokio::time::sleep(POLL).await,
+        }
+    }
+}
