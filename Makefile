@@ -11,7 +11,7 @@ build: toolchain
 demo: build
 	@exec $(TARGET_DIR)/debug/trimtab-demo
 
-test: build
+test: toolchain
 	cargo test --locked --workspace
 
 lint: toolchain

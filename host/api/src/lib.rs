@@ -3,6 +3,8 @@
 //! Doc comments here are what `kubectl explain` prints. Numbers are signed because Kubernetes
 //! knows no unsigned formats.
 
+#![allow(clippy::duplicated_attributes, reason = "printer columns share their types")]
+
 pub mod migration;
 pub mod policy;
 mod schema;

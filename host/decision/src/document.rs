@@ -8,6 +8,8 @@ use serde_saphyr::{Budget, Options};
 pub const MAX_BYTES: usize = 64 << 20;
 /// serde_json's own limit, so both syntaxes refuse the same files.
 const MAX_DEPTH: usize = 128;
+/// Room for a large shared request in every case of a file.
+const MAX_ALIASED_NODES: usize = 100_000;
 
 #[derive(Debug, thiserror::Error)]
 pub enum DocumentError {
@@ -132,7 +134,9 @@ fn from_yaml<T: DeserializeOwned>(text: &str) -> Result<T, String> {
     budget.max_nodes = MAX_BYTES / 4;
     budget.max_total_scalar_bytes = MAX_BYTES;
     budget.enforce_alias_anchor_ratio = false;
+    budget.max_recorded_anchor_events = MAX_ALIASED_NODES;
     let mut options = Options::default();
+    options.alias_limits.max_total_replayed_events = MAX_ALIASED_NODES;
     options.budget = Some(budget);
     options.strict_booleans = true;
     options.with_snippet = false;
@@ -142,10 +146,18 @@ fn from_yaml<T: DeserializeOwned>(text: &str) -> Result<T, String> {
         T::deserialize(serde_path_to_error::Deserializer::new(reader, &mut track))
     });
     parsed.map_err(|error| {
+        // The library prints its internals for these, and wraps them differently inside an alias.
+        let mut error = error.to_string();
+        if let Some((_, breach)) = error.split_once("budget breached: ") {
+            let place = breach.find(" at line ").map_or("", |at| &breach[at..]);
+            let place = place.split(',').next().unwrap_or_default();
+            error =
+                format!("it is past the limits on nesting ({MAX_DEPTH} levels) or aliases{place}");
+        }
         let path = track.path();
         match path.iter().count() {
             1..=16 => format!("{path}: {error}"),
-            _ => error.to_string(),
+            _ => error,
         }
     })
 }

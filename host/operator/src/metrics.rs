@@ -27,7 +27,7 @@ impl Metrics {
 
     pub fn count_decision(&self, kind: DecisionKind, fault: Option<FaultReason>) {
         let decision = ("decision", kind.to_string());
-        self.decisions.get_or_create(&[decision.clone()]).inc();
+        self.decisions.get_or_create(std::array::from_ref(&decision)).inc();
         if let Some(reason) = fault {
             self.faults.get_or_create(&[decision, ("reason", reason.to_string())]).inc();
         }
