@@ -123,3 +123,10 @@ cases:
   - name: zero-slots
     request: {context: {now: "2026-01-10T12:00:00Z", settings: {maxConcurrent: 0}}, migrations: []}
     expectFault: PluginError
+  - name: a-bare-plural-binds-every-group
+    request:
+      context: {now: "2026-01-10T12:00:00Z", settings: {targets: [widgets], windows: [{start: "01:00", end: "02:00"}]}}
+      migrations:
+        - {meta: {name: bound}, target: widgets.example.test}
+        - {meta: {name: free}, target: widgetsets.example.test}
+    expect: {promote: [free]}

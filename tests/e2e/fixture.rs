@@ -13,6 +13,24 @@ pub fn trimtab() -> &'static Path {
     Path::new(env!("CARGO_BIN_EXE_trimtab"))
 }
 
+pub struct Ran {
+    pub status: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl TryFrom<std::process::Output> for Ran {
+    type Error = anyhow::Error;
+
+    fn try_from(output: std::process::Output) -> Result<Self> {
+        Ok(Self {
+            status: output.status.code(),
+            stdout: String::from_utf8(output.stdout)?,
+            stderr: String::from_utf8(output.stderr)?,
+        })
+    }
+}
+
 /// A control plane with trimtab's CRDs.
 pub struct Cluster(ControlPlane);
 
@@ -41,6 +59,30 @@ impl Cluster {
 
     pub async fn host_with(&self, flags: &[&str]) -> Result<Host> {
         self.start_host(trimtab(), &[&["--migration-settle", "1s"], flags].concat()).await
+    }
+
+    /// Runs a command off this thread, which serves the webhook and plays the kubelet.
+    pub async fn trimtab(&self, args: &[&str]) -> Result<Ran> {
+        let mut command = self.command(trimtab());
+        command.args(args);
+        if args.contains(&"watch") {
+            command.args(["--timeout", "2m"]);
+        }
+        tokio::task::spawn_blocking(move || command.output()).await??.try_into()
+    }
+
+    /// How many requests to change these resources the API server has had, from anyone.
+    pub async fn writes_to(&self, resources: &[&str]) -> Result<f64> {
+        let mut count = 0.0;
+        for resource in resources {
+            let resource = format!(",resource=\"{resource}\"");
+            for verb in ["POST", "PUT", "PATCH", "APPLY", "DELETE"] {
+                count += self
+                    .metric("apiserver_request_total", &[&resource, &format!("verb=\"{verb}\"")])
+                    .await?;
+            }
+        }
+        Ok(count)
     }
 
     pub async fn widgets(&self, count: usize) -> Result<Widgets<'_>> {

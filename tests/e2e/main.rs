@@ -4,3 +4,4 @@ mod cli;
 mod fixture;
 mod migration;
 mod policy;
+mod rollout;

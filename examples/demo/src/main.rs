@@ -1,6 +1,7 @@
 //! A narrated tour of trimtab on a throwaway control plane. `make demo` runs it.
 
 mod migration;
+mod rollout;
 mod stage;
 
 use std::process::ExitCode;
@@ -13,6 +14,7 @@ use crate::stage::Stage;
 async fn tour() -> Result<()> {
     let stage = Stage::set_up().await?;
     migration::play(&stage).await?;
+    rollout::play(&stage).await?;
     stage.finish()
 }
 

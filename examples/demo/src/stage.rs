@@ -6,10 +6,11 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use trimtab_harness::{ControlPlane, Host, Setup};
+use trimtab_harness::{ControlPlane, Host, Setup, kubelet::Kubelet};
 
 pub struct Stage {
     host: Host,
+    _kubelet: Kubelet,
     pub plane: ControlPlane,
     trimtab: PathBuf,
 }
@@ -42,7 +43,7 @@ impl Stage {
             "$ trimtab crds | kubectl apply --server-side -f -\n$ trimtab run    # process {}",
             host.pid()
         ));
-        Ok(Self { host, plane, trimtab })
+        Ok(Self { host, _kubelet: Kubelet::start(&plane), plane, trimtab })
     }
 
     pub fn kubectl(&self, line: &str) -> Result<()> {

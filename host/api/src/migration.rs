@@ -169,6 +169,9 @@ pub struct Cursor {
     /// Whether any failure of this attempt may pass by itself.
     #[serde(default)]
     pub transient_failures: bool,
+    /// When the first attempt of this run ended with failures.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failing_since: Option<Time>,
     /// The CRD that this run is valid for. Absent for a built-in resource.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub crd: Option<CrdGuard>,
@@ -180,6 +183,7 @@ pub enum Stage {
     Settling,
     Listing,
     Retrying,
+    Mending,
     Finishing,
 }
 

@@ -20,7 +20,8 @@ pub struct Connection {
     /// The kubeconfig context
     #[arg(long, global = true, value_name = "NAME")]
     context: Option<String>,
-    /// The host's namespace, which holds plugin ConfigMaps [default: the pod's own, or trimtab-system]
+    /// For rollouts, their namespace [default: the context's]. Otherwise the host's, which holds
+    /// plugin ConfigMaps [default: the pod's own, or trimtab-system]
     #[arg(short, long, global = true, value_parser = namespace_name)]
     namespace: Option<String>,
 }
@@ -62,9 +63,10 @@ impl Connection {
         Ok((config, self.namespace.as_deref().unwrap_or(DEFAULT_HOST_NAMESPACE).into()))
     }
 
-    /// A client for one short command, and the host's namespace.
+    /// A client whose default namespace is kubectl's, and the host's namespace.
     pub async fn client(&self) -> Result<(Client, String), Failure> {
         let (mut config, namespace) = self.resolve().await?;
+        config.default_namespace = self.namespace.clone().unwrap_or(config.default_namespace);
         config.read_timeout = Some(Duration::from_secs(70));
         config.reset_reader_on_write = true;
         Ok((Client::try_from(config).map_err(Failure::cannot("make a client"))?, namespace))

@@ -75,3 +75,11 @@ pub fn refusal(reference: &PluginRef, error: &LoadError) -> Failure {
         _ => Failure::bad_input(message),
     }
 }
+
+/// Takes `NAME`, or `KIND/NAME` as kubectl prints it.
+pub fn object_name(text: &str) -> Result<String, &'static str> {
+    let name = text.split_once('/').map_or(text, |(_, name)| name);
+    let is_legal = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || "-.".contains(c);
+    let legal = name.starts_with(|c: char| c.is_ascii_alphanumeric()) && name.chars().all(is_legal);
+    legal.then(|| name.into()).ok_or("a name has lower-case letters, digits, hyphens and dots")
+}

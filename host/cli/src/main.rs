@@ -8,6 +8,7 @@ mod input;
 mod migrate;
 mod output;
 mod plugin;
+mod rollout;
 mod run;
 
 use std::process::ExitCode;
@@ -43,11 +44,15 @@ enum Command {
     Plugin(plugin::Command),
     /// Migrate a resource to its storage version, and show the progress
     Migrate(migrate::Args),
+    /// Follow and steer a BatchRollout
+    #[command(subcommand)]
+    Rollout(rollout::Command),
 }
 
 async fn dispatch(Cli { command, connection }: Cli) -> Result<(), Failure> {
     match command {
         Command::Run(args) => run::run(args, &connection).await,
+        Command::Rollout(command) => rollout::run(command, &connection).await,
         Command::Crds => crds::print(),
         Command::Eval(args) => eval::run(args, &connection).await,
         Command::Plugin(command) => plugin::run(command),

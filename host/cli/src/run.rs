@@ -45,12 +45,15 @@ pub struct Args {
 enum ControllerName {
     #[value(aliases = ["migrations", "storagemigration", "storagemigrations"])]
     Migration,
+    #[value(aliases = ["rollouts", "batchrollout", "batchrollouts"])]
+    Rollout,
 }
 
 impl From<&ControllerName> for Controller {
     fn from(name: &ControllerName) -> Self {
         match name {
             ControllerName::Migration => Self::Migration,
+            ControllerName::Rollout => Self::Rollout,
         }
     }
 }

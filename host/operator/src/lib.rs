@@ -1,7 +1,7 @@
 //! Decision policies, and the controllers that ask them.
 //!
 //! ```text
-//! DecisionPolicy ──► policy ──► Policies::decide ◄── migration ◄── StorageMigration
+//! DecisionPolicy ──► policy ──► Policies::decide ◄── one controller for each other kind
 //!                   (loads and swaps revisions)      (checks against live state, and acts)
 //! ```
 //!
@@ -10,14 +10,16 @@
 mod backoff;
 pub mod cluster;
 pub mod duration;
+mod each;
 mod http_server;
 mod metrics;
 mod migration;
 pub mod policy;
 mod report;
+pub mod rollout;
 mod subject;
 
-use std::{net::SocketAddr, path::PathBuf, time::Duration};
+use std::{collections::BTreeSet, net::SocketAddr, path::PathBuf, time::Duration};
 
 use tokio::{net::TcpListener, task::JoinSet};
 use trimtab_decision::DecisionKind;
@@ -25,9 +27,10 @@ use trimtab_engine::{Engine, EngineError};
 
 use crate::{cluster::Cluster, metrics::Metrics, policy::Policies};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Controller {
     Migration,
+    Rollout,
 }
 
 #[derive(Clone, Debug)]
@@ -77,8 +80,14 @@ pub async fn run(config: kube::Config, options: Options) -> Result<(), RunError>
     let mut tasks = JoinSet::new();
     tasks.spawn(http_server::serve(listener, metrics, policies.clone()));
     tasks.spawn(policy::run(policies.clone()));
-    if options.controllers.contains(&Controller::Migration) {
-        tasks.spawn(migration::run(cluster, policies, options.migration));
+    for controller in BTreeSet::from_iter(&options.controllers) {
+        let (cluster, policies) = (cluster.clone(), policies.clone());
+        match controller {
+            Controller::Migration => {
+                tasks.spawn(migration::run(cluster, policies, options.migration))
+            }
+            Controller::Rollout => tasks.spawn(rollout::run(cluster, policies)),
+        };
     }
     while let Some(ended) = tasks.join_next().await {
         ended?;

@@ -1,6 +1,7 @@
 //! Conditions, written the same way by every controller.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use trimtab_api::find_condition;
 use trimtab_decision::{Explanation, Fault, text};
 
 use crate::subject;
@@ -41,6 +42,17 @@ pub enum Health {
     Reconciling,
     /// Needs a person.
     Stalled,
+}
+
+/// What [`Conditions::set_health`] last wrote.
+pub fn health(conditions: &[Condition]) -> Option<(Health, Cause)> {
+    let ready = find_condition(conditions, "Ready")?;
+    let health = match find_condition(conditions, "Stalled") {
+        Some(stalled) if stalled.status == "True" => Health::Stalled,
+        _ if ready.status == "True" => Health::Ready,
+        _ => Health::Reconciling,
+    };
+    Some((health, Cause::new(&ready.reason, &ready.message)))
 }
 
 /// Edits a status's conditions, moving a transition time only when its status changes.

@@ -23,10 +23,18 @@ pub fn timestamp(time: &Time) -> Timestamp {
     Timestamp(time.0.as_second())
 }
 
+pub fn time(timestamp: Timestamp) -> Time {
+    Time(jiff::Timestamp::from_second(timestamp.0).unwrap_or_default())
+}
+
 /// In whole seconds, as the API server stores it, so that a status compares equal once written.
 pub fn now() -> Time {
-    let now = jiff::Timestamp::now();
-    Time(jiff::Timestamp::from_second(now.as_second()).unwrap_or(now))
+    time(Timestamp(jiff::Timestamp::now().as_second()))
+}
+
+/// `namespace/name`, or the name alone.
+pub fn path(object: &ObjectMeta) -> String {
+    object.namespace.iter().chain(&object.name).cloned().collect::<Vec<_>>().join("/")
 }
 
 /// How long to sleep before looking at the clock again for `time`.

@@ -20,7 +20,7 @@ struct Settings {
     /// With none, migrations may run at any time.
     #[serde(default)]
     windows: Vec<Window>,
-    /// The resources that the windows bind, as `plural.group`. Default: all.
+    /// The resources that the windows bind, as `plural.group`, or `plural` for any group. Default: all.
     #[serde(default)]
     targets: Vec<String>,
     /// How many migrations may rewrite at once across the cluster. Default: no limit.
@@ -41,8 +41,11 @@ impl trimtab_sdk::Settings for Settings {
 
 fn decide(request: &Request, settings: &Settings) -> Result<Answer, String> {
     let (open, changes_at) = settings.schedule()?.at(request.context.now)?;
-    let is_bound =
-        |m: &Migration| settings.targets.is_empty() || settings.targets.contains(&m.target);
+    let is_bound = |m: &Migration| {
+        let names =
+            |entry: &String| *entry == m.target || m.target.split('.').next() == Some(entry);
+        settings.targets.is_empty() || settings.targets.iter().any(names)
+    };
 
     // Running migrations come first: a newcomer never displaces one, whatever its priority.
     let mut queue: Vec<_> =

@@ -10,13 +10,7 @@ use std::{
 use anyhow::{Context, Result};
 use serde_json::Value;
 
-use crate::fixture::{assert_mentions, trimtab};
-
-pub struct Ran {
-    pub status: Option<i32>,
-    pub stdout: String,
-    pub stderr: String,
-}
+use crate::fixture::{Ran, assert_mentions, trimtab};
 
 pub fn run(args: &[&str], stdin: &[u8]) -> Result<Ran> {
     let mut command = Command::new(trimtab());
@@ -25,12 +19,7 @@ pub fn run(args: &[&str], stdin: &[u8]) -> Result<Ran> {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
     // It may exit without reading.
     let _ = child.stdin.take().context("no stdin")?.write_all(stdin);
-    let output = child.wait_with_output()?;
-    Ok(Ran {
-        status: output.status.code(),
-        stdout: String::from_utf8(output.stdout)?,
-        stderr: String::from_utf8(output.stderr)?,
-    })
+    Ran::try_from(child.wait_with_output()?)
 }
 
 #[test]

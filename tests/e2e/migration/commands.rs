@@ -8,7 +8,7 @@ use trimtab_harness::{
     widgets::Widgets,
 };
 
-use crate::fixture::{Cluster, assert_mentions, trimtab};
+use crate::fixture::{Cluster, assert_mentions};
 
 #[tokio::test]
 async fn a_labelled_crd_gets_one_migration_for_each_new_storage_version() -> Result<()> {
@@ -51,15 +51,8 @@ async fn migrate_shows_progress_and_its_exit_status_tells_the_outcome() -> Resul
     let widgets = cluster.widgets(30).await?;
     let gadgets = Widgets::outdated(&cluster, "gadgets", 3).await?;
     let migrate = async |args: &[&str]| {
-        let mut command = cluster.command(trimtab());
-        command.arg("migrate").args(args);
-        // The webhook is served by this thread.
-        let output = tokio::task::spawn_blocking(move || command.output()).await??;
-        anyhow::Ok((
-            output.status.code(),
-            String::from_utf8(output.stdout)?,
-            String::from_utf8(output.stderr)?,
-        ))
+        let ran = cluster.trimtab(&[&["migrate"], args].concat()).await?;
+        anyhow::Ok((ran.status, ran.stdout, ran.stderr))
     };
 
     // With no host it times out, and asking again joins the same migration.

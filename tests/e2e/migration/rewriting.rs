@@ -71,10 +71,14 @@ async fn a_killed_host_resumes_from_its_cursor() -> Result<()> {
     assert_eq!(widgets.stored_versions().await?, ["v1", "v2"]);
     assert_eq!(condition(&widgets.crd().await?, "StorageMigrating")["status"], "True");
 
+    // A straggling client writes in v1 to an object that is done.
+    let mut labelled = widgets.object("v1", 500, "red");
+    labelled["metadata"]["labels"] = json!({"late": "yes"});
+    cluster.apply(&widgets.collection("v1"), "painter", &labelled).await?;
     cluster.edit(MIGRATIONS, "m", json!({"maxObjectsPerSecond": null})).await?;
     let _host = cluster.host().await?;
     assert_eq!(cluster.ended("m", "Succeeded").await?["status"]["rewritten"], 2000);
-    assert!((0..600).all(|index| webhook.times_seen(&widgets::name(index)) == 1));
+    assert!((0..500).all(|index| webhook.times_seen(&widgets::name(index)) == 1));
     drop(webhook);
     cluster.kubectl(&["delete", "validatingwebhookconfiguration", "widgets"])?;
     assert_v1_can_be_dropped(widgets, 2000).await

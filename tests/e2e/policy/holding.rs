@@ -208,3 +208,34 @@ async fn a_policy_made_to_be_unreadable_stops_nothing_else() -> Result<()> {
     let invalid = "--for=jsonpath={.status.conditions[0].reason}=InvalidSettings";
     cluster.kubectl(&["wait", "decisionpolicy/deep", invalid]).map(drop)
 }
+
+#[tokio::test]
+async fn an_edit_binds_a_migration_created_right_after_it_and_a_typo_rests_a_running_one()
+-> Result<()> {
+    let cluster = Cluster::start().await?;
+    let widgets = cluster.widgets(300).await?;
+    let _host = cluster.host().await?;
+    cluster
+        .create_policy("p", json!({"decision": "promotion", "plugin": "builtin:oldest-first"}))
+        .await?;
+    cluster.wait_for_reason(POLICIES, "p", "Active").await?;
+
+    cluster.write_plugin("unruly.wasm", trimtab_harness::test_plugin("unruly"))?;
+    cluster
+        .edit(POLICIES, "p", json!({"plugin": "file:unruly.wasm", "settings": {"mode": "echo"}}))
+        .await?;
+    widgets.migrate("m", json!({"maxObjectsPerSecond": 10})).await?;
+    let decided = cluster
+        .wait_for(MIGRATIONS, "m", |m| m["status"]["decidedBy"]["plugin"] == "file:unruly.wasm")
+        .await?;
+    assert_eq!(decided["status"]["phase"], "Pending");
+
+    cluster.edit(POLICIES, "p", json!({"settings": {"mode": "freeze"}})).await?;
+    cluster.progressed("m", 10).await?;
+    let mut typo = freeze_reference();
+    typo["references"]["freeze"]["kind"] = "Configmap".into();
+    cluster.edit(POLICIES, "p", typo).await?;
+    let resting = cluster.wait_for_reason(MIGRATIONS, "m", "ReferenceUnreadable").await?;
+    assert_eq!(condition(&resting, "Paused")["status"], "True");
+    Ok(())
+}

@@ -144,15 +144,17 @@ async fn a_bad_revision_leaves_the_last_good_one_active_across_restarts() -> Res
 }
 
 #[tokio::test]
-async fn a_lost_or_forged_copy_holds_the_subjects() -> Result<()> {
+async fn a_deleted_copy_is_put_back_and_a_forged_one_holds_the_subjects() -> Result<()> {
     let cluster = Cluster::start().await?;
     let widgets = cluster.widgets(1).await?;
     let host = cluster.host().await?;
     cluster.unruly_policy("echo", json!({})).await?;
     cluster.wait_for_reason(POLICIES, "unruly", "Active").await?;
+    let copy = format!("trimtab-plugin-{}", Digest::of(test_plugin("unruly")).hex());
+    cluster.delete(HOST_CONFIG_MAPS, &copy).await?;
+    kept_copies(&cluster, &[test_plugin("unruly")]).await?;
     drop(host);
 
-    let copy = format!("trimtab-plugin-{}", Digest::of(test_plugin("unruly")).hex());
     cluster.delete(HOST_CONFIG_MAPS, &copy).await?;
     cluster.put_plugin_config_map(&copy, &variant(test_plugin("unruly"), 1)).await?;
     cluster.write_plugin("unruly.wasm", b"")?;
@@ -183,17 +185,12 @@ async fn a_restart_with_nothing_changed_writes_nothing() -> Result<()> {
     widgets.migrate("m", json!({})).await?;
     decided_by(&cluster, test_plugin("unruly")).await?;
     drop(host);
-    let writes = async || {
-        let count = async |verb| {
-            cluster.metric("apiserver_request_total", &[r#"group="trimtab.dev""#, verb]).await
-        };
-        anyhow::Ok(count(r#"verb="PUT""#).await? + count(r#"verb="PATCH""#).await?)
-    };
+    let writes = async || cluster.writes_to(&["decisionpolicies", "storagemigrations"]).await;
 
     let before = writes().await?;
     let _host = cluster.host().await?;
     widgets.migrate("newcomer", json!({})).await?;
     cluster.wait_for_reason(MIGRATIONS, "newcomer", "Echo").await?;
-    assert_eq!(writes().await? - before, 1.0);
+    assert_eq!(writes().await? - before, 2.0, "creating the newcomer, and its status");
     Ok(())
 }

@@ -5,9 +5,12 @@
 mod api;
 mod binaries;
 mod control_plane;
+pub mod history;
 mod host;
+pub mod kubelet;
 mod pki;
 mod process;
+pub mod stateful_set;
 mod wait;
 pub mod webhook;
 pub mod widgets;

@@ -4,7 +4,7 @@ mod resolve;
 
 use std::time::{Duration, Instant};
 
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use kube::{
     Api, ResourceExt,
     api::{ListParams, PostParams},
@@ -65,8 +65,9 @@ pub async fn run(args: Args, connection: &Connection) -> Result<(), Failure> {
         return output::result(&name);
     }
 
-    let bar = ProgressBar::no_length()
-        .with_style(ProgressStyle::with_template("{bar:30} {pos}/{len} {wide_msg}")?);
+    // Hidden until there is a total to measure against.
+    let bar =
+        ProgressBar::hidden().with_style(ProgressStyle::with_template("{wide_bar} {pos}/{len}")?);
     let followed =
         tokio::time::timeout(args.timeout.unwrap_or(Duration::MAX), follow(&api, &migration, &bar))
             .await;
@@ -155,19 +156,21 @@ async fn follow(
             }
             None => String::new(),
         };
-        bar.set_message(printable(&line).into_owned());
-        if bar.is_hidden() && line != last_line {
-            output::note(&line);
+        if line != last_line {
+            bar.suspend(|| output::note(&line));
         }
         last_line = line;
         tokio::time::sleep(POLL).await;
     }
 }
 
-/// Moves the bar, and returns the words to go with it. Without a terminal they carry the count.
+/// Moves the bar, and returns the words to print above it. Without a terminal they carry the count.
 fn show(status: &MigrationStatus, bar: &ProgressBar) -> String {
     let (reason, message) = summary(status);
     let Some(total) = status.total else { return format!("{reason}: {message}") };
+    if bar.length().is_none() {
+        bar.set_draw_target(ProgressDrawTarget::stderr());
+    }
     bar.set_length(total.unsigned_abs());
     bar.set_position(status.rewritten.unsigned_abs());
     if bar.is_hidden() {

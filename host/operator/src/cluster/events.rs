@@ -21,7 +21,7 @@ where
     let (kind, name) = (K::kind(&()), object.name_any());
     let Cause { reason, message } = cause;
     let namespace = object.namespace();
-    let shown = namespace.iter().chain([&name]).cloned().collect::<Vec<_>>().join("/");
+    let shown = crate::subject::path(object.meta());
     if health == Health::Stalled {
         tracing::warn!("{kind} {shown}: {reason}: {message}");
     } else {

@@ -7,11 +7,11 @@ use kube::{
     Api, ResourceExt,
     runtime::watcher::{self, Event},
 };
-use tokio::sync::watch;
+use tokio::sync::{broadcast, watch};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{describe, status_code, write::Object};
-use crate::{backoff::Backoff, subject::LAST_APPLIED};
+use crate::{backoff::Backoff, report::Cause, subject::LAST_APPLIED};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Feed {
@@ -33,9 +33,33 @@ impl<K> View<K> {
         self.objects.values()
     }
 
+    pub fn get(&self, namespace: &str, name: &str) -> Option<&Arc<K>> {
+        self.objects.get(&(namespace.into(), name.into()))
+    }
+
     /// A cluster-scoped object.
     pub fn named(&self, name: &str) -> Option<&Arc<K>> {
-        self.objects.get(&(String::new(), name.into()))
+        self.get("", name)
+    }
+
+    /// This very object, as the watch has it now.
+    pub fn latest(&self, object: &K) -> Option<&Arc<K>>
+    where
+        K: ResourceExt,
+    {
+        let found = self.objects.get(&key(object));
+        found.filter(|found| found.meta().uid == object.meta().uid)
+    }
+
+    /// Those whose names begin with `prefix`.
+    pub fn in_namespace<'a>(
+        &'a self,
+        namespace: &'a str,
+        prefix: &'a str,
+    ) -> impl Iterator<Item = &'a Arc<K>> {
+        let from = self.objects.range((namespace.to_owned(), prefix.to_owned())..);
+        from.take_while(move |((other, name), _)| other == namespace && name.starts_with(prefix))
+            .map(|(_, object)| object)
     }
 
     /// For a watch of one name: the object, or None if it is sure not to exist.
@@ -51,8 +75,19 @@ impl<K> View<K> {
 /// Clones share one watch, which stops with the last of them.
 #[derive(Clone)]
 pub struct Watch<K> {
+    what: Arc<str>,
     view: watch::Receiver<View<K>>,
+    changes: Changes<K>,
     _task: Arc<AbortOnDropHandle<()>>,
+}
+
+/// Each object that changed or went. None means that any may have.
+type Changes<K> = broadcast::Sender<Option<Arc<K>>>;
+/// A listener that falls further behind is told that anything may have changed.
+const CHANGES_BUFFERED: usize = 256;
+
+fn key(object: &impl ResourceExt) -> (String, String) {
+    (object.namespace().unwrap_or_default(), object.name_any())
 }
 
 /// Selects one object, whatever characters its name holds.
@@ -75,31 +110,68 @@ impl<K: Object> Watch<K> {
     where
         F: Future<Output = Result<Api<K>, String>> + Send,
     {
-        let what = what.into();
+        let what: Arc<str> = what.into().into();
+        let changes = Changes::new(CHANGES_BUFFERED);
+        let (name, announcer) = (what.clone(), changes.clone());
         let (sender, view) =
             watch::channel(View { feed: Feed::Starting, listed: false, objects: BTreeMap::new() });
         let task = tokio::spawn(async move {
             let mut backoff = Backoff::default();
             loop {
                 let cause = match locate().await {
-                    Ok(api) => follow(api, config.clone(), &sender, &mut backoff).await,
+                    Ok(api) => follow(api, config.clone(), &sender, &announcer, &mut backoff).await,
                     Err(cause) => cause,
                 };
                 let broken = Feed::Broken(cause.clone());
                 if sender.send_if_modified(|view| {
                     std::mem::replace(&mut view.feed, broken.clone()) != broken
                 }) {
-                    tracing::warn!(cause, "cannot watch {}; will keep trying", what.escape_debug());
+                    tracing::warn!(cause, "cannot watch {}; will keep trying", name.escape_debug());
+                    let _ = announcer.send(None);
                 }
                 tokio::time::sleep(backoff.next()).await;
             }
         });
-        Self { view, _task: Arc::new(AbortOnDropHandle::new(task)) }
+        Self { what, view, changes, _task: Arc::new(AbortOnDropHandle::new(task)) }
     }
 
     /// Do not hold the view across an await.
     pub fn view(&self) -> watch::Ref<'_, View<K>> {
         self.view.borrow()
+    }
+
+    /// Waits for the first list. An error if there has been none and the watch is failing.
+    pub async fn listed(&self) -> Result<(), Cause> {
+        self.until(|view| view.feed != Feed::Starting).await;
+        match &*self.view() {
+            View { listed: false, feed: Feed::Broken(cause), .. } => {
+                let reason = if cause.contains("forbidden") { "Forbidden" } else { "ApiError" };
+                Err(Cause::new(reason, format!("cannot watch {}: {cause}", self.what)))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Calls `changed` for ever, with each object that changes or goes, or with None when any may
+    /// have, as at the start.
+    pub async fn for_each_change(&self, mut changed: impl FnMut(Option<&K>)) {
+        let mut changes = self.changes.subscribe();
+        changed(None);
+        loop {
+            changed(changes.recv().await.ok().flatten().as_deref());
+        }
+    }
+
+    /// Calls `changed` for ever, each time [`Self::next_change`] would end.
+    pub async fn on_next_changes<P>(&self, part: fn(&K) -> P, changed: impl Fn())
+    where
+        P: PartialEq + Send + Sync + 'static,
+    {
+        loop {
+            let next = self.next_change(part);
+            changed();
+            next.await;
+        }
     }
 
     /// Ends when, after this call, an object comes or goes, the `part` of one changes, or the
@@ -131,9 +203,9 @@ async fn follow<K: Object>(
     api: Api<K>,
     config: watcher::Config,
     sender: &watch::Sender<View<K>>,
+    changes: &Changes<K>,
     backoff: &mut Backoff,
 ) -> String {
-    let key = |object: &K| (object.namespace().unwrap_or_default(), object.name_any());
     let entry = |mut object: K| {
         if let Some(annotations) = &mut object.meta_mut().annotations {
             annotations.remove(LAST_APPLIED);
@@ -147,15 +219,23 @@ async fn follow<K: Object>(
         match event {
             Ok(Event::Init) => listing.clear(),
             Ok(Event::InitApply(object)) => listing.extend([entry(object)]),
-            Ok(Event::InitDone) => sender.send_modify(|view| {
-                *view =
-                    View { feed: Feed::Live, listed: true, objects: std::mem::take(&mut listing) };
-            }),
+            // A send fails only when nobody listens.
+            Ok(Event::InitDone) => {
+                sender.send_replace(View {
+                    feed: Feed::Live,
+                    listed: true,
+                    objects: std::mem::take(&mut listing),
+                });
+                let _ = changes.send(None);
+            }
             Ok(Event::Apply(object)) => {
-                sender.send_modify(|view| view.objects.extend([entry(object)]))
+                let (key, object) = entry(object);
+                sender.send_modify(|view| drop(view.objects.insert(key, object.clone())));
+                let _ = changes.send(Some(object));
             }
             Ok(Event::Delete(object)) => {
-                sender.send_modify(|view| drop(view.objects.remove(&key(&object))))
+                sender.send_modify(|view| drop(view.objects.remove(&key(&object))));
+                let _ = changes.send(Some(Arc::new(object)));
             }
             // An expired watch is routine, and the watcher lists again.
             Err(watcher::Error::WatchError(status)) if status.code == 410 => {

@@ -100,6 +100,18 @@ fn compare(path: &str, old: Kept, new: Kept, lost: &mut Vec<String>) {
     if matches!(new, Kept::Everything) {
         return;
     }
+    let (was, is) = (old.schema(), new.schema());
+    // The server prunes a null that the schema does not allow.
+    if was["nullable"] == true && is["nullable"] != true {
+        lost.push(format!("{path} (when null)"));
+    }
+    // The value stays, but the object's managedFields are wiped and it can no longer be applied.
+    if let Some((was, is)) = was["type"].as_str().zip(is["type"].as_str())
+        && was != is
+        && (was, is) != ("integer", "number")
+    {
+        return lost.push(format!("{path} ({was}, now {is})"));
+    }
     let mut descend = |name: &str, old: Option<Kept>, new: Option<Kept>| {
         let path = if path.is_empty() { name.to_owned() } else { format!("{path}.{name}") };
         match (old, new) {
@@ -137,8 +149,6 @@ fn compare(path: &str, old: Kept, new: Kept, lost: &mut Vec<String>) {
     let old_items = old.items().or((is_untyped && old.is_open()).then_some(Kept::Everything));
     if let Some((old_items, new_items)) = old_items.zip(new.items()) {
         compare(&format!("{path}[]"), old_items, new_items, lost);
-    } else if let Some(old_items) = old.items().filter(|_| !new.is_open()) {
-        compare(&format!("{path}[]"), old_items, Kept::of(&Value::Null), lost);
     }
 }
 
@@ -203,10 +213,18 @@ mod tests {
     }
 
     #[test]
-    fn a_change_of_type_loses_what_was_inside() {
-        let (fields, text) = (object(json!({"a": {"type": "string"}})), json!({"type": "string"}));
-        assert_eq!(lost_in_spec(fields.clone(), text.clone()), ["spec.a"]);
-        assert_eq!(lost_in_spec(json!({"type": "array", "items": fields}), text), ["spec[].a"]);
+    fn a_change_of_type_or_of_nullable_is_a_loss() {
+        let of = |type_| json!({"type": type_});
+        assert_eq!(
+            lost_in_spec(object(json!({"a": of("string")})), of("string")),
+            ["spec (object, now string)"]
+        );
+        assert_eq!(lost_in_spec(of("string"), of("integer")), ["spec (string, now integer)"]);
+        assert!(lost_in_spec(of("integer"), of("number")).is_empty());
+        assert_eq!(
+            lost_in_spec(json!({"type": "string", "nullable": true}), of("string")),
+            ["spec (when null)"]
+        );
     }
 
     #[test]

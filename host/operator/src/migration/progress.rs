@@ -1,16 +1,19 @@
 //! How a migration's cursor and counters move. No I/O.
 //!
 //! ```text
-//! Settling ──► Listing ──► Finishing
-//!                 ▲ └────► Retrying ──► Finishing, or Failed
-//!                 └───────────┘ (when not every failed object is remembered)
+//! Settling ──► Listing ──► Mending ──► Finishing
+//!                 ▲│         ▲│
+//!                 │▼         │▼
+//!                 └── Retrying ──► Failed
 //! ```
 
 use std::time::Duration;
 
 use trimtab_api::migration::{CrdGuard, Cursor, Failure, MigrationStatus, Stage};
+use trimtab_decision::Timestamp;
 
 use super::rewriter::Tally;
+use crate::subject;
 
 const FAILURES_IN_STATUS: usize = 100;
 /// More are remembered in memory, to retry them without listing everything again.
@@ -38,9 +41,13 @@ pub fn retry_delay(attempt: i32) -> Duration {
     Duration::from_secs((1 << (attempt.clamp(1, 5) - 1)).min(10))
 }
 
-pub fn should_give_up(cursor: &Cursor, retry_window: Duration) -> bool {
-    let waited = || (1..cursor.attempt.min(1 << 22)).map(retry_delay).sum::<Duration>();
-    cursor.attempt >= FEWEST_ATTEMPTS && (!cursor.transient_failures || waited() >= retry_window)
+pub fn should_give_up(cursor: &Cursor, retry_window: Duration, now: Timestamp) -> bool {
+    let waited = cursor
+        .failing_since
+        .as_ref()
+        .map_or(0, |since| now.seconds_since(subject::timestamp(since)));
+    cursor.attempt >= FEWEST_ATTEMPTS
+        && (!cursor.transient_failures || waited as f64 >= retry_window.as_secs_f64())
 }
 
 /// A running migration's status, with the failures that do not fit in it.
@@ -83,6 +90,16 @@ impl Progress<'_> {
         self.cursor().continue_token = next;
     }
 
+    /// These objects were counted when they were listed, so only a failure changes the counts.
+    pub fn finish_mending_page(&mut self, tally: Tally, next: Option<String>) {
+        let done = -(tally.failures.len() as i64).min(self.status.rewritten);
+        self.count(Tally { done, ..tally });
+        if next.is_none() {
+            self.end_attempt();
+        }
+        self.cursor().continue_token = next;
+    }
+
     /// Every object that failed, unless some are forgotten.
     pub fn all_failures(&self) -> Option<&[Failure]> {
         let known = [&self.status.failures, &*self.backlog];
@@ -115,8 +132,16 @@ impl Progress<'_> {
     }
 
     fn end_attempt(&mut self) {
-        self.cursor().stage =
-            if self.status.failed == 0 { Stage::Finishing } else { Stage::Retrying };
+        let has_failures = self.status.failed > 0;
+        let cursor = self.cursor();
+        cursor.stage = if has_failures {
+            cursor.failing_since.get_or_insert_with(subject::now);
+            Stage::Retrying
+        } else if cursor.crd.is_some() && cursor.stage != Stage::Mending {
+            Stage::Mending
+        } else {
+            Stage::Finishing
+        };
     }
 
     fn forget_failures(&mut self) {
@@ -154,11 +179,13 @@ mod tests {
 
     #[test]
     fn an_outage_is_retried_for_longer_than_a_refusal() {
-        let attempts = |transient_failures| {
-            let cursor = |attempt| Cursor { attempt, transient_failures, ..Cursor::default() };
-            (1..).find(|attempt| should_give_up(&cursor(*attempt), Duration::from_secs(95)))
+        let gives_up = |attempt, transient_failures, seconds| {
+            let failing_since = Some(subject::time(Timestamp(0)));
+            let cursor = Cursor { attempt, transient_failures, failing_since, ..Cursor::default() };
+            should_give_up(&cursor, Duration::from_secs(95), Timestamp(seconds))
         };
-        assert_eq!((attempts(false), attempts(true)), (Some(3), Some(13)));
+        assert!(!gives_up(2, false, 1000) && gives_up(3, false, 3));
+        assert!(!gives_up(12, true, 94) && gives_up(3, true, 95));
     }
 
     #[test]

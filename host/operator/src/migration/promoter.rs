@@ -19,13 +19,11 @@ use super::{
 use crate::{
     backoff::{self, Backoff},
     cluster::{failure, status_code, write},
-    policy::{Policies, Ruling, Subject},
+    policy::{FAULT_RETRY, Policies, Ruling, Subject},
     report::Cause,
     subject,
 };
 
-/// A fault is tried again, as a timeout can be the machine's doing.
-const FAULT_RETRY: Duration = Duration::from_secs(15);
 /// Long enough for a watch that is behind to catch up.
 const STALE_RETRY: Duration = Duration::from_millis(100);
 
@@ -127,7 +125,9 @@ impl Promoter {
                     Verdict::Rest(Cause::from_plugin(&answer.why, "PausedByPlugin"))
                 }
                 Ok(_) => Verdict::Go,
-                Err(cause) => Verdict::Undecided(cause.clone()),
+                Err(fault) if ruling.was_asked() => Verdict::Undecided(fault.clone()),
+                // What could not be read or loaded may be a freeze.
+                Err(hold) => Verdict::Rest(hold.clone()),
             };
             let directive = Directive { by: ruling.by.clone(), verdict };
             let (_, sender) =

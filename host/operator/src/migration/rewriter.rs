@@ -56,14 +56,25 @@ enum Outcome {
 impl Rewriter<'_> {
     /// The page after `token`, or None if listing must start over.
     ///
-    /// A page is about a second of work, which is how often progress is saved.
-    pub async fn page(&self, token: Option<&str>) -> Result<Option<Page>, Cause> {
-        let limit = self.per_second.map_or(PAGE_OBJECTS, |rate| PAGE_OBJECTS.min(rate as usize));
+    /// A page is about a second of work, which is how often progress is saved. With `only_unmended`
+    /// it holds just the objects that someone wrote in an old version after we had passed them.
+    pub async fn page(
+        &self,
+        token: Option<&str>,
+        only_unmended: bool,
+    ) -> Result<Option<Page>, Cause> {
+        let limit = self
+            .per_second
+            .filter(|_| !only_unmended)
+            .map_or(PAGE_OBJECTS, |rate| PAGE_OBJECTS.min(rate as usize));
         let mut token = token.map(str::to_owned);
         let mut tries = 1..TRIES;
         loop {
             let error = match self.objects.list(limit, token.as_deref()).await {
-                Ok(page) => return Ok(Some(page)),
+                Ok(mut page) => {
+                    page.objects.retain(|object| !only_unmended || self.mending(object).is_some());
+                    return Ok(Some(page));
+                }
                 Err(error) => error,
             };
             match (&error, error.rest(), tries.next()) {

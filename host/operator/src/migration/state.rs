@@ -2,14 +2,14 @@
 
 use kube::Resource;
 use trimtab_api::{
-    StorageMigration, find_condition,
+    StorageMigration,
     migration::{MigrationStatus, Phase},
 };
 
 use super::Shared;
 use crate::{
     cluster::{events, write},
-    report::{Cause, Conditions, Health},
+    report::{self, Cause, Conditions, Health},
     subject,
 };
 
@@ -70,18 +70,8 @@ impl State {
 
     /// What the status says now, if the host has written one.
     pub fn of(migration: &StorageMigration) -> Option<Self> {
-        let conditions = &migration.status.as_ref()?.conditions;
-        let ready = find_condition(conditions, "Ready")?;
-        let health = match find_condition(conditions, "Stalled") {
-            Some(stalled) if stalled.status == "True" => Health::Stalled,
-            _ if ready.status == "True" => Health::Ready,
-            _ => Health::Reconciling,
-        };
-        Some(Self {
-            phase: migration.phase(),
-            health,
-            cause: Cause::new(&ready.reason, &ready.message),
-        })
+        let (health, cause) = report::health(&migration.status.as_ref()?.conditions)?;
+        Some(Self { phase: migration.phase(), health, cause })
     }
 }
 

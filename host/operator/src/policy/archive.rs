@@ -15,6 +15,8 @@ use k8s_openapi::{
 use kube::{
     Api, Client, ResourceExt,
     api::{ListParams, ObjectMeta},
+    core::PartialObjectMeta,
+    runtime::watcher,
 };
 use parking_lot::Mutex;
 use trimtab_api::DecisionPolicy;
@@ -25,7 +27,7 @@ use super::{
     source::{self, Bytes},
 };
 use crate::{
-    cluster::{failure, status_code, write},
+    cluster::{Cluster, failure, status_code, watch::Watch, write},
     report::Cause,
 };
 
@@ -38,6 +40,7 @@ pub struct Archive {
     client: Client,
     namespace: String,
     config_maps: Api<ConfigMap>,
+    copies: Watch<PartialObjectMeta<ConfigMap>>,
     cache: Option<ByteCache>,
     /// The digest that each policy is about to name in its status, by UID.
     claims: Mutex<BTreeMap<String, Digest>>,
@@ -50,8 +53,15 @@ fn name_for(digest: &Digest) -> String {
 }
 
 impl Archive {
-    pub fn new(client: Client, namespace: &str, state_dir: Option<&Path>) -> Self {
+    pub fn new(cluster: &Cluster, namespace: &str, state_dir: Option<&Path>) -> Self {
+        let (client, watched) =
+            (cluster.client.clone(), Api::namespaced(cluster.watch_client.clone(), namespace));
         Self {
+            copies: Watch::start(
+                "copies of plugins",
+                watched,
+                watcher::Config::default().labels(LABEL),
+            ),
             config_maps: Api::namespaced(client.clone(), namespace),
             client,
             namespace: namespace.into(),
@@ -112,6 +122,14 @@ impl Archive {
                 self.config_maps.create(&params, &copy).await.map(drop)
             }
             created => created.map(drop),
+        }
+    }
+
+    /// Ends when someone deletes the copy.
+    pub async fn lost(&self, digest: Option<&Digest>) {
+        let Some(name) = digest.map(name_for) else { return std::future::pending().await };
+        for wanted in [true, false] {
+            self.copies.until(|view| view.get(&self.namespace, &name).is_some() == wanted).await;
         }
     }
 

@@ -2,12 +2,15 @@
 
 use std::sync::Arc;
 
-use kube::{Api, ResourceExt, api::ListParams};
+use kube::{
+    Api, ResourceExt,
+    api::{ListParams, ObjectMeta},
+};
 use trimtab_api::{DecidedBy, DecisionPolicy, policy::RevisionSpec};
 use trimtab_decision::{Checked, Context, Decision, DecisionKind};
 use trimtab_engine::{WasmDecision, builtin};
 
-use super::{Policies, Subject, references::Versions, revision::Revision, routing};
+use super::{Loaded, Policies, Subject, references::Versions, revision::Revision, routing};
 use crate::{cluster::failure, report::Cause, subject};
 
 /// What came of asking.
@@ -19,10 +22,18 @@ pub struct Ruling<D: Decision> {
     basis: Option<Basis>,
 }
 
+impl<D: Decision> Ruling<D> {
+    /// Whether a plugin was called, so that an error is its fault.
+    pub fn was_asked(&self) -> bool {
+        self.basis.is_some()
+    }
+}
+
 /// What an answer rests on, besides its subject.
 struct Basis {
     subject: Subject,
-    policy_uid: Option<String>,
+    /// Its UID, and the generation that had been tried.
+    policy: Option<(Option<String>, Option<i64>)>,
     revision: Arc<Revision>,
     references: Versions,
 }
@@ -42,7 +53,7 @@ impl Policies {
             Err(cause) => return hold(None, cause),
         };
         let by = Some(DecidedBy {
-            policy: policy.as_ref().map(|policy| policy.name_any()),
+            policy: policy.as_ref().and_then(|policy| policy.name.clone()),
             plugin: revision.record.spec.plugin.clone(),
             digest: revision.record.digest.clone(),
         });
@@ -65,18 +76,18 @@ impl Policies {
         self.0
             .metrics
             .count_decision(D::KIND, outcome.answer.as_ref().err().map(|fault| fault.reason));
-        let policy_uid = policy.and_then(|policy| policy.uid());
+        let policy = policy.map(|policy| (policy.uid, policy.generation));
         Ruling {
             by,
             answer: outcome.answer.map_err(Cause::from),
-            basis: Some(Basis { subject, policy_uid, revision, references: versions }),
+            basis: Some(Basis { subject, policy, revision, references: versions }),
         }
     }
 
     /// Whether the API server still has the policy and references that `ruling` rests on.
     ///
     /// Watches of different kinds are not ordered, so a subject can be seen before a policy or a
-    /// freeze that was created ahead of it. Ask this before a step that cannot be undone.
+    /// freeze that was created ahead of it, or while an edited policy is still loading. Ask this before a step that cannot be undone.
     pub async fn still_stands<D: Decision>(&self, ruling: &Ruling<D>) -> Result<bool, Cause> {
         let Some(basis) = &ruling.basis else { return Ok(false) };
         let client = &self.0.cluster.client;
@@ -84,15 +95,16 @@ impl Policies {
             Api::<DecisionPolicy>::all(client.clone()).list(&ListParams::default()).await;
         let policies = policies.map_err(|error| failure("list DecisionPolicies", &error))?;
         let winner = routing::winner(&policies, D::KIND, &basis.subject);
-        Ok(winner.and_then(ResourceExt::uid) == basis.policy_uid
+        Ok(winner.map(|policy| (policy.uid(), policy.metadata.generation)) == basis.policy
             && basis.revision.references.live_versions(client).await? == basis.references)
     }
 
+    /// The policy's metadata has the generation that was last tried.
     async fn revision_for(
         &self,
         kind: DecisionKind,
         subject: &Subject,
-    ) -> Result<(Option<DecisionPolicy>, Arc<Revision>), Cause> {
+    ) -> Result<(Option<ObjectMeta>, Arc<Revision>), Cause> {
         self.0.specs.until(|view| view.listed).await;
         loop {
             let changed = self.next_change();
@@ -103,7 +115,12 @@ impl Policies {
             };
             let loaded = self.0.loaded.borrow().get(&policy.uid().unwrap_or_default()).cloned();
             match loaded {
-                Some(loaded) => return Ok((Some(policy), loaded?)),
+                Some(Loaded { tried, active }) => {
+                    return Ok((
+                        Some(ObjectMeta { generation: tried, ..policy.metadata }),
+                        active?,
+                    ));
+                }
                 None => changed.await,
             }
         }

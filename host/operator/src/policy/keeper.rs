@@ -12,7 +12,7 @@ use trimtab_decision::{DecisionKind, FaultReason};
 use trimtab_engine::{Digest, PluginRef};
 
 use super::{
-    Shared,
+    Loaded, Shared,
     revision::{Revision, blocking},
     source::{Bytes, Source},
 };
@@ -27,6 +27,8 @@ pub struct Keeper {
     name: String,
     uid: String,
     active: Option<Arc<Revision>>,
+    /// The active plugin, while it may still have to be copied. None for a built-in.
+    bytes: Option<(Digest, Arc<Bytes>)>,
     /// Why the spec's revision is not the active one.
     refusal: Option<Cause>,
     /// Whether the active revision would survive a restart, and why.
@@ -42,6 +44,7 @@ impl Keeper {
             name: policy.name_any(),
             uid: policy.uid().unwrap_or_default(),
             active: None,
+            bytes: None,
             refusal: None,
             retained: None,
             retry: false,
@@ -73,6 +76,7 @@ impl Keeper {
             tokio::select! {
                 () = self.keep_reporting(generation) => {}
                 () = source_changed => {}
+                () = self.shared.archive.lost(self.bytes.as_ref().map(|(digest, _)| digest)) => {}
                 () = backoff::sleep(self.retry.then(|| backoff.next())) => {}
             }
         }
@@ -98,7 +102,9 @@ impl Keeper {
             self.retry = true;
         }
 
-        let loaded = match (&self.active, &self.refusal) {
+        self.retain().await;
+
+        let active = match (&self.active, &self.refusal) {
             (Some(revision), _) => Ok(revision.clone()),
             (None, refusal) => {
                 let cause = refusal.as_ref().map_or("", |refusal| &refusal.message);
@@ -108,6 +114,7 @@ impl Keeper {
                 ))
             }
         };
+        let loaded = Loaded { tried: policy.metadata.generation, active };
         // Also when it is the same: its references may have changed while nobody was listening.
         self.shared.loaded.send_modify(|all| drop(all.insert(self.uid.clone(), loaded)));
     }
@@ -162,12 +169,19 @@ impl Keeper {
             }
         };
 
-        self.retained = Some(if is_builtin(&revision.record) {
-            (true, Cause::new("BuiltIn", ""))
-        } else {
-            match self.shared.archive.keep(&self.uid, &digest, bytes).await {
+        self.bytes = (!is_builtin(&revision.record)).then_some((digest, bytes));
+        self.retained = self.bytes.is_none().then(|| (true, Cause::new("BuiltIn", "")));
+        self.active = Some(revision);
+        Ok(())
+    }
+
+    async fn retain(&mut self) {
+        let Some((digest, bytes)) = &self.bytes else { return };
+        self.retained = Some(
+            match self.shared.archive.keep(&self.uid, digest, bytes.clone()).await {
                 Ok(true) => (true, Cause::new("CopyKept", "")),
                 Ok(false) => {
+                    self.bytes = None;
                     let message = "the plugin does not fit in a ConfigMap, so only the state folder has a copy";
                     (false, Cause::new("TooLargeForConfigMap", message))
                 }
@@ -175,10 +189,8 @@ impl Keeper {
                     self.retry = true;
                     (false, cause)
                 }
-            }
-        });
-        self.active = Some(revision);
-        Ok(())
+            },
+        );
     }
 
     /// Keeps the status true, and passes on changes of references, until the spec changes.
@@ -278,9 +290,8 @@ impl Keeper {
         }
         let mut conditions = Conditions { list: &mut status.conditions, generation };
         conditions.set_health(health, cause);
-        if let Some((retained, why)) = &self.retained {
-            conditions.set("Retained", *retained, why);
-        }
+        let (retained, why) = self.retained.clone().unwrap_or((false, Cause::new("NotLoaded", "")));
+        conditions.set("Retained", retained, &why);
         status
     }
 }

@@ -34,8 +34,16 @@ use crate::{
     report::Cause,
 };
 
-/// A policy's active revision, or why it has none.
-type Loaded = Result<Arc<Revision>, Cause>;
+/// A fault is tried again, as a timeout can be the machine's doing.
+pub(crate) const FAULT_RETRY: std::time::Duration = std::time::Duration::from_secs(15);
+
+#[derive(Clone)]
+struct Loaded {
+    /// The generation of the spec that was last tried, whether or not it loaded.
+    tried: Option<i64>,
+    /// The active revision, or why there is none.
+    active: Result<Arc<Revision>, Cause>,
+}
 
 #[derive(Clone)]
 pub(crate) struct Policies(Arc<Shared>);
@@ -61,11 +69,7 @@ impl Policies {
         let api = Api::all(cluster.watch_client.clone());
         Self(Arc::new(Shared {
             specs: Watch::start("DecisionPolicies", api, watcher::Config::default()),
-            archive: Archive::new(
-                cluster.client.clone(),
-                &options.namespace,
-                options.state_dir.as_deref(),
-            ),
+            archive: Archive::new(&cluster, &options.namespace, options.state_dir.as_deref()),
             namespace: options.namespace.clone(),
             plugin_folder: PluginFolder::new(options.plugin_dir.clone()),
             required: options.require_policy.clone(),
@@ -81,6 +85,14 @@ impl Policies {
     pub fn watching(&self) -> Result<(), String> {
         let specs = self.0.specs.view();
         specs.only().map(drop).map_err(|cause| format!("cannot watch DecisionPolicies: {cause}"))
+    }
+
+    /// Calls `changed` for ever, whenever a policy, a plugin or a reference changes.
+    pub async fn on_changes(&self, changed: impl Fn()) {
+        let mut loaded = self.0.loaded.subscribe();
+        while loaded.changed().await.is_ok() {
+            changed();
+        }
     }
 
     /// Ends when a policy, a plugin or a reference changes after this call.

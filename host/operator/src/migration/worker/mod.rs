@@ -38,7 +38,7 @@ pub struct Directive {
 pub enum Verdict {
     Go,
     Rest(Cause),
-    /// There was no answer, so the one before stands.
+    /// The plugin faulted, so its last answer stands.
     Undecided(Cause),
 }
 

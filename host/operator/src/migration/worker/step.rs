@@ -23,6 +23,7 @@ use crate::{
         upstream::{self, Upstream},
     },
     report::{Cause, Conditions},
+    subject,
 };
 
 /// A CRD applied together with its migration takes a moment to be served.
@@ -84,9 +85,15 @@ impl Worker {
         }
         match cursor.stage {
             Stage::Settling => self.settle(status, &cursor, definition, is_fresh),
-            Stage::Listing => self.rewrite_page(spec, status, &cursor, objects).await,
+            Stage::Listing | Stage::Mending => {
+                self.rewrite_page(spec, status, &cursor, objects).await
+            }
             Stage::Retrying
-                if progress::should_give_up(&cursor, self.shared.options.retry_window) =>
+                if progress::should_give_up(
+                    &cursor,
+                    self.shared.options.retry_window,
+                    subject::timestamp(&subject::now()),
+                ) =>
             {
                 self.fail(
                     definition,
@@ -224,9 +231,10 @@ impl Worker {
         cursor: &Cursor,
         objects: Objects,
     ) -> Stepped {
-        let rewriter = self.rewriter(spec, objects.clone());
+        let (rewriter, is_mending) =
+            (self.rewriter(spec, objects.clone()), cursor.stage == Stage::Mending);
         let page = tokio::select! {
-            page = rewriter.page(cursor.continue_token.as_deref()) => page?,
+            page = rewriter.page(cursor.continue_token.as_deref(), is_mending) => page?,
             () = self.interruption() => return Ok((None, Next::Now)),
         };
         let Some(page) = page else {
@@ -236,7 +244,11 @@ impl Worker {
         let Some(tally) = rewriter.rewrite(page.objects, self.interruption()).await? else {
             return Ok((None, Next::Now));
         };
-        self.progress(status).finish_page(tally, page.continue_token, page.remaining);
+        if is_mending {
+            self.progress(status).finish_mending_page(tally, page.continue_token);
+        } else {
+            self.progress(status).finish_page(tally, page.continue_token, page.remaining);
+        }
         // It worked, so the next page need not ask discovery again.
         self.built_in = self.crd.is_none().then_some(objects);
         self.rewriting()

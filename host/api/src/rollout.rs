@@ -1,0 +1,243 @@
+use k8s_openapi::apimachinery::pkg::{
+    apis::meta::v1::{Condition, Time},
+    util::intstr::IntOrString,
+};
+use kube::{CustomResource, ResourceExt};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{DecidedBy, schema};
+
+/// On a StatefulSet: the UID of the rollout that governs it.
+pub const CLAIM: &str = "trimtab.dev/rollout";
+/// On a rollout: the revision that may go past `batchPartition`.
+pub const APPROVED_REVISION: &str = "trimtab.dev/approved-revision";
+/// On a rollout: the revision for which unready pods that block the set are updated first.
+pub const UNBLOCKED_REVISION: &str = "trimtab.dev/unblocked-revision";
+/// On a rollout: `REVISION@ANYTHING`. Each new value is acted on once, if the revision is current.
+pub const ABORT: &str = "trimtab.dev/abort";
+/// As [`ABORT`].
+pub const RETRY: &str = "trimtab.dev/retry";
+
+/// A partition far above any replica count, so that not even a scale-up gets past it.
+pub const HOLD: i32 = 1_000_000;
+
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "trimtab.dev",
+    version = "v1alpha1",
+    kind = "BatchRollout",
+    namespaced,
+    category = "trimtab",
+    status = "RolloutStatus",
+    doc = "Stays beside a StatefulSet, and lets each change of its template out in batches.",
+    printcolumn(name = "StatefulSet", type_ = "string", json_path = ".spec.statefulSet"),
+    printcolumn(name = "Phase", type_ = "string", json_path = ".status.phase"),
+    printcolumn(name = "Released", type_ = "integer", json_path = ".status.released"),
+    printcolumn(name = "Available", type_ = "integer", json_path = ".status.updatedAvailable"),
+    printcolumn(name = "Replicas", type_ = "integer", json_path = ".status.replicas"),
+    printcolumn(
+        name = "Reason",
+        type_ = "string",
+        json_path = ".status.conditions[?(@.type=='Ready')].reason"
+    ),
+    printcolumn(
+        name = "Message",
+        type_ = "string",
+        json_path = ".status.conditions[?(@.type=='Ready')].message",
+        priority = 1
+    ),
+    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
+)]
+#[serde(rename_all = "camelCase")]
+#[schemars(
+    description = "The StatefulSet, and the plan that each of its revisions follows.",
+    extend("x-kubernetes-validations" = [{
+        "rule": "!has(self.numBatches) || !has(self.batches) || size(self.batches) == 0",
+        "message": "give batches or numBatches, not both",
+        "fieldPath": ".numBatches",
+    }])
+)]
+pub struct RolloutSpec {
+    /// A StatefulSet in the same namespace. It cannot be changed.
+    #[schemars(length(min = 1, max = 253), pattern(schema::DNS_SUBDOMAIN), extend("x-kubernetes-validations" = [
+        {"rule": "self == oldSelf", "message": "it cannot be changed; create another rollout"},
+    ]))]
+    pub stateful_set: String,
+    /// How many more pods each batch updates. The last takes whatever is left.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 1000))]
+    pub batches: Vec<BatchSpec>,
+    /// Split the pods evenly into this many batches.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = 1000))]
+    pub num_batches: Option<i32>,
+    /// The last batch, counting from 0, that runs without approval. Default: all do.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0))]
+    pub batch_partition: Option<i32>,
+    /// Release no further batch, and delete no pod. Pods already released go on updating.
+    #[serde(default)]
+    pub paused: bool,
+    /// Fail after waiting this long for one more released pod to become available. The clock
+    /// stops during pauses, plugin waits and faults.
+    #[serde(default = "ten_minutes")]
+    #[schemars(range(min = 1))]
+    pub progress_deadline_seconds: i32,
+    /// Hold leaves the updated pods as they are. Rollback returns them to the current revision.
+    #[serde(default)]
+    pub on_failure: OnFailure,
+}
+
+fn ten_minutes() -> i32 {
+    600
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct BatchSpec {
+    /// A number of pods, or a percentage of all replicas, rounded up. Default: the rest.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("pattern" = PERCENTAGE, "minimum" = 0))]
+    pub replicas: Option<IntOrString>,
+    /// How many released pods may still be unavailable when the next batch starts: a number, or a
+    /// percentage of all replicas, rounded up. One pod of the batch must always work. Default 0.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("pattern" = PERCENTAGE, "minimum" = 0))]
+    pub max_unavailable: Option<IntOrString>,
+}
+
+const PERCENTAGE: &str = "^(100|[1-9]?[0-9])%$";
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub enum OnFailure {
+    #[default]
+    Hold,
+    Rollback,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub enum Phase {
+    #[default]
+    Idle,
+    Progressing,
+    Paused,
+    Succeeded,
+    Failed,
+}
+
+impl Phase {
+    /// Whether a revision is on its way out.
+    pub fn is_active(self) -> bool {
+        matches!(self, Self::Progressing | Self::Paused)
+    }
+}
+
+/// How far the StatefulSet's latest revision has come.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RolloutStatus {
+    /// The generation of the spec that this status describes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+    /// The generation of the StatefulSet that this status describes. A pipeline should wait for it
+    /// to reach the generation that it applied before reading the phase.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub observed_workload_generation: Option<i64>,
+    /// Idle until the first change of the template. Succeeded or Failed until the next.
+    #[serde(default)]
+    pub phase: Phase,
+    /// The StatefulSet's update revision.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revision: Option<String>,
+    /// The revision that it replaces.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub previous_revision: Option<String>,
+    /// The StatefulSet's replica count.
+    #[serde(default)]
+    pub replicas: i32,
+    /// Pods updated once each batch is done, from the plugin's latest answer.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub targets: Vec<i32>,
+    /// The position in `targets` of the batch released last, from 0.
+    #[serde(default)]
+    pub current_batch: i32,
+    /// Pods allowed to update. It never falls within a revision.
+    #[serde(default)]
+    pub released: i32,
+    /// Pods on this revision that are available.
+    #[serde(default)]
+    pub updated_available: i32,
+    /// The first 100 pods that got this revision without being released.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub escaped_pods: Vec<String>,
+    /// When the host first saw this revision.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub started_at: Option<Time>,
+    /// When the latest batch was released.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub released_at: Option<Time>,
+    /// The StatefulSet that the rollout has taken over.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub claim: Option<Claim>,
+    /// What a restarted host needs to carry on.
+    #[serde(default)]
+    pub record: Record,
+    /// What made the latest decision about this rollout.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub decided_by: Option<DecidedBy>,
+    #[serde(default)]
+    #[schemars(schema_with = "schema::conditions")]
+    pub conditions: Vec<Condition>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Claim {
+    /// The StatefulSet's UID.
+    pub uid: String,
+    /// The partition to restore when the rollout is deleted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub found_partition: Option<i32>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Record {
+    /// Of the template behind `revision`, to notice a change before Kubernetes names it.
+    pub template_hash: String,
+    /// The revision's first answer, which fixes the approval point.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub first_targets: Vec<i32>,
+    /// How many pods the latest batch added.
+    pub batch_size: i32,
+    /// Stands in for `released` while a retry works its way up to it again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub released_again: Option<i32>,
+    /// The most pods seen available since the latest release. A new high restarts the deadline.
+    pub most_available: i32,
+    /// Time spent towards the deadline before `waitingSince`.
+    pub waited_seconds: i64,
+    /// Absent while the deadline's clock is stopped.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub waiting_since: Option<Time>,
+    /// The value of the abort annotation that was last dealt with.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub handled_abort: Option<String>,
+    /// The same for the retry annotation.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub handled_retry: Option<String>,
+}
+
+impl RolloutStatus {
+    /// How many pods may be updated now.
+    pub fn allowance(&self) -> u32 {
+        self.record.released_again.unwrap_or(self.released).unsigned_abs()
+    }
+}
+
+impl BatchRollout {
+    pub fn annotation(&self, key: &str) -> Option<&String> {
+        self.annotations().get(key)
+    }
+}

@@ -1,0 +1,161 @@
+//! `trimtab rollout`: following a BatchRollout, and giving it orders through annotations.
+
+mod view;
+mod watch;
+
+use std::time::Duration;
+
+use kube::{
+    Api, Client, ResourceExt,
+    api::{Patch, PatchParams},
+};
+use serde_json::json;
+use trimtab_api::{
+    BatchRollout,
+    rollout::{ABORT, APPROVED_REVISION, Phase, RETRY, RolloutStatus, UNBLOCKED_REVISION},
+};
+use trimtab_operator::{cluster, rollout::workload::Workload};
+
+use crate::{connection::Connection, failure::Failure, output};
+
+const POLL: Duration = Duration::from_millis(250);
+/// How long an order waits for the host to catch up with the latest template.
+const PATIENCE: Duration = Duration::from_secs(15);
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Show batches and pods until the latest template is out (status 0) or has failed (status 1)
+    #[command(
+        after_help = "Example:\n  helm upgrade db ./chart && trimtab rollout watch db --timeout 30m"
+    )]
+    Watch(watch::Args),
+    /// Let the current revision go past batchPartition
+    Approve(Subject),
+    /// Resume a failed revision
+    Retry(Subject),
+    /// Fail the current revision, which holds or rolls back as onFailure says
+    Abort(Subject),
+    /// Update first the unready pods that block an OrderedReady set, within each batch's size
+    Unblock(Subject),
+}
+
+#[derive(clap::Args)]
+pub struct Subject {
+    /// The BatchRollout
+    #[arg(value_parser = crate::input::object_name)]
+    name: String,
+    /// Do nothing, with status 1, unless this is still the revision
+    #[arg(long)]
+    revision: Option<String>,
+}
+
+pub async fn run(command: Command, connection: &Connection) -> Result<(), Failure> {
+    let (client, _) = connection.client().await?;
+    let (subject, done, annotations): (_, _, fn(Phase) -> &'static [&'static str]) = match command {
+        Command::Watch(args) => return watch::run(args, client).await,
+        Command::Approve(subject) => {
+            (
+                subject,
+                "approved",
+                |phase| if is_unfinished(phase) { &[APPROVED_REVISION] } else { &[] },
+            )
+        }
+        Command::Retry(subject) => {
+            (subject, "retried", |phase| if phase == Phase::Failed { &[RETRY] } else { &[] })
+        }
+        Command::Abort(subject) => {
+            (subject, "aborted", |phase| if phase.is_active() { &[ABORT] } else { &[] })
+        }
+        Command::Unblock(subject) => (subject, "unblocked", |phase| match phase {
+            Phase::Failed => &[UNBLOCKED_REVISION, RETRY],
+            Phase::Progressing | Phase::Paused => &[UNBLOCKED_REVISION],
+            Phase::Idle | Phase::Succeeded => &[],
+        }),
+    };
+    let name = &subject.name;
+    let ordered = tokio::time::timeout(PATIENCE, order(&client, &subject, done, annotations)).await;
+    let revision = ordered.map_err(|_| {
+        Failure::failed(format!("the status of {name} is out of date; is `trimtab run` running?"))
+    })??;
+    output::result(&trimtab_decision::text::printable(&format!(
+        "batchrollout/{name}: {revision} {done}"
+    )))
+}
+
+fn is_unfinished(phase: Phase) -> bool {
+    phase.is_active() || phase == Phase::Failed
+}
+
+/// Annotates the rollout for the revision that it was first seen at, and returns that revision.
+async fn order(
+    client: &Client,
+    subject: &Subject,
+    done: &str,
+    annotations: fn(Phase) -> &'static [&'static str],
+) -> Result<String, Failure> {
+    let name = &subject.name;
+    let mut wanted = subject.revision.clone();
+    loop {
+        let (rollout, set) = read(client, name).await?;
+        let Some(status) =
+            current_status(&rollout, set.as_ref().and_then(|set| set.metadata.generation))
+        else {
+            tokio::time::sleep(POLL).await;
+            continue;
+        };
+        let keys = annotations(status.phase);
+        let Some(revision) = status.revision.as_ref().filter(|_| !keys.is_empty()) else {
+            return Err(Failure::failed(format!(
+                "{name} is {:?}, so there is nothing to be {done}",
+                status.phase
+            )));
+        };
+        let wanted = wanted.get_or_insert_with(|| revision.clone());
+        if wanted != revision {
+            return Err(Failure::failed(format!(
+                "{name} is at the revision {revision}, not {wanted}"
+            )));
+        }
+
+        let mut patch = json!({"metadata": {"resourceVersion": rollout.resource_version()}});
+        for key in keys {
+            let once = [ABORT, RETRY].contains(key).then(|| format!("@{}", jiff::Timestamp::now()));
+            patch["metadata"]["annotations"][key] =
+                format!("{revision}{}", once.unwrap_or_default()).into();
+        }
+        let api = Api::<BatchRollout>::default_namespaced(client.clone());
+        match api.patch(name, &PatchParams::default(), &Patch::Merge(patch)).await {
+            Err(error) if cluster::status_code(&error) == Some(409) => {}
+            other => {
+                return other
+                    .map(|_| revision.clone())
+                    .map_err(Failure::cannot(format!("annotate {name}")));
+            }
+        }
+    }
+}
+
+async fn read(client: &Client, name: &str) -> Result<(BatchRollout, Option<Workload>), Failure> {
+    let found = Api::<BatchRollout>::default_namespaced(client.clone()).get_opt(name).await;
+    let rollout = found.map_err(Failure::cannot(format!("read {name}")))?.ok_or_else(|| {
+        Failure::failed(format!(
+            "there is no BatchRollout {name} in the namespace {}",
+            client.default_namespace()
+        ))
+    })?;
+    let set = Api::default_namespaced(client.clone()).get_opt(&rollout.spec.stateful_set).await;
+    Ok((rollout, set.map_err(Failure::cannot("read the StatefulSet"))?))
+}
+
+/// The status, if it speaks of the latest spec and orders, and of the StatefulSet's `generation`.
+fn current_status(rollout: &BatchRollout, generation: Option<i64>) -> Option<&RolloutStatus> {
+    rollout.status.as_ref().filter(|status| {
+        let has_orders = rollout.annotation(ABORT) != status.record.handled_abort.as_ref()
+            || rollout.annotation(RETRY) != status.record.handled_retry.as_ref();
+        let is_governing = trimtab_api::find_condition(&status.conditions, "Claimed")
+            .is_some_and(|claimed| claimed.status == "True");
+        status.observed_generation == rollout.metadata.generation
+            && status.observed_workload_generation >= generation
+            && !(has_orders && is_governing)
+    })
+}

@@ -1,0 +1,122 @@
+//! Follows a rollout to its end. On a terminal the view is redrawn; elsewhere each change is a line.
+
+use std::time::{Duration, Instant};
+
+use console::Term;
+use kube::{Api, Client, ResourceExt, api::ListParams};
+use trimtab_api::{BatchRollout, find_condition, rollout::Phase};
+use trimtab_decision::{Timestamp, text::printable};
+use trimtab_operator::{
+    duration,
+    rollout::{
+        pods::{self, Members, Pod},
+        workload::Workload,
+    },
+};
+
+use super::{POLL, current_status, read, view};
+use crate::{failure::Failure, output};
+
+/// How long the API server may be away before the command gives up.
+const OUTAGE: Duration = Duration::from_secs(60);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The BatchRollout
+    #[arg(value_parser = crate::input::object_name)]
+    name: String,
+    /// Stop waiting after this long, with status 1
+    #[arg(long, value_name = "TIME", value_parser = duration::parse)]
+    timeout: Option<Duration>,
+}
+
+pub async fn run(Args { name, timeout }: Args, client: Client) -> Result<(), Failure> {
+    let followed =
+        tokio::time::timeout(timeout.unwrap_or(Duration::MAX), follow(&client, &name)).await;
+    followed.map_err(|_| {
+        Failure::failed(format!("{name} has not finished in time; it goes on in the cluster"))
+    })?
+}
+
+async fn follow(client: &Client, name: &str) -> Result<(), Failure> {
+    let (mut rollout, mut set) = read(client, name).await?;
+    let (mut screen, mut last_heard) =
+        (Screen { terminal: Term::stderr(), shown: Vec::new() }, Instant::now());
+    loop {
+        screen.show(client, &rollout, set.as_ref()).await?;
+        if let Some(outcome) = outcome(&rollout, set.as_ref()) {
+            return outcome;
+        }
+        tokio::time::sleep(POLL * 2).await;
+        match read(client, name).await {
+            Ok(now) => ((rollout, set), last_heard) = (now, Instant::now()),
+            Err(failure)
+                if last_heard.elapsed() > OUTAGE || client.apiserver_version().await.is_ok() =>
+            {
+                return Err(failure);
+            }
+            Err(_) => {}
+        }
+    }
+}
+
+fn outcome(rollout: &BatchRollout, set: Option<&Workload>) -> Option<Result<(), Failure>> {
+    let status = current_status(rollout, set?.metadata.generation)?;
+    let is = |type_, wanted| {
+        find_condition(&status.conditions, type_)
+            .is_some_and(|condition| condition.status == wanted)
+    };
+    let summary = format!("{}: {}", rollout.name_any(), view::summary(status));
+    if status.phase == Phase::Failed || (is("Claimed", "False") && is("Stalled", "True")) {
+        return Some(Err(Failure::failed(summary)));
+    }
+    is("Ready", "True").then(|| output::result(&printable(&summary)))
+}
+
+struct Screen {
+    terminal: Term,
+    shown: Vec<String>,
+}
+
+impl Screen {
+    async fn show(
+        &mut self,
+        client: &Client,
+        rollout: &BatchRollout,
+        set: Option<&Workload>,
+    ) -> Result<(), Failure> {
+        let headline = view::headline(rollout, set);
+        if !self.terminal.is_term() {
+            if self.shown.first() != Some(&headline) {
+                output::note(&headline);
+            }
+            self.shown = vec![headline];
+            return Ok(());
+        }
+
+        let api = Api::<Pod>::default_namespaced(client.clone());
+        // The outcome does not depend on the pods, so the view does without them if it must.
+        let pods = api
+            .list(&ListParams::default().labels(pods::NAME_LABEL))
+            .await
+            .map(|list| list.items)
+            .ok();
+        let now = Timestamp(jiff::Timestamp::now().as_second());
+        let members = set.zip(pods.as_ref()).map(|(set, pods)| Members::new(set, pods, now));
+        let (height, width) = self.terminal.size();
+        let (height, width) = (usize::from(height).saturating_sub(1), usize::from(width).max(1));
+        // Wrapped here, since a line that the terminal wraps cannot be counted to be cleared.
+        let characters: Vec<char> = printable(&headline).chars().collect();
+        let mut lines: Vec<String> = characters.chunks(width).map(String::from_iter).collect();
+        let details = view::details(rollout, members.as_ref(), height.saturating_sub(lines.len()));
+        lines.extend(
+            details.iter().map(|line| printable(line).chars().take(width).collect::<String>()),
+        );
+        if lines != self.shown {
+            self.terminal.clear_last_lines(self.shown.len())?;
+            self.terminal.write_line(&lines.join("\n"))?;
+            self.shown = lines;
+        }
+        Ok(())
+    }
+}

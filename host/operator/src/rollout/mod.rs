@@ -1,0 +1,99 @@
+//! BatchRollout: holding a StatefulSet by its partition, and lowering that batch by batch.
+//!
+//! ```text
+//! BatchRollout, StatefulSet, pods ──plan──► status, partition, pods to delete ──reconciler──► writes
+//!                                 (pure; asks the plugin through a request)
+//! ```
+//!
+//! The partition follows from the status, so a host killed between the two writes finishes the
+//! step when it returns.
+
+mod departure;
+mod news;
+mod plan;
+pub mod pods;
+mod reconciler;
+mod request;
+mod window;
+pub mod workload;
+
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::{Namespace, Node};
+use kube::{Api, Client, ResourceExt, core::PartialObjectMeta, runtime::watcher};
+use tokio::sync::Semaphore;
+use trimtab_api::BatchRollout;
+
+use self::{pods::Pod, reconciler::RolloutReconciler, workload::Workload};
+use crate::{
+    cluster::{Cluster, watch::Watch},
+    each::Tasks,
+    policy::Policies,
+};
+
+/// Holds a rollout until its claim is off the StatefulSet.
+const FINALIZER: &str = "trimtab.dev/rollout";
+/// Rollouts that may have requests in flight at once.
+const WRITERS: usize = 32;
+
+struct Shared {
+    client: Client,
+    policies: Policies,
+    rollouts: Watch<BatchRollout>,
+    workloads: Watch<Workload>,
+    pods: Watch<Pod>,
+    namespaces: Watch<PartialObjectMeta<Namespace>>,
+    nodes: Watch<PartialObjectMeta<Node>>,
+    writers: Semaphore,
+}
+
+pub(crate) async fn run(cluster: Cluster, policies: Policies) {
+    let (all, client) = (watcher::Config::default, &cluster.watch_client);
+    let rollouts = Watch::start("BatchRollouts", Api::all(client.clone()), all());
+    // A cluster that has no rollouts does not pay for watching its pods.
+    rollouts.until(|view| view.all().next().is_some()).await;
+    let shared = Arc::new(Shared {
+        rollouts,
+        workloads: Watch::start("StatefulSets", Api::all(client.clone()), all()),
+        pods: Watch::start("pods", Api::all(client.clone()), all().labels(pods::NAME_LABEL)),
+        namespaces: Watch::start("namespaces", Api::all(client.clone()), all()),
+        nodes: Watch::start("nodes", Api::all(client.clone()), all()),
+        writers: Semaphore::new(WRITERS),
+        client: cluster.client,
+        policies,
+    });
+
+    let tasks = Tasks::default();
+    // Wakes the rollouts in a namespace that name a StatefulSet, or all of them there.
+    let wake = |namespace: Option<String>, set: Option<&str>| {
+        let view = shared.rollouts.view();
+        let beside = view.in_namespace(namespace.as_deref().unwrap_or_default(), "");
+        beside
+            .filter(|rollout| set.is_none_or(|set| rollout.spec.stateful_set == set))
+            .for_each(|rollout| tasks.wake(&**rollout));
+    };
+    tokio::join!(
+        tasks.run(&shared.rollouts, |rollout| RolloutReconciler::new(shared.clone(), rollout)),
+        shared.rollouts.for_each_change(|rollout| {
+            // One that was refused may take over from one that goes.
+            rollout.inspect(|rollout| wake(rollout.namespace(), Some(&rollout.spec.stateful_set)));
+        }),
+        shared.workloads.for_each_change(|set| match set {
+            Some(set) => wake(set.namespace(), Some(&set.name_any())),
+            None => tasks.wake_all(),
+        }),
+        shared.pods.for_each_change(|pod| match pod {
+            Some(pod) => wake(pod.namespace(), pod.name_any().rsplit_once('-').map(|(set, _)| set)),
+            None => tasks.wake_all(),
+        }),
+        shared.namespaces.for_each_change(|namespace| match namespace {
+            Some(namespace) => wake(Some(namespace.name_any()), None),
+            None => tasks.wake_all(),
+        }),
+        shared.nodes.on_next_changes(
+            |node| node.labels().get(request::ZONE_LABEL).cloned(),
+            || tasks.wake_all()
+        ),
+        shared.policies.on_changes(|| tasks.wake_all()),
+    );
+}

@@ -1,0 +1,183 @@
+//! The little that a rollout needs of a pod, and a StatefulSet's pods by position.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1;
+use kube::{Resource, ResourceExt, api::ObjectMeta};
+use serde::{Deserialize, Serialize};
+use trimtab_decision::Timestamp;
+
+use super::workload::Workload;
+use crate::subject;
+
+/// Kubernetes puts it on every pod of a StatefulSet.
+pub const NAME_LABEL: &str = "statefulset.kubernetes.io/pod-name";
+const REVISION_LABEL: &str = "controller-revision-hash";
+
+#[derive(Clone, Debug, Default, Resource, Serialize, Deserialize)]
+#[resource(inherit = v1::Pod)]
+#[serde(default)]
+pub struct Pod {
+    pub metadata: ObjectMeta,
+    spec: Spec,
+    status: Status,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    node_name: String,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(from = "v1::PodStatus")]
+struct Status {
+    ready_since: Option<Timestamp>,
+    restarts: u32,
+    waiting_reason: Option<String>,
+}
+
+impl From<v1::PodStatus> for Status {
+    fn from(status: v1::PodStatus) -> Self {
+        let mut conditions = status.conditions.iter().flatten();
+        let ready = conditions.clone().find(|c| c.type_ == "Ready" && c.status == "True");
+        let unscheduled = conditions.find(|c| c.type_ == "PodScheduled" && c.status == "False");
+        let containers =
+            status.init_container_statuses.iter().chain(&status.container_statuses).flatten();
+        let waiting = containers
+            .clone()
+            .find_map(|container| container.state.as_ref()?.waiting.as_ref()?.reason.clone());
+        Self {
+            ready_since: ready.map(|ready| {
+                ready.last_transition_time.as_ref().map(subject::timestamp).unwrap_or_default()
+            }),
+            restarts: containers
+                .map(|container| container.restart_count.unsigned_abs())
+                .fold(0, u32::saturating_add),
+            waiting_reason: waiting.or_else(|| unscheduled?.reason.clone()),
+        }
+    }
+}
+
+impl Pod {
+    pub fn revision(&self) -> &str {
+        self.labels().get(REVISION_LABEL).map_or("", String::as_str)
+    }
+
+    pub fn node(&self) -> &str {
+        &self.spec.node_name
+    }
+
+    pub fn restarts(&self) -> u32 {
+        self.status.restarts
+    }
+
+    pub fn waiting_reason(&self) -> Option<&String> {
+        self.status.waiting_reason.as_ref()
+    }
+
+    pub fn is_terminating(&self) -> bool {
+        self.metadata.deletion_timestamp.is_some()
+    }
+
+    /// Not serving, and not on its way out either.
+    pub fn is_unready(&self) -> bool {
+        self.status.ready_since.is_none() && !self.is_terminating()
+    }
+}
+
+/// A StatefulSet and its pods at one moment.
+pub struct Members<'a> {
+    pub set: &'a Workload,
+    pub now: Timestamp,
+    /// By position from the first ordinal. A missing pod leaves a gap.
+    pub pods: BTreeMap<u32, &'a Pod>,
+    /// Whether a scale-down has pods left to remove.
+    pub has_surplus: bool,
+}
+
+impl<'a> Members<'a> {
+    pub fn new(set: &'a Workload, pods: impl IntoIterator<Item = &'a Pod>, now: Timestamp) -> Self {
+        let mut members = Self { set, now, pods: BTreeMap::new(), has_surplus: false };
+        let is_owned = |pod: &&Pod| {
+            pod.owner_references().iter().any(|owner| Some(&owner.uid) == set.metadata.uid.as_ref())
+        };
+        for pod in pods.into_iter().filter(is_owned) {
+            let ordinal =
+                pod.name_any().rsplit('-').next().and_then(|text| text.parse::<i64>().ok());
+            let index =
+                ordinal.and_then(|ordinal| u32::try_from(ordinal - set.first_ordinal()).ok());
+            match index.filter(|index| *index < set.replicas()) {
+                Some(index) => drop(members.pods.insert(index, pod)),
+                None => members.has_surplus = true,
+            }
+        }
+        members
+    }
+
+    /// When the pod has been, or will have been, ready for `minReadySeconds`.
+    fn available_at(&self, pod: &Pod) -> Option<Timestamp> {
+        let since = pod.status.ready_since.filter(|_| !pod.is_terminating())?;
+        Some(match self.set.min_ready_seconds() {
+            // The node's clock may be ahead of ours.
+            0 => since.min(self.now),
+            seconds => since.plus_seconds(seconds),
+        })
+    }
+
+    pub fn available_since(&self, pod: &Pod) -> Option<Timestamp> {
+        self.available_at(pod).filter(|time| *time <= self.now)
+    }
+
+    pub fn is_available(&self, pod: &Pod) -> bool {
+        self.available_since(pod).is_some()
+    }
+
+    /// `minReadySeconds` runs out with no event to tell of it.
+    pub fn next_to_be_available(&self) -> Option<Timestamp> {
+        self.pods
+            .values()
+            .filter_map(|pod| self.available_at(pod))
+            .filter(|time| *time > self.now)
+            .min()
+    }
+
+    pub fn is_updated(&self, pod: &Pod) -> bool {
+        pod.revision() == self.set.update_revision()
+    }
+
+    pub fn outdated(&self) -> impl Iterator<Item = &'a Pod> {
+        self.pods.values().copied().filter(|pod| !self.is_updated(pod))
+    }
+
+    pub fn is_scaling(&self) -> bool {
+        self.has_surplus || self.pods.len() < self.set.replicas() as usize
+    }
+
+    /// The lowest position with no available pod: the one that an ordered set waits for.
+    pub fn first_unavailable(&self) -> Option<u32> {
+        (0..self.set.replicas())
+            .find(|index| !self.pods.get(index).is_some_and(|pod| self.is_available(pod)))
+    }
+
+    pub fn state_of(&self, index: u32) -> &str {
+        match self.pods.get(&index) {
+            None => "missing",
+            Some(pod) if pod.is_terminating() => "terminating",
+            Some(pod) if pod.is_unready() => {
+                pod.waiting_reason().map_or("not ready", String::as_str)
+            }
+            Some(pod) if self.is_available(pod) => "available",
+            Some(_) => "within minReadySeconds",
+        }
+    }
+
+    pub fn name_of(&self, index: u32) -> String {
+        format!("{}-{}", self.set.name_any(), self.set.first_ordinal() + i64::from(index))
+    }
+
+    /// Such as `db-2 (CrashLoopBackOff)`.
+    pub fn describe(&self, index: u32) -> String {
+        format!("{} ({})", self.name_of(index), self.state_of(index))
+    }
+}

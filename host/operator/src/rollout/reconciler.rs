@@ -1,0 +1,361 @@
+//! The I/O around a rollout's plan.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use k8s_openapi::{NamespaceResourceScope, api::apps::v1::ControllerRevision};
+use kube::{Api, Resource, ResourceExt, api::ListParams};
+use trimtab_api::{BatchRollout, rollout::RolloutStatus};
+use trimtab_decision::batch::Batch;
+
+use super::{
+    FINALIZER, Shared, departure,
+    plan::{self, Plan, Step},
+    pods::{self, Members, Pod},
+    request,
+    workload::{Template, Workload},
+};
+use crate::{
+    cluster::{events, failure, write},
+    each::{Latest, Reconciled, Reconciler, Setback},
+    policy::{FAULT_RETRY, Ruling, Subject},
+    report::{Cause, Health},
+    subject,
+};
+
+pub struct RolloutReconciler {
+    shared: Arc<Shared>,
+    namespace: String,
+    rollout: Latest<BatchRollout>,
+    /// A revision never changes, so its images are read once.
+    previous_images: Option<(String, BTreeMap<String, String>)>,
+}
+
+struct Observed {
+    rollout: Arc<BatchRollout>,
+    siblings: Vec<Arc<BatchRollout>>,
+    set: Option<Arc<Workload>>,
+    pods: Vec<Arc<Pod>>,
+}
+
+impl Observed {
+    fn members(&self) -> Option<Members<'_>> {
+        let set = self.set.as_deref().filter(|set| set.metadata.deletion_timestamp.is_none())?;
+        Some(Members::new(
+            set,
+            self.pods.iter().map(Arc::as_ref),
+            subject::timestamp(&subject::now()),
+        ))
+    }
+
+    fn refusal(&self, set: &Workload) -> Option<Plan> {
+        plan::refusal(&self.rollout, set, self.siblings.iter().map(Arc::as_ref))
+    }
+
+    /// Whether the plan does more than report, so that it must not rest on watches, which lag.
+    fn is_consequential(&self, plan: &Plan) -> bool {
+        let course = |s: &RolloutStatus| {
+            (
+                s.phase,
+                s.revision.clone(),
+                s.claim.clone(),
+                s.record.first_targets.len(),
+                s.escaped_pods.len(),
+            )
+        };
+        plan.follows_plugin
+            || !plan.delete.is_empty()
+            || self.set.as_ref().is_some_and(|set| self.needs_write(set, plan.partition))
+            || course(&plan.status) != course(&self.rollout.status.clone().unwrap_or_default())
+    }
+
+    fn needs_write(&self, set: &Workload, partition: Option<i32>) -> bool {
+        partition.is_some()
+            && (partition != set.partition() || set.claim() != self.rollout.metadata.uid.as_ref())
+    }
+}
+
+impl Reconciler for RolloutReconciler {
+    async fn reconcile(&mut self) -> Reconciled {
+        let shared = self.shared.clone();
+        if self.rollout.get(&shared.rollouts).metadata.deletion_timestamp.is_some() {
+            return self.depart().await;
+        }
+        let mut observed = self.watched().await?;
+        if self.hold_at_once(&observed).await? {
+            return Ok(None);
+        }
+        let (mut plan, mut ruling) = self.plan(&observed).await?;
+        if observed.is_consequential(&plan) {
+            observed = self.live().await?;
+            if observed.rollout.metadata.deletion_timestamp.is_some() {
+                return Err(Setback::Stale);
+            }
+            (plan, ruling) = self.plan(&observed).await?;
+        }
+        if let Some(ruling) = ruling.as_ref().filter(|_| plan.follows_plugin)
+            && !shared.policies.still_stands(ruling).await?
+        {
+            return Err(Setback::Stale);
+        }
+
+        let retry = ruling.is_some_and(|ruling| ruling.answer.is_err()).then_some(FAULT_RETRY);
+        let wake_at = plan.wake_at;
+        self.carry_out(&observed, plan).await?;
+        Ok(wake_at.map(subject::until).into_iter().chain(retry).min())
+    }
+
+    async fn report(&mut self, cause: Cause) {
+        let rollout = self.rollout.get(&self.shared.rollouts);
+        // If the status cannot be written either, the log has said it.
+        if let Ok(saved) =
+            self.save(&rollout, Plan::report(&rollout, Health::Stalled, &cause).status).await
+        {
+            self.announce(&rollout, &saved).await;
+        }
+    }
+}
+
+impl RolloutReconciler {
+    pub(super) fn new(shared: Arc<Shared>, rollout: &Arc<BatchRollout>) -> Self {
+        Self {
+            shared,
+            namespace: rollout.namespace().unwrap_or_default(),
+            rollout: Latest::new(rollout),
+            previous_images: None,
+        }
+    }
+
+    fn api<K: Resource<Scope = NamespaceResourceScope, DynamicType = ()>>(&self) -> Api<K> {
+        Api::namespaced(self.shared.client.clone(), &self.namespace)
+    }
+
+    async fn watched(&mut self) -> Result<Observed, Setback> {
+        let shared = &self.shared;
+        shared.workloads.listed().await?;
+        shared.pods.listed().await?;
+        let rollout = self.rollout.get(&shared.rollouts);
+        let (namespace, name) = (&self.namespace, &rollout.spec.stateful_set);
+        let siblings = shared.rollouts.view().in_namespace(namespace, "").cloned().collect();
+        let set = shared.workloads.view().get(namespace, name).cloned();
+        let pods =
+            shared.pods.view().in_namespace(namespace, &format!("{name}-")).cloned().collect();
+        Ok(Observed { rollout, siblings, set, pods })
+    }
+
+    async fn live(&mut self) -> Result<Observed, Setback> {
+        let shared = self.shared.clone();
+        let _turn = shared.writers.acquire().await;
+        let known = self.rollout.get(&shared.rollouts);
+        let (rollouts, sets, pods) =
+            (self.api::<BatchRollout>(), self.api::<Workload>(), self.api::<Pod>());
+        let (all, of_sets) =
+            (ListParams::default(), ListParams::default().labels(pods::NAME_LABEL));
+        let (siblings, set, pods) = tokio::try_join!(
+            rollouts.list(&all),
+            sets.get_opt(&known.spec.stateful_set),
+            pods.list(&of_sets)
+        )
+        .map_err(|error| failure("read the rollout, its StatefulSet and its pods", &error))?;
+        let rollout =
+            siblings.iter().find(|other| other.uid() == known.uid()).ok_or(Setback::Stale)?.clone();
+        Ok(Observed {
+            rollout: self.rollout.set(rollout),
+            siblings: siblings.into_iter().map(Arc::new).collect(),
+            set: set.map(Arc::new),
+            pods: pods.into_iter().map(Arc::new).collect(),
+        })
+    }
+
+    /// Raises a partition that is too low, before anything slower: Kubernetes is acting on it already.
+    async fn hold_at_once(&self, observed: &Observed) -> Result<bool, Setback> {
+        let rollout = &observed.rollout;
+        let (Some(members), Some(status)) = (observed.members(), &rollout.status) else {
+            return Ok(false);
+        };
+        let (set, floor) = (members.set, plan::floor(rollout, status, &members));
+        if !plan::is_ours(rollout, set)
+            || set.partition() >= Some(floor)
+            || observed.refusal(set).is_some()
+        {
+            return Ok(false);
+        }
+        let held = set.write(&self.api(), rollout.metadata.uid.as_deref(), Some(floor)).await;
+        held.map_err(Setback::writing("hold the StatefulSet"))?;
+        let message =
+            format!("the partition was {}, and is raised to {floor}", set.partition().unwrap_or(0));
+        events::publish(
+            &self.shared.client,
+            &**rollout,
+            Health::Reconciling,
+            &Cause::new("Held", message),
+        )
+        .await;
+        Ok(true)
+    }
+
+    async fn plan(
+        &mut self,
+        observed: &Observed,
+    ) -> Result<(Plan, Option<Ruling<Batch>>), Setback> {
+        let (shared, rollout) = (self.shared.clone(), &observed.rollout);
+        let Some(members) = observed.members() else { return Ok((plan::missing(rollout), None)) };
+        if let Some(refused) = observed.refusal(members.set) {
+            return Ok((refused, None));
+        }
+        let planner = match plan::begin(rollout, &members) {
+            Step::Planned(plan) => return Ok((plan, None)),
+            Step::Ask(planner) => planner,
+        };
+
+        shared.namespaces.listed().await?;
+        shared.nodes.listed().await?;
+        let namespace_labels =
+            shared.namespaces.view().named(&self.namespace).ok_or(Setback::Stale)?.labels().clone();
+        let previous_images = self.images_of(planner.status().previous_revision.as_deref()).await?;
+        let zone_of = |node: &str| {
+            shared.nodes.view().named(node)?.labels().get(request::ZONE_LABEL).cloned()
+        };
+        let request = request::build(
+            rollout,
+            planner.status(),
+            &members,
+            &planner.window(),
+            previous_images,
+            zone_of,
+        );
+        let subject = Subject { labels: rollout.labels().clone(), namespace_labels };
+        let generation = members.set.metadata.generation;
+        tokio::select! {
+            ruling = shared.policies.decide::<Batch>(subject, request) => {
+                Ok((planner.advance(ruling.by.clone(), ruling.answer.as_ref()), Some(ruling)))
+            }
+            // A slow plugin must not delay the hold that a new template needs.
+            () = shared.workloads.until(|view| view.latest(members.set).is_some_and(|set| set.metadata.generation > generation)) => {
+                Err(Setback::Stale)
+            }
+        }
+    }
+
+    async fn images_of(
+        &mut self,
+        revision: Option<&str>,
+    ) -> Result<BTreeMap<String, String>, Cause> {
+        let Some(name) = revision.filter(|name| !name.is_empty()) else {
+            return Ok(BTreeMap::new());
+        };
+        if let Some((_, images)) = self.previous_images.as_ref().filter(|(known, _)| known == name)
+        {
+            return Ok(images.clone());
+        }
+        let found = self
+            .api::<ControllerRevision>()
+            .get_opt(name)
+            .await
+            .map_err(|error| failure("read the previous revision", &error))?;
+        let template = found
+            .and_then(|revision| revision.data)
+            .and_then(|data| data.0.pointer("/spec/template").cloned());
+        let images = template.map(Template::from).unwrap_or_default().images;
+        self.previous_images = Some((name.into(), images.clone()));
+        Ok(images)
+    }
+
+    async fn carry_out(&mut self, observed: &Observed, plan: Plan) -> Result<(), Setback> {
+        let shared = self.shared.clone();
+        let _turn = shared.writers.acquire().await;
+        let mut rollout = observed.rollout.clone();
+        if plan.partition.is_some() {
+            let kept = write::set_finalizer(&self.api(), &*rollout, FINALIZER, true).await;
+            rollout = self.rollout.set(kept.map_err(Setback::writing("add the finalizer"))?);
+        }
+        let members = observed.members();
+        let set = members
+            .as_ref()
+            .map(|members| members.set)
+            .filter(|set| observed.needs_write(set, plan.partition));
+
+        // Pods are let go only once the status says so, and are held before it does.
+        let (api, claim) = (self.api(), rollout.metadata.uid.as_deref());
+        let write = async |set: Option<&Workload>| match set {
+            Some(set) => set
+                .write(&api, claim, plan.partition)
+                .await
+                .map(drop)
+                .map_err(Setback::writing("write the partition")),
+            None => Ok(()),
+        };
+        let holds =
+            set.is_some_and(|set| plan::is_ours(&rollout, set) && plan.partition > set.partition());
+        write(set.filter(|_| holds)).await?;
+        let saved = self.save(&rollout, plan.status).await?;
+        let written = write(set.filter(|_| !holds)).await;
+        self.announce(&rollout, &saved).await;
+        written?;
+
+        for (index, pod) in members
+            .iter()
+            .flat_map(|members| &members.pods)
+            .filter(|(index, _)| plan.delete.contains(index))
+        {
+            write::delete(&self.api::<Pod>(), *pod)
+                .await
+                .map_err(Setback::writing("delete a pod"))?;
+            let name = members.as_ref().map(|members| members.describe(*index)).unwrap_or_default();
+            let cause = Cause::new(
+                "PodDeleted",
+                format!("deleted {name}, which was on {}", pod.revision()),
+            );
+            events::publish(&shared.client, &*saved, Health::Reconciling, &cause).await;
+        }
+        Ok(())
+    }
+
+    async fn save(
+        &mut self,
+        read: &Arc<BatchRollout>,
+        status: RolloutStatus,
+    ) -> Result<Arc<BatchRollout>, Setback> {
+        if read.status.clone().unwrap_or_default() == status {
+            return Ok(read.clone());
+        }
+        let edited = BatchRollout { status: Some(status), ..BatchRollout::clone(read) };
+        let saved = write::replace_status(&self.api(), &edited)
+            .await
+            .map_err(Setback::writing("write the status"))?;
+        Ok(self.rollout.set(saved))
+    }
+
+    async fn announce(&self, before: &BatchRollout, after: &BatchRollout) {
+        let (old, new) =
+            (before.status.clone().unwrap_or_default(), after.status.clone().unwrap_or_default());
+        for (health, cause) in super::news::between(&old, &new) {
+            events::publish(&self.shared.client, after, health, &cause).await;
+        }
+    }
+
+    async fn depart(&mut self) -> Reconciled {
+        let observed = self.live().await?;
+        let (client, rollout) = (&self.shared.client, &*observed.rollout);
+        if let Some(members) = observed
+            .members()
+            .filter(|members| members.set.claim() == rollout.metadata.uid.as_ref())
+        {
+            if !members.set.is_observed() {
+                // A template that has just changed would look finished.
+                return Ok(Some(Duration::from_secs(10)));
+            }
+            let (partition, health, cause) = departure::farewell(rollout, &members);
+            members
+                .set
+                .write(&self.api(), None, partition)
+                .await
+                .map_err(Setback::writing("release the StatefulSet"))?;
+            events::publish(client, rollout, health, &cause).await;
+            events::publish(client, members.set, health, &cause).await;
+        }
+        write::set_finalizer(&self.api(), rollout, FINALIZER, false)
+            .await
+            .map_err(Setback::writing("remove the finalizer"))?;
+        Ok(None)
+    }
+}

@@ -1,0 +1,60 @@
+//! What the batch plugin is shown.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use kube::ResourceExt;
+use trimtab_api::{BatchRollout, rollout::RolloutStatus};
+use trimtab_decision::batch::{self, Size};
+
+use super::{pods::Members, window::Window};
+use crate::subject;
+
+pub const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
+
+/// The CRD admits nothing but a count and a percentage.
+pub fn size(written: &IntOrString) -> Size {
+    match written {
+        IntOrString::Int(pods) => Size::Pods(pods.unsigned_abs()),
+        IntOrString::String(text) => text.parse().unwrap_or(Size::Pods(0)),
+    }
+}
+
+pub fn build(
+    rollout: &BatchRollout,
+    status: &RolloutStatus,
+    members: &Members,
+    window: &Window,
+    previous_images: BTreeMap<String, String>,
+    zone_of: impl Fn(&str) -> Option<String>,
+) -> batch::Request {
+    let pods = members.pods.iter().map(|(index, pod)| batch::Pod {
+        index: *index,
+        labels: pod.labels().clone().into_iter().collect(),
+        node: pod.node().into(),
+        zone: zone_of(pod.node()).unwrap_or_default(),
+        updated: window.has_updated(*index, pod),
+        available_since: members.available_since(pod),
+        restarts: pod.restarts(),
+        waiting_reason: pod.waiting_reason().cloned(),
+    });
+    batch::Request {
+        context: Default::default(),
+        rollout: subject::meta(&rollout.metadata),
+        workload: subject::meta(&members.set.metadata),
+        images: members.set.template().images.clone().into_iter().collect(),
+        previous_images: previous_images.into_iter().collect(),
+        started_at: status.started_at.as_ref().map_or(members.now, subject::timestamp),
+        replicas: members.set.replicas(),
+        batches: rollout
+            .spec
+            .batches
+            .iter()
+            .map(|batch| batch.replicas.as_ref().map_or(Size::Rest, size))
+            .collect(),
+        num_batches: rollout.spec.num_batches.map(i32::unsigned_abs),
+        released: status.released.unsigned_abs(),
+        released_at: status.released_at.as_ref().map(subject::timestamp),
+        pods: pods.collect(),
+    }
+}

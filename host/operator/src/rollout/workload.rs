@@ -1,0 +1,126 @@
+//! The little that a rollout needs of a StatefulSet. Every one in the cluster is cached.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::apps::v1::{
+    StatefulSet, StatefulSetOrdinals, StatefulSetStatus, StatefulSetUpdateStrategy,
+};
+use kube::{Api, Resource, ResourceExt, api::ObjectMeta};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use trimtab_api::rollout::CLAIM;
+use trimtab_engine::Digest;
+
+use crate::cluster::write;
+
+#[derive(Clone, Debug, Default, Resource, Serialize, Deserialize)]
+#[resource(inherit = StatefulSet)]
+#[serde(default)]
+pub struct Workload {
+    pub metadata: ObjectMeta,
+    spec: Spec,
+    status: StatefulSetStatus,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    replicas: u32,
+    min_ready_seconds: i64,
+    pod_management_policy: String,
+    ordinals: StatefulSetOrdinals,
+    update_strategy: StatefulSetUpdateStrategy,
+    template: Template,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(from = "Value")]
+pub struct Template {
+    pub hash: String,
+    /// By container name, init containers included.
+    pub images: BTreeMap<String, String>,
+}
+
+impl From<Value> for Template {
+    fn from(template: Value) -> Self {
+        let lists = ["initContainers", "containers"].map(|key| template["spec"][key].as_array());
+        let image = |container: &Value| {
+            Some((container["name"].as_str()?.into(), container["image"].as_str()?.into()))
+        };
+        Self {
+            hash: Digest::of(template.to_string().as_bytes()).hex()[..16].into(),
+            images: lists.into_iter().flatten().flatten().filter_map(image).collect(),
+        }
+    }
+}
+
+impl Workload {
+    pub fn replicas(&self) -> u32 {
+        self.spec.replicas
+    }
+
+    pub fn first_ordinal(&self) -> i64 {
+        self.spec.ordinals.start.unwrap_or(0).into()
+    }
+
+    pub fn min_ready_seconds(&self) -> i64 {
+        self.spec.min_ready_seconds
+    }
+
+    /// Whether Kubernetes does nothing to any pod while a lower one is unavailable.
+    pub fn is_ordered(&self) -> bool {
+        self.spec.pod_management_policy != "Parallel"
+    }
+
+    pub fn is_rolling(&self) -> bool {
+        self.spec.update_strategy.type_.as_deref().is_none_or(|type_| type_ == "RollingUpdate")
+    }
+
+    /// How many pods, from the first ordinal, stay on the current revision.
+    pub fn partition(&self) -> Option<i32> {
+        self.spec.update_strategy.rolling_update.as_ref()?.partition
+    }
+
+    pub fn template(&self) -> &Template {
+        &self.spec.template
+    }
+
+    pub fn claim(&self) -> Option<&String> {
+        self.annotations().get(CLAIM)
+    }
+
+    /// Whether Kubernetes has acted on this spec. Until then the revisions may be an older template's.
+    pub fn is_observed(&self) -> bool {
+        self.status.observed_generation >= self.metadata.generation
+            && self.status.update_revision.is_some()
+    }
+
+    pub fn update_revision(&self) -> &str {
+        self.status.update_revision.as_deref().unwrap_or_default()
+    }
+
+    /// What a pod below the partition is created with.
+    pub fn current_revision(&self) -> &str {
+        self.status.current_revision.as_deref().unwrap_or_default()
+    }
+
+    /// True when idle, but also after a revert, while pods may still differ.
+    pub fn revisions_agree(&self) -> bool {
+        self.current_revision() == self.update_revision()
+    }
+
+    /// Our only write to a StatefulSet. It fails if the set changed since it was read: a late
+    /// write would release a template that nobody has decided on.
+    pub(super) async fn write(
+        &self,
+        api: &Api<Self>,
+        claim: Option<&str>,
+        partition: Option<i32>,
+    ) -> kube::Result<Self> {
+        let mut patch = json!({"metadata": {"annotations": {CLAIM: claim}}});
+        if partition != self.partition() {
+            patch["spec"] = json!({"updateStrategy": {"rollingUpdate": {"partition": partition}}});
+        }
+        write::patch(api, self, patch).await
+    }
+}

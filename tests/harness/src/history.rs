@@ -1,0 +1,78 @@
+//! Every change to some collections, in the order that etcd made them.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use futures::future::try_join_all;
+use http::Request;
+use serde_json::Value;
+
+use crate::ControlPlane;
+
+/// Objects by kind and name, at one moment.
+#[derive(Default)]
+pub struct Snapshot(BTreeMap<(String, String), Value>);
+
+impl Snapshot {
+    pub fn of_kind<'a>(&'a self, kind: &'a str) -> impl Iterator<Item = &'a Value> {
+        self.0.iter().filter(move |((other, _), _)| other == kind).map(|(_, object)| object)
+    }
+}
+
+/// A starting point. The API server remembers what follows, so nothing needs to be watching.
+pub struct History<'a> {
+    plane: &'a ControlPlane,
+    start: Vec<(&'a str, Value)>,
+}
+
+impl<'a> History<'a> {
+    pub async fn start(plane: &'a ControlPlane, collections: &[&'a str]) -> Result<Self> {
+        let mut start = Vec::new();
+        for collection in collections {
+            start.push((
+                *collection,
+                plane.client.request(Request::get(*collection).body(Vec::new())?).await?,
+            ));
+        }
+        Ok(Self { plane, start })
+    }
+
+    /// Calls `visit` with the state after each change so far.
+    pub async fn replay(&self, mut visit: impl FnMut(&Snapshot)) -> Result<()> {
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        let mut snapshot = Snapshot::default();
+        for (_, list) in &self.start {
+            let kind = text(&list["kind"]).replace("List", "");
+            let items = list["items"].as_array().into_iter().flatten();
+            snapshot.0.extend(
+                items.map(|item| ((kind.clone(), text(&item["metadata"]["name"])), item.clone())),
+            );
+        }
+
+        let streams = try_join_all(self.start.iter().map(async |(collection, list)| {
+            let path = format!(
+                "{collection}?watch=1&timeoutSeconds=2&resourceVersion={}",
+                text(&list["metadata"]["resourceVersion"])
+            );
+            anyhow::Ok(self.plane.client.request_text(Request::get(path).body(Vec::new())?).await?)
+        }));
+        let lines = streams.await?.concat();
+        let mut events =
+            lines.lines().map(serde_json::from_str).collect::<Result<Vec<Value>, _>>()?;
+        events.sort_by_key(|event| {
+            text(&event["object"]["metadata"]["resourceVersion"]).parse::<u64>().ok()
+        });
+        for mut event in events {
+            let object = event["object"].take();
+            anyhow::ensure!(event["type"] != "ERROR", "the history is lost: {object}");
+            let key = (text(&object["kind"]), text(&object["metadata"]["name"]));
+            if event["type"] == "DELETED" {
+                snapshot.0.remove(&key);
+            } else {
+                snapshot.0.insert(key, object);
+            }
+            visit(&snapshot);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,95 @@
+//! Plays the kubelet: writes the status of pods, and finishes their deletion.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use k8s_openapi::{api::core::v1::Pod, jiff::Timestamp};
+use kube::{
+    Api, ResourceExt,
+    api::{DeleteParams, ListParams, Patch, PatchParams, Preconditions},
+};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio::task::JoinSet;
+
+use crate::ControlPlane;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Conduct {
+    Ready,
+    /// Running, but failing its readiness probe.
+    Starting,
+    Crashing {
+        restarts: u32,
+    },
+}
+
+type Rules = Arc<Mutex<BTreeMap<(String, String), Conduct>>>;
+
+/// A pod is ready at once, unless its image has `broken` in its name or a rule says otherwise.
+pub struct Kubelet {
+    rules: Rules,
+    _task: JoinSet<()>,
+}
+
+impl Kubelet {
+    pub fn start(plane: &ControlPlane) -> Self {
+        let (client, rules, mut task) = (plane.client.clone(), Rules::default(), JoinSet::new());
+        let followed = rules.clone();
+        task.spawn(async move {
+            loop {
+                let pods = Api::<Pod>::all(client.clone()).list(&ListParams::default()).await;
+                for pod in pods.into_iter().flatten() {
+                    let api = Api::namespaced(client.clone(), &pod.namespace().unwrap_or_default());
+                    // A pod that changed or went meanwhile is seen again in the next round.
+                    let _ = tend(&api, &pod, &followed).await;
+                }
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+        });
+        Self { rules, _task: task }
+    }
+
+    /// How the pod of this name, or any for `*`, behaves while it runs `image`.
+    pub fn set(&self, pod: &str, image: &str, conduct: Conduct) {
+        self.rules.lock().insert((pod.into(), image.into()), conduct);
+    }
+}
+
+async fn tend(api: &Api<Pod>, pod: &Pod, rules: &Rules) -> kube::Result<()> {
+    let (name, object) = (pod.name_any(), json!(pod));
+    if pod.metadata.deletion_timestamp.is_some() {
+        let params = DeleteParams::default()
+            .grace_period(0)
+            .preconditions(Preconditions { uid: pod.uid(), resource_version: None });
+        return api.delete(&name, &params).await.map(drop);
+    }
+    let container = &object["spec"]["containers"][0];
+    let image = container["image"].as_str().unwrap_or_default();
+    let rule = [name.as_str(), "*"]
+        .into_iter()
+        .find_map(|pod| rules.lock().get(&(pod.into(), image.into())).copied());
+    let conduct = rule.unwrap_or(if image.contains("broken") {
+        Conduct::Crashing { restarts: 1 }
+    } else {
+        Conduct::Ready
+    });
+    if object["status"]["message"] == format!("{conduct:?}") {
+        return Ok(());
+    }
+
+    let (restarts, state) = match conduct {
+        Conduct::Crashing { restarts } => {
+            (restarts, json!({"waiting": {"reason": "CrashLoopBackOff"}}))
+        }
+        _ => (0, json!({"running": {}})),
+    };
+    let ready = conduct == Conduct::Ready;
+    let status: Value = json!({
+        "phase": "Running",
+        "message": format!("{conduct:?}"),
+        "conditions": [{"type": "Ready", "status": if ready { "True" } else { "False" }, "lastTransitionTime": Timestamp::now().to_string()}],
+        "containerStatuses": [{"name": container["name"], "image": image, "imageID": "", "ready": ready, "restartCount": restarts, "state": state}],
+    });
+    let patch = json!({"metadata": {"resourceVersion": pod.resource_version()}, "status": status});
+    api.patch_status(&name, &PatchParams::default(), &Patch::Merge(patch)).await.map(drop)
+}

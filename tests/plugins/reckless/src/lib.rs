@@ -1,0 +1,30 @@
+//! A batch plugin that ignores the pods, and answers as its settings say.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use trimtab_sdk::{
+    Explanation,
+    batch::{Answer, Gate, Request},
+};
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Settings {
+    targets: Vec<u32>,
+    #[schemars(with = "String")]
+    gate: Gate,
+}
+
+impl trimtab_sdk::Settings for Settings {}
+
+/// The message shows tests what the host sent.
+fn decide(request: &Request, settings: &Settings) -> Result<Answer, String> {
+    let seen = serde_json::json!([request.previous_images, request.images, request.pods.last()]);
+    Ok(Answer {
+        targets: settings.targets.clone(),
+        gate: settings.gate,
+        why: Explanation::new("Reckless", seen.to_string()),
+    })
+}
+
+trimtab_sdk::export!(batch, decide);
