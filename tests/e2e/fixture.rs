@@ -1,4 +1,8 @@
-use std::{ops::Deref, path::Path};
+use std::{
+    io::Write,
+    ops::Deref,
+    path::{Path, PathBuf},
+};
 
 use anyhow::Result;
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -11,6 +15,20 @@ pub const HOST_CONFIG_MAPS: &str = "/api/v1/namespaces/trimtab-system/configmaps
 
 pub fn trimtab() -> &'static Path {
     Path::new(env!("CARGO_BIN_EXE_trimtab"))
+}
+
+/// A path among other projects' unmodified files, or None, loudly, where there are none.
+pub fn outside(path: &str) -> Option<PathBuf> {
+    let Some(folder) = std::env::var_os("TRIMTAB_OUTSIDE") else {
+        let test = std::thread::current().name().unwrap_or_default().to_owned();
+        // Past the test runner, which hides what a passing test prints.
+        let _ = writeln!(
+            std::io::stderr(),
+            "SKIPPED {test}: set TRIMTAB_OUTSIDE to a folder with {path}"
+        );
+        return None;
+    };
+    Some(Path::new(&folder).join(path))
 }
 
 pub struct Ran {
@@ -69,6 +87,18 @@ impl Cluster {
             command.args(["--timeout", "2m"]);
         }
         tokio::task::spawn_blocking(move || command.output()).await??.try_into()
+    }
+
+    /// Applies files of CRDs, and waits until they are served.
+    pub async fn apply_crds(&self, files: &[PathBuf]) -> Result<()> {
+        for file in files.iter().filter_map(|file| file.to_str()) {
+            self.kubectl(&["apply", "--server-side", "-f", file])?;
+            trimtab_harness::until(file, async || {
+                self.kubectl(&["wait", "--for=condition=Established", "-f", file])
+            })
+            .await?;
+        }
+        Ok(())
     }
 
     /// How many requests to change these resources the API server has had, from anyone.

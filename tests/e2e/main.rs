@@ -5,3 +5,4 @@ mod fixture;
 mod migration;
 mod policy;
 mod rollout;
+mod rollup;

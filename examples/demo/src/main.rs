@@ -2,6 +2,7 @@
 
 mod migration;
 mod rollout;
+mod rollup;
 mod stage;
 
 use std::process::ExitCode;
@@ -15,6 +16,7 @@ async fn tour() -> Result<()> {
     let stage = Stage::set_up().await?;
     migration::play(&stage).await?;
     rollout::play(&stage).await?;
+    rollup::play(&stage).await?;
     stage.finish()
 }
 

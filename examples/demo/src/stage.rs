@@ -10,7 +10,7 @@ use trimtab_harness::{ControlPlane, Host, Setup, kubelet::Kubelet};
 
 pub struct Stage {
     host: Host,
-    _kubelet: Kubelet,
+    pub kubelet: Kubelet,
     pub plane: ControlPlane,
     trimtab: PathBuf,
 }
@@ -43,7 +43,7 @@ impl Stage {
             "$ trimtab crds | kubectl apply --server-side -f -\n$ trimtab run    # process {}",
             host.pid()
         ));
-        Ok(Self { host, _kubelet: Kubelet::start(&plane), plane, trimtab })
+        Ok(Self { host, kubelet: Kubelet::start(&plane), plane, trimtab })
     }
 
     pub fn kubectl(&self, line: &str) -> Result<()> {

@@ -8,6 +8,7 @@
 pub mod migration;
 pub mod policy;
 pub mod rollout;
+pub mod rollup;
 mod schema;
 mod shared;
 
@@ -17,10 +18,16 @@ use kube::CustomResourceExt;
 pub use migration::StorageMigration;
 pub use policy::DecisionPolicy;
 pub use rollout::BatchRollout;
-pub use shared::{DecidedBy, Selector, find_condition};
+pub use rollup::StatusRollup;
+pub use shared::{DecidedBy, ProgressTimer, Selector, find_condition};
 
 pub fn crds() -> Vec<CustomResourceDefinition> {
-    let mut crds = vec![DecisionPolicy::crd(), StorageMigration::crd(), BatchRollout::crd()];
+    let mut crds = vec![
+        DecisionPolicy::crd(),
+        StorageMigration::crd(),
+        BatchRollout::crd(),
+        StatusRollup::crd(),
+    ];
     let versions = crds.iter_mut().flat_map(|crd| &mut crd.spec.versions);
     versions
         .filter_map(|version| version.schema.as_mut()?.open_api_v3_schema.as_mut())

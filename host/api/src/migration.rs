@@ -63,10 +63,7 @@ pub struct MigrationSpec {
 pub struct Target {
     /// The API group. Empty for the core group.
     #[serde(default)]
-    #[schemars(
-        length(max = 253),
-        pattern(r"^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$")
-    )]
+    #[schemars(length(max = 253), pattern(schema::GROUP))]
     pub group: String,
     /// The plural name, such as `widgets`.
     #[schemars(length(max = 63), pattern(schema::DNS_LABEL))]

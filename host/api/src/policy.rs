@@ -103,7 +103,7 @@ pub struct RevisionSpec {
 }]))]
 pub struct Reference {
     /// Such as `v1` or `apps/v1`.
-    #[schemars(length(max = 317), pattern(r"^([a-z0-9][-a-z0-9.]*/)?[a-z0-9][-a-z0-9]*$"))]
+    #[schemars(length(max = 317), pattern(schema::API_VERSION))]
     pub api_version: String,
     /// Such as `ConfigMap`.
     #[schemars(length(min = 1, max = 63))]

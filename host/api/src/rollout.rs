@@ -81,16 +81,12 @@ pub struct RolloutSpec {
     pub paused: bool,
     /// Fail after waiting this long for one more released pod to become available. The clock
     /// stops during pauses, plugin waits and faults.
-    #[serde(default = "ten_minutes")]
+    #[serde(default = "crate::shared::ten_minutes")]
     #[schemars(range(min = 1))]
     pub progress_deadline_seconds: i32,
     /// Hold leaves the updated pods as they are. Rollback returns them to the current revision.
     #[serde(default)]
     pub on_failure: OnFailure,
-}
-
-fn ten_minutes() -> i32 {
-    600
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

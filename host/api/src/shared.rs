@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -80,4 +80,25 @@ impl Selector {
         self.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
             && self.match_expressions.iter().all(meets)
     }
+}
+
+pub(crate) fn ten_minutes() -> i32 {
+    600
+}
+
+/// When a workload that is progressing last got further.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ProgressTimer {
+    /// The workload's UID.
+    pub uid: String,
+    /// The generation that is going out.
+    pub generation: i64,
+    /// The fewest pods seen left to update, start or remove. Only a new low is progress.
+    pub least_left: i64,
+    /// When that was reached.
+    pub since: Time,
+    /// A pod seen in a crash loop, which counts as crashing until it is ready or gone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub crashing_pod: Option<String>,
 }

@@ -47,6 +47,8 @@ enum ControllerName {
     Migration,
     #[value(aliases = ["rollouts", "batchrollout", "batchrollouts"])]
     Rollout,
+    #[value(aliases = ["rollups", "statusrollup", "statusrollups", "status"])]
+    Rollup,
 }
 
 impl From<&ControllerName> for Controller {
@@ -54,6 +56,7 @@ impl From<&ControllerName> for Controller {
         match name {
             ControllerName::Migration => Self::Migration,
             ControllerName::Rollout => Self::Rollout,
+            ControllerName::Rollup => Self::Rollup,
         }
     }
 }

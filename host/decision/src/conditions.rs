@@ -9,8 +9,9 @@ use crate::{Context, Decision, Explanation, Meta, Timestamp, Violation, check::r
 
 /// With a full-length message in each, the status still fits in etcd.
 const MOST_CONDITIONS: usize = 32;
-/// The host derives these from the answer.
-const HOST_TYPES: [&str; 3] = ["Ready", "Reconciling", "Stalled"];
+/// The host sets these itself.
+pub const HOST_TYPES: [&str; 6] =
+    ["Ready", "Reconciling", "Stalled", "Mirrored", "Pruned", "VersionReached"];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub enum Status {

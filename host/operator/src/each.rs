@@ -74,9 +74,13 @@ impl Tasks {
         self.0.lock().values().for_each(|task| task.wake.notify_one());
     }
 
-    /// Starts and stops tasks as objects come and go, and wakes each when its object changes.
-    pub async fn run<K, R>(&self, objects: &Watch<K>, reconciler_for: impl Fn(&Arc<K>) -> R)
-    where
+    /// Starts and stops tasks as objects come and go, and wakes each when its object changes. A
+    /// reconciler is given the means to wake itself.
+    pub async fn run<K, R>(
+        &self,
+        objects: &Watch<K>,
+        reconciler_for: impl Fn(&Arc<K>, Arc<Notify>) -> R,
+    ) where
         K: Object<DynamicType = ()>,
         R: Reconciler,
     {
@@ -85,7 +89,8 @@ impl Tasks {
             tasks.entry(object.uid().unwrap_or_default()).or_insert_with(|| {
                 let wake = Arc::new(Notify::new());
                 let name = format!("{} {}", K::kind(&()), crate::subject::path(object.meta()));
-                let task = keep_reconciling(name, reconciler_for(object), wake.clone());
+                let task =
+                    keep_reconciling(name, reconciler_for(object, wake.clone()), wake.clone());
                 Task { wake, _handle: AbortOnDropHandle::new(tokio::spawn(task)) }
             });
         };
@@ -170,5 +175,40 @@ impl<K: Object> Latest<K> {
     pub fn set(&mut self, object: K) -> Arc<K> {
         self.0 = Arc::new(object);
         self.0.clone()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::sync::mpsc;
+
+    use super::*;
+
+    struct Faulty(mpsc::UnboundedSender<Cause>);
+
+    impl Reconciler for Faulty {
+        async fn reconcile(&mut self) -> Reconciled {
+            panic!("{} is out of range", 7)
+        }
+
+        async fn report(&mut self, cause: Cause) {
+            self.0.send(cause).unwrap();
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_panic_is_reported_and_the_task_goes_on() {
+        let (sender, mut reports) = mpsc::unbounded_channel();
+        let _task = AbortOnDropHandle::new(tokio::spawn(keep_reconciling(
+            "it".into(),
+            Faulty(sender),
+            Arc::default(),
+        )));
+        for _ in 0..2 {
+            assert_eq!(
+                reports.recv().await,
+                Some(Cause::new("Panic", "a bug in trimtab: 7 is out of range"))
+            );
+        }
     }
 }

@@ -11,12 +11,14 @@ mod backoff;
 pub mod cluster;
 pub mod duration;
 mod each;
+mod health;
 mod http_server;
 mod metrics;
 mod migration;
 pub mod policy;
 mod report;
 pub mod rollout;
+mod rollup;
 mod subject;
 
 use std::{collections::BTreeSet, net::SocketAddr, path::PathBuf, time::Duration};
@@ -25,12 +27,17 @@ use tokio::{net::TcpListener, task::JoinSet};
 use trimtab_decision::DecisionKind;
 use trimtab_engine::{Engine, EngineError};
 
-use crate::{cluster::Cluster, metrics::Metrics, policy::Policies};
+use crate::{
+    cluster::{Cluster, lookout::Lookouts},
+    metrics::Metrics,
+    policy::Policies,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Controller {
     Migration,
     Rollout,
+    Rollup,
 }
 
 #[derive(Clone, Debug)]
@@ -77,6 +84,8 @@ pub async fn run(config: kube::Config, options: Options) -> Result<(), RunError>
     let metrics = Metrics::new();
     let policies = Policies::new(cluster.clone(), Engine::new()?, metrics.clone(), &options);
 
+    let lookouts = Lookouts::new(cluster.clone(), &options.namespace);
+
     let mut tasks = JoinSet::new();
     tasks.spawn(http_server::serve(listener, metrics, policies.clone()));
     tasks.spawn(policy::run(policies.clone()));
@@ -87,6 +96,7 @@ pub async fn run(config: kube::Config, options: Options) -> Result<(), RunError>
                 tasks.spawn(migration::run(cluster, policies, options.migration))
             }
             Controller::Rollout => tasks.spawn(rollout::run(cluster, policies)),
+            Controller::Rollup => tasks.spawn(rollup::run(cluster, policies, lookouts.clone())),
         };
     }
     while let Some(ended) = tasks.join_next().await {

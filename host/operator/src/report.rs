@@ -2,7 +2,11 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use trimtab_api::find_condition;
-use trimtab_decision::{Explanation, Fault, text};
+use trimtab_decision::{
+    Explanation, Fault,
+    conditions::{Merged, Status},
+    text,
+};
 
 use crate::subject;
 
@@ -44,6 +48,10 @@ pub enum Health {
     Stalled,
 }
 
+pub fn is_true(conditions: &[Condition], type_: &str) -> bool {
+    find_condition(conditions, type_).is_some_and(|condition| condition.status == "True")
+}
+
 /// What [`Conditions::set_health`] last wrote.
 pub fn health(conditions: &[Condition]) -> Option<(Health, Cause)> {
     let ready = find_condition(conditions, "Ready")?;
@@ -63,11 +71,52 @@ pub struct Conditions<'a> {
 
 impl Conditions<'_> {
     pub fn set(&mut self, type_: &str, holds: bool, cause: &Cause) {
+        self.put(type_, holds.into(), &cause.reason, cause.message.clone());
+    }
+
+    /// Sets Available, Progressing, Degraded and the like, and the health that follows from them.
+    pub fn set_merged(&mut self, merged: &[Merged]) {
+        for Merged { type_, status, reason, message } in merged {
+            let lines: Vec<_> = message.lines().map(text::printable).collect();
+            self.put(
+                type_,
+                *status,
+                reason,
+                text::cut(&lines.join("\n"), text::MESSAGE_BYTES).into(),
+            );
+        }
+        let find = |type_: &str| merged.iter().find(|condition| condition.type_ == type_);
+        let cause = |condition: &Merged| {
+            Cause::new(&condition.reason, condition.message.replace('\n', "; "))
+        };
+        let (health, cause) = match (find("Degraded"), find("Available"), find("Progressing")) {
+            (Some(degraded), _, _) if degraded.status == Status::True => {
+                (Health::Stalled, cause(degraded))
+            }
+            (_, None, _) => (
+                Health::Reconciling,
+                Cause::new("NoData", "the plugin gave no Available condition"),
+            ),
+            (_, Some(available), _) if available.status != Status::True => {
+                (Health::Reconciling, cause(available))
+            }
+            (_, _, Some(progressing)) if progressing.status == Status::True => {
+                (Health::Reconciling, cause(progressing))
+            }
+            (Some(degraded), _, _) if degraded.status == Status::Unknown => {
+                (Health::Reconciling, cause(degraded))
+            }
+            (_, Some(available), _) => (Health::Ready, cause(available)),
+        };
+        self.set_health(health, &cause);
+    }
+
+    fn put(&mut self, type_: &str, status: Status, reason: &str, message: String) {
         let mut new = Condition {
             type_: type_.into(),
-            status: if holds { "True" } else { "False" }.into(),
-            reason: cause.reason.clone(),
-            message: cause.message.clone(),
+            status: format!("{status:?}"),
+            reason: reason.into(),
+            message,
             observed_generation: self.generation,
             last_transition_time: subject::now(),
         };

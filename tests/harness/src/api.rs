@@ -8,6 +8,7 @@ use crate::{ControlPlane, until};
 
 pub const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
 pub const MIGRATIONS: &str = "/apis/trimtab.dev/v1alpha1/storagemigrations";
+pub const ROLLUPS: &str = "/apis/trimtab.dev/v1alpha1/statusrollups";
 pub const POLICIES: &str = "/apis/trimtab.dev/v1alpha1/decisionpolicies";
 
 /// The object's condition of this type, or null.
@@ -95,6 +96,43 @@ impl ControlPlane {
 
     pub async fn create_namespace(&self, name: &str) -> Result<()> {
         self.create("/api/v1/namespaces", &json!({"metadata": {"name": name}})).await.map(drop)
+    }
+
+    /// Creates or replaces a kubeconfig Secret in the host's namespace, after `edit` has had its way.
+    pub async fn link_to(
+        &self,
+        other: &Self,
+        secret: &str,
+        edit: impl FnOnce(&mut Value),
+    ) -> Result<()> {
+        let mut kubeconfig = serde_json::from_slice(&std::fs::read(other.path("kubeconfig"))?)?;
+        edit(&mut kubeconfig);
+        self.ensure_host_namespace().await?;
+        let data = json!({"kubeconfig": kubeconfig.to_string()});
+        let object = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": secret}, "stringData": data});
+        self.apply("/api/v1/namespaces/trimtab-system/secrets", "test", &object).await.map(drop)
+    }
+
+    pub async fn ensure_host_namespace(&self) -> Result<()> {
+        let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "trimtab-system"}});
+        self.apply("/api/v1/namespaces", "test", &namespace).await.map(drop)
+    }
+
+    /// Serves a namespaced kind in `example.test/v1` that keeps any field. Returns its collection.
+    pub async fn define_kind(&self, kind: &str, with_status_subresource: bool) -> Result<String> {
+        let plural = format!("{}s", kind.to_lowercase());
+        let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+        let subresources = with_status_subresource.then(|| json!({"status": {}}));
+        let version = json!({"name": "v1", "served": true, "storage": true, "schema": schema, "subresources": subresources});
+        let spec = json!({"group": "example.test", "scope": "Namespaced", "names": {"plural": plural, "kind": kind}, "versions": [version]});
+        self.create(
+            CRDS,
+            &json!({"metadata": {"name": format!("{plural}.example.test")}, "spec": spec}),
+        )
+        .await?;
+        let collection = format!("/apis/example.test/v1/namespaces/default/{plural}");
+        until("the CRD to be served", async || self.list(&collection).await).await?;
+        Ok(collection)
     }
 
     /// The object, once `holds` is true of it.

@@ -1,9 +1,13 @@
 //! Asks the API server what it serves. Nothing is cached: a missing kind may come later.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIResource};
-use kube::{Client, core::ApiResource};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIGroup;
+use kube::{
+    Api, Client,
+    api::{ApiResource, DynamicObject},
+};
 
-use super::status_code;
+use super::{failure, status_code};
+use crate::report::Cause;
 
 /// One resource in one served version.
 #[derive(Clone, Debug)]
@@ -11,14 +15,31 @@ pub struct Served {
     pub resource: ApiResource,
     pub namespaced: bool,
     pub verbs: Vec<String>,
+    /// Whether its status is written through a subresource.
+    pub has_status: bool,
 }
 
-pub async fn find_kind(
-    client: &Client,
-    api_version: &str,
-    kind: &str,
-) -> kube::Result<Option<Served>> {
-    find(client, api_version, |resource| resource.kind == kind).await
+impl Served {
+    /// In one namespace or all. A cluster-scoped kind ignores the namespace.
+    pub fn api(&self, client: Client, namespace: Option<&str>) -> Api<DynamicObject> {
+        match namespace.filter(|_| self.namespaced) {
+            Some(namespace) => Api::namespaced_with(client, namespace, &self.resource),
+            None => Api::all_with(client, &self.resource),
+        }
+    }
+}
+
+/// The reason of a [`Cause`] that is sure that the API server has no such kind.
+pub const NOT_SERVED: &str = "NotServed";
+
+pub async fn require_kind(client: &Client, api_version: &str, kind: &str) -> Result<Served, Cause> {
+    let found = served_in(client, api_version)
+        .await
+        .map_err(|error| failure(&format!("look up {kind}"), &error))?;
+    let found = found.into_iter().find(|served| served.resource.kind == kind);
+    found.ok_or_else(|| {
+        Cause::new(NOT_SERVED, format!("the API server does not serve {kind} in {api_version}"))
+    })
 }
 
 /// The most preferred version that has the resource.
@@ -36,37 +57,35 @@ pub async fn find_plural(
         versions.map(|version| version.group_version).collect()
     };
     for api_version in versions {
-        if let Some(served) = find(client, &api_version, |resource| resource.name == plural).await?
-        {
-            return Ok(Some(served));
+        let mut served = served_in(client, &api_version).await?.into_iter();
+        if let Some(found) = served.find(|served| served.resource.plural == plural) {
+            return Ok(Some(found));
         }
     }
     Ok(None)
 }
 
-async fn find(
-    client: &Client,
-    api_version: &str,
-    wanted: impl Fn(&APIResource) -> bool,
-) -> kube::Result<Option<Served>> {
+/// Empty if the version is not served.
+pub async fn served_in(client: &Client, api_version: &str) -> kube::Result<Vec<Served>> {
     let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
     let list = match group {
         "" => client.list_core_api_resources(version).await,
         _ => client.list_api_group_resources(api_version).await,
     };
-    let mut resources = unless_missing(list)?.into_iter().flat_map(|list| list.resources);
-    let found = resources.find(|resource| !resource.name.contains('/') && wanted(resource));
-    Ok(found.map(|found| Served {
+    let all = unless_missing(list)?.map(|list| list.resources).unwrap_or_default();
+    let served = all.iter().filter(|found| !found.name.contains('/')).map(|found| Served {
         resource: ApiResource {
             group: group.into(),
             version: version.into(),
             api_version: api_version.into(),
-            kind: found.kind,
-            plural: found.name,
+            kind: found.kind.clone(),
+            plural: found.name.clone(),
         },
         namespaced: found.namespaced,
-        verbs: found.verbs,
-    }))
+        verbs: found.verbs.clone(),
+        has_status: all.iter().any(|other| other.name.strip_suffix("/status") == Some(&found.name)),
+    });
+    Ok(served.collect())
 }
 
 fn unless_missing<T>(result: kube::Result<T>) -> kube::Result<Option<T>> {

@@ -2,7 +2,11 @@
 
 pub(crate) mod discovery;
 pub(crate) mod events;
+pub(crate) mod lookout;
+mod remote;
 pub(crate) mod sanitize;
+pub(crate) mod slim;
+pub(crate) mod status;
 pub(crate) mod watch;
 pub(crate) mod write;
 
@@ -34,7 +38,11 @@ pub(crate) struct Cluster {
 }
 
 impl Cluster {
-    pub fn connect(mut config: Config) -> kube::Result<Self> {
+    pub fn connect(config: Config) -> kube::Result<Self> {
+        Self::connect_within(config, REQUEST_TIMEOUT)
+    }
+
+    fn connect_within(mut config: Config, request_timeout: Duration) -> kube::Result<Self> {
         config.default_retry = false;
         config.reset_reader_on_write = true;
         let client = |timeout, sanitizer: Sanitizer| {
@@ -51,9 +59,9 @@ impl Cluster {
             ClientBuilder::try_from(config).map(|builder| builder.with_layer(&layer).build())
         };
         Ok(Self {
-            client: client(REQUEST_TIMEOUT, Sanitizer::default())?,
+            client: client(request_timeout, Sanitizer::default())?,
             watch_client: client(WATCH_TIMEOUT, Sanitizer::default())?,
-            managed_fields_client: client(REQUEST_TIMEOUT, Sanitizer::keeping_managed_fields())?,
+            managed_fields_client: client(request_timeout, Sanitizer::keeping_managed_fields())?,
         })
     }
 }

@@ -1,6 +1,11 @@
 //! A live copy of some objects, which knows whether it can be trusted.
 
-use std::{collections::BTreeMap, pin::pin, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    pin::pin,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use futures::{StreamExt, future::BoxFuture};
 use kube::{
@@ -10,20 +15,22 @@ use kube::{
 use tokio::sync::{broadcast, watch};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{describe, status_code, write::Object};
+use super::{describe, discovery::NOT_SERVED, status_code, write::Object};
 use crate::{backoff::Backoff, report::Cause, subject::LAST_APPLIED};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Feed {
     Starting,
     Live,
-    Broken(String),
+    Broken(Cause),
 }
 
 pub struct View<K> {
     pub feed: Feed,
     /// Whether a list ever completed. Until then, no object is known to be absent.
     pub listed: bool,
+    /// When the feed last stopped being live.
+    broke_at: Option<Instant>,
     /// By namespace and name.
     objects: BTreeMap<(String, String), Arc<K>>,
 }
@@ -67,15 +74,33 @@ impl<K> View<K> {
         match &self.feed {
             Feed::Live => Ok(self.all().next().cloned()),
             Feed::Starting => Err("the API server has not answered yet".into()),
-            Feed::Broken(cause) => Err(cause.clone()),
+            Feed::Broken(cause) => Err(cause.message.clone()),
         }
+    }
+
+    /// Every object, or why they cannot be known. None until the API server has answered.
+    pub fn current(&self) -> Option<Result<Vec<Arc<K>>, Cause>> {
+        match &self.feed {
+            Feed::Starting => None,
+            Feed::Live => Some(Ok(self.all().cloned().collect())),
+            Feed::Broken(cause) => Some(Err(cause.clone())),
+        }
+    }
+
+    /// As [`Self::current`], but None also early in an outage: a restart of the API server is no
+    /// news about the objects.
+    pub fn sighting(&self) -> Option<Result<Vec<Arc<K>>, Cause>> {
+        const GRACE: Duration = Duration::from_secs(30);
+        let is_recent = self.broke_at.is_some_and(|time| time.elapsed() < GRACE);
+        self.current().filter(|seen| {
+            !(is_recent && seen.as_ref().is_err_and(|cause| cause.reason == "ApiError"))
+        })
     }
 }
 
 /// Clones share one watch, which stops with the last of them.
 #[derive(Clone)]
 pub struct Watch<K> {
-    what: Arc<str>,
     view: watch::Receiver<View<K>>,
     changes: Changes<K>,
     _task: Arc<AbortOnDropHandle<()>>,
@@ -98,41 +123,56 @@ pub fn by_name(name: &str) -> watcher::Config {
 
 impl<K: Object> Watch<K> {
     pub fn start(what: impl Into<String>, api: Api<K>, config: watcher::Config) -> Self {
-        Self::start_with(what, config, move || std::future::ready(Ok(api.clone())))
+        Self::start_with(what, config, |_| {}, move || std::future::ready(Ok(api.clone())))
     }
 
     /// `locate` runs before each attempt, so the kind may come to be served later.
     pub fn start_with<F>(
         what: impl Into<String>,
         config: watcher::Config,
+        trim: fn(&mut K),
         locate: impl Fn() -> F + Send + 'static,
     ) -> Self
     where
-        F: Future<Output = Result<Api<K>, String>> + Send,
+        F: Future<Output = Result<Api<K>, Cause>> + Send,
     {
-        let what: Arc<str> = what.into().into();
         let changes = Changes::new(CHANGES_BUFFERED);
-        let (name, announcer) = (what.clone(), changes.clone());
-        let (sender, view) =
-            watch::channel(View { feed: Feed::Starting, listed: false, objects: BTreeMap::new() });
+        let (name, announcer) = (what.into(), changes.clone());
+        let (sender, view) = watch::channel(View {
+            feed: Feed::Starting,
+            listed: false,
+            broke_at: None,
+            objects: BTreeMap::new(),
+        });
         let task = tokio::spawn(async move {
             let mut backoff = Backoff::default();
             loop {
-                let cause = match locate().await {
-                    Ok(api) => follow(api, config.clone(), &sender, &announcer, &mut backoff).await,
+                let Cause { reason, message } = match locate().await {
+                    Ok(api) => {
+                        follow(api, config.clone(), trim, &sender, &announcer, &mut backoff).await
+                    }
                     Err(cause) => cause,
                 };
+                let is_ours =
+                    reason == NOT_SERVED && std::any::type_name::<K>().starts_with("trimtab_api");
+                let advice = if is_ours {
+                    "; run `trimtab crds | kubectl apply --server-side -f -`"
+                } else {
+                    ""
+                };
+                let cause = Cause::new(reason, format!("cannot watch {name}: {message}{advice}"));
                 let broken = Feed::Broken(cause.clone());
                 if sender.send_if_modified(|view| {
+                    view.broke_at.get_or_insert_with(Instant::now);
                     std::mem::replace(&mut view.feed, broken.clone()) != broken
                 }) {
-                    tracing::warn!(cause, "cannot watch {}; will keep trying", name.escape_debug());
+                    tracing::warn!("{}; will keep trying", cause.message);
                     let _ = announcer.send(None);
                 }
                 tokio::time::sleep(backoff.next()).await;
             }
         });
-        Self { what, view, changes, _task: Arc::new(AbortOnDropHandle::new(task)) }
+        Self { view, changes, _task: Arc::new(AbortOnDropHandle::new(task)) }
     }
 
     /// Do not hold the view across an await.
@@ -144,10 +184,7 @@ impl<K: Object> Watch<K> {
     pub async fn listed(&self) -> Result<(), Cause> {
         self.until(|view| view.feed != Feed::Starting).await;
         match &*self.view() {
-            View { listed: false, feed: Feed::Broken(cause), .. } => {
-                let reason = if cause.contains("forbidden") { "Forbidden" } else { "ApiError" };
-                Err(Cause::new(reason, format!("cannot watch {}: {cause}", self.what)))
-            }
+            View { listed: false, feed: Feed::Broken(cause), .. } => Err(cause.clone()),
             _ => Ok(()),
         }
     }
@@ -202,18 +239,20 @@ impl<K: Object> Watch<K> {
 async fn follow<K: Object>(
     api: Api<K>,
     config: watcher::Config,
+    trim: fn(&mut K),
     sender: &watch::Sender<View<K>>,
     changes: &Changes<K>,
     backoff: &mut Backoff,
-) -> String {
+) -> Cause {
     let entry = |mut object: K| {
+        trim(&mut object);
         if let Some(annotations) = &mut object.meta_mut().annotations {
             annotations.remove(LAST_APPLIED);
         }
         (key(&object), Arc::new(object))
     };
     let mut listing = BTreeMap::new();
-    let started = tokio::time::Instant::now();
+    let started = Instant::now();
     let mut events = pin!(watcher::watcher(api, config));
     while let Some(event) = events.next().await {
         match event {
@@ -224,6 +263,7 @@ async fn follow<K: Object>(
                 sender.send_replace(View {
                     feed: Feed::Live,
                     listed: true,
+                    broke_at: None,
                     objects: std::mem::take(&mut listing),
                 });
                 let _ = changes.send(None);
@@ -239,7 +279,7 @@ async fn follow<K: Object>(
             }
             // An expired watch is routine, and the watcher lists again.
             Err(watcher::Error::WatchError(status)) if status.code == 410 => {
-                tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+                tokio::time::sleep(Duration::from_millis(100)).await;
             }
             Err(error) => {
                 // Not after every list: one may be allowed to list and not to watch.
@@ -250,17 +290,20 @@ async fn follow<K: Object>(
             }
         }
     }
-    "the watch ended".into()
+    Cause::new("ApiError", "the watch ended")
 }
 
-fn explain(error: &watcher::Error) -> String {
+fn explain(error: &watcher::Error) -> Cause {
     use watcher::Error::{InitialListFailed, WatchError, WatchFailed, WatchStartFailed};
     match error {
-        InitialListFailed(cause) if status_code(cause) == Some(404) => {
-            "the API server does not serve it; for trimtab's own kinds, run `trimtab crds | kubectl apply --server-side -f -`".into()
+        InitialListFailed(cause) | WatchStartFailed(cause) | WatchFailed(cause) => {
+            match status_code(cause) {
+                Some(404) => Cause::new(NOT_SERVED, "the API server does not serve them"),
+                Some(403) => Cause::new("Forbidden", describe(cause)),
+                _ => Cause::new("ApiError", describe(cause)),
+            }
         }
-        InitialListFailed(cause) | WatchStartFailed(cause) | WatchFailed(cause) => describe(cause),
-        WatchError(status) => status.message.clone(),
-        other => other.to_string(),
+        WatchError(status) => Cause::new("ApiError", &status.message),
+        other => Cause::new("ApiError", other.to_string()),
     }
 }

@@ -6,6 +6,7 @@ use kube::{
     Api, Resource, ResourceExt,
     api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions},
 };
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
@@ -63,7 +64,35 @@ pub async fn set_finalizer<K: Object>(
 
 /// Deletes this very object, never a later one of the same name. Already gone is success.
 pub async fn delete<K: Object>(api: &Api<K>, read: &impl Resource) -> kube::Result<()> {
-    let preconditions = Preconditions { uid: read.uid(), resource_version: None };
+    delete_by_uid(api, &read.name_any(), read.uid()).await.map(drop)
+}
+
+/// False if it was gone already.
+pub async fn delete_by_uid<K: Object>(
+    api: &Api<K>,
+    name: &str,
+    uid: Option<String>,
+) -> kube::Result<bool> {
+    // An empty UID matches nothing, where an absent one would match anything.
+    let preconditions =
+        Preconditions { uid: Some(uid.unwrap_or_default()), resource_version: None };
     let params = DeleteParams::background().preconditions(preconditions);
-    api.delete_opt(&read.name_any(), &params).await.map(drop)
+    Ok(api.delete_opt(&escape(name), &params).await?.is_some())
+}
+
+/// Whether deleting such an object takes data with it. The host never does.
+pub fn holds_data(group: &str, plural: &str) -> bool {
+    matches!(
+        (group, plural),
+        ("", "namespaces" | "persistentvolumes" | "persistentvolumeclaims")
+            | ("apiextensions.k8s.io", "customresourcedefinitions")
+            // OpenShift's name for a namespace.
+            | ("project.openshift.io", "projects")
+    )
+}
+
+/// A name or token as part of a URL. kube does not escape names, and RBAC's may hold anything.
+pub fn escape(text: &str) -> String {
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
+    utf8_percent_encode(text, ESCAPED).to_string()
 }

@@ -10,6 +10,7 @@ use trimtab_api::migration::{CrdGuard, Target};
 
 use crate::{
     cluster::{failure, write},
+    health::items,
     report::Cause,
     subject,
 };
@@ -21,10 +22,6 @@ pub struct Definition(pub DynamicObject);
 
 fn api(client: &Client) -> Api<DynamicObject> {
     Api::all_with(client.clone(), &ApiResource::erase::<CustomResourceDefinition>(&()))
-}
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
 }
 
 impl Definition {

@@ -6,18 +6,19 @@ use std::time::Duration;
 
 use http::{Method, Request, header};
 use kube::{Client, client::Body, core::Status};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 use trimtab_decision::text;
 
-use crate::{cluster::failure, report::Cause};
+use crate::{
+    cluster::{failure, write},
+    report::Cause,
+};
 
 // An aggregated API server may know only whole objects.
 const ONE: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 const MANY: &str =
     "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 /// A webhook can ask for any delay it likes.
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(300);
 
@@ -105,7 +106,7 @@ impl Objects {
     ) -> Result<Page, RequestError> {
         let mut url = format!("{}/{}?limit={limit}", self.root, self.plural);
         if let Some(token) = continue_token {
-            url += &format!("&continue={}", utf8_percent_encode(token, ESCAPED));
+            url += &format!("&continue={}", write::escape(token));
         }
         let list: List = self.send(Method::GET, url, MANY, Vec::new()).await?;
         Ok(Page {
@@ -122,18 +123,13 @@ impl Objects {
 
     /// A merge patch, which unlike an apply cannot bring a deleted object back.
     pub async fn patch(&self, object: &Metadata, patch: &Value) -> Result<Metadata, RequestError> {
-        let url = format!(
-            "{}?fieldManager={}",
-            self.url_of(object),
-            crate::cluster::write::FIELD_MANAGER
-        );
+        let url = format!("{}?fieldManager={}", self.url_of(object), write::FIELD_MANAGER);
         let item: Item = self.send(Method::PATCH, url, ONE, patch.to_string().into()).await?;
         Ok(item.metadata)
     }
 
     fn url_of(&self, object: &Metadata) -> String {
-        let (root, plural, name) =
-            (&self.root, &self.plural, utf8_percent_encode(&object.name, ESCAPED));
+        let (root, plural, name) = (&self.root, &self.plural, write::escape(&object.name));
         match &object.namespace {
             Some(namespace) => format!("{root}/namespaces/{namespace}/{plural}/{name}"),
             None => format!("{root}/{plural}/{name}"),

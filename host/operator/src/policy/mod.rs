@@ -84,7 +84,7 @@ impl Policies {
     /// Whether the host is in touch with the cluster's policies.
     pub fn watching(&self) -> Result<(), String> {
         let specs = self.0.specs.view();
-        specs.only().map(drop).map_err(|cause| format!("cannot watch DecisionPolicies: {cause}"))
+        specs.only().map(drop)
     }
 
     /// Calls `changed` for ever, whenever a policy, a plugin or a reference changes.

@@ -40,7 +40,7 @@ impl References {
             Watched {
                 alias: alias.clone(),
                 reference: reference.clone(),
-                watch: Watch::start_with(what, watch::by_name(&reference.name), locate),
+                watch: Watch::start_with(what, watch::by_name(&reference.name), |_| {}, locate),
             }
         };
         let all: Vec<_> = references.iter().map(start).collect();
@@ -74,7 +74,9 @@ impl References {
     /// Asks the API server itself, as a watch may be behind.
     pub async fn live_versions(&self, client: &Client) -> Result<Versions, Cause> {
         let version = async |one: &Watched| {
-            let api = locate(client.clone(), one.reference.clone()).await?;
+            let api = locate(client.clone(), one.reference.clone())
+                .await
+                .map_err(|cause| cause.message)?;
             let field_selector = watch::by_name(&one.reference.name).field_selector;
             let list =
                 api.list_metadata(&ListParams { field_selector, ..ListParams::default() }).await;
@@ -111,21 +113,16 @@ impl Watched {
 }
 
 /// A kind that is not served is an error, not an absence: a typo must not lift a freeze.
-async fn locate(client: Client, reference: Reference) -> Result<Api<DynamicObject>, String> {
+async fn locate(client: Client, reference: Reference) -> Result<Api<DynamicObject>, Cause> {
     let Reference { api_version, kind, namespace, .. } = &reference;
-    let served = discovery::find_kind(&client, api_version, kind)
-        .await
-        .map_err(|error| describe(&error))?
-        .ok_or_else(|| format!("the API server does not serve {kind} in {api_version}"))?;
-    if served.resource.group.is_empty() && served.resource.plural == "secrets" {
-        return Err("a plugin is never shown a Secret".into());
-    }
-    match (served.namespaced, namespace) {
-        (true, Some(namespace)) => Ok(Api::namespaced_with(client, namespace, &served.resource)),
-        (false, None) => Ok(Api::all_with(client, &served.resource)),
-        (true, None) => Err(format!("{kind} is namespaced, and the reference names no namespace")),
-        (false, Some(_)) => {
-            Err(format!("{kind} is cluster-scoped, and the reference names a namespace"))
+    let served = discovery::require_kind(&client, api_version, kind).await?;
+    let mistake = match (served.namespaced, namespace) {
+        _ if served.resource.group.is_empty() && served.resource.plural == "secrets" => {
+            "a plugin is never shown a Secret"
         }
-    }
+        (true, None) => "it is namespaced, and the reference names no namespace",
+        (false, Some(_)) => "it is cluster-scoped, and the reference names a namespace",
+        _ => return Ok(served.api(client, namespace.as_deref())),
+    };
+    Err(Cause::new("InvalidReference", mistake))
 }

@@ -78,7 +78,7 @@ impl Source {
                         bytes_in(&config_map, key).map_err(|why| format!("{place} {why}"))
                     }
                     Ok(None) => Err(format!("{place} does not exist")),
-                    Err(cause) => Err(format!("cannot read {place}: {cause}")),
+                    Err(cause) => Err(cause),
                 };
                 (bytes.map(Cow::Owned).map_err(unavailable), changed)
             }

@@ -73,7 +73,7 @@ pub(crate) async fn run(cluster: Cluster, policies: Policies) {
             .for_each(|rollout| tasks.wake(&**rollout));
     };
     tokio::join!(
-        tasks.run(&shared.rollouts, |rollout| RolloutReconciler::new(shared.clone(), rollout)),
+        tasks.run(&shared.rollouts, |rollout, _| RolloutReconciler::new(shared.clone(), rollout)),
         shared.rollouts.for_each_change(|rollout| {
             // One that was refused may take over from one that goes.
             rollout.inspect(|rollout| wake(rollout.namespace(), Some(&rollout.spec.stateful_set)));

@@ -1,0 +1,200 @@
+//! Watches a rollup's sources, asks the plugin, and publishes the conditions.
+
+use std::{sync::Arc, time::Duration};
+
+use kube::ResourceExt;
+use trimtab_api::{StatusRollup, rollup::RollupStatus};
+use trimtab_decision::conditions::{
+    self, Conditions as Merging, HOST_TYPES, Merged, STANDARD_TYPES, Status,
+};
+
+use super::{Shared, sources};
+use crate::{
+    cluster::{events, lookout::Lookout, status::Own},
+    each::{Reconciled, Reconciler, Setback},
+    health::Workload,
+    policy::{FAULT_RETRY, Subject},
+    report::{self, Cause, Conditions},
+    subject,
+};
+
+pub struct Merger {
+    shared: Arc<Shared>,
+    own: Own<StatusRollup>,
+    lookout: Lookout,
+}
+
+impl Merger {
+    pub(super) fn new(shared: Arc<Shared>, own: Own<StatusRollup>, lookout: Lookout) -> Self {
+        Self { shared, own, lookout }
+    }
+
+    async fn publish(
+        &mut self,
+        read: &Arc<StatusRollup>,
+        status: RollupStatus,
+    ) -> Result<(), Setback> {
+        let said = |rollup: &StatusRollup| report::health(&rollup.status.as_ref()?.conditions);
+        let saved = self.own.save(read, status).await?;
+        if let Some((health, cause)) = said(&saved)
+            .filter(|(_, new)| said(read).is_none_or(|(_, old)| old.reason != new.reason))
+        {
+            events::publish(&self.shared.client, &*saved, health, &cause).await;
+        }
+        Ok(())
+    }
+}
+
+impl Reconciler for Merger {
+    async fn reconcile(&mut self) -> Reconciled {
+        let (rollup, mut status) = self.own.get();
+        let home = self.lookout.home();
+        let mut watches = Vec::new();
+        for source in &rollup.spec.sources {
+            let mut watch = |api_version, kind| {
+                self.lookout.watch(&home, api_version, kind, source.namespace.as_deref())
+            };
+            let pods =
+                Workload::is_kind(&source.api_version, &source.kind).then(|| watch("v1", "Pod"));
+            watches.push((watch(&source.api_version, &source.kind), pods));
+        }
+        self.lookout.drop_unused();
+
+        let now = subject::timestamp(&subject::now());
+        let mut judged = Vec::new();
+        for ((level, source), (objects, pods)) in (0..).zip(&rollup.spec.sources).zip(&watches) {
+            let pods = pods.as_ref().map_or(Some(Ok(Vec::new())), |pods| pods.view().sighting());
+            // Not yet listed is not absent. Until every watch can tell, the old status stands.
+            let Some((objects, pods)) = objects.view().sighting().zip(pods) else {
+                return Ok(Some(Duration::from_secs(5)));
+            };
+            judged.push(sources::judge(&rollup, level, source, objects, &pods, now));
+        }
+
+        let mut wake_at = judged.iter().filter_map(|source| source.wake_at).min();
+        let version_awaits = judged.iter().find_map(|source| source.version_awaits.clone());
+        let (for_plugin, stored) =
+            judged.into_iter().map(|source| (source.for_plugin, source.status)).unzip();
+        let request = conditions::Request {
+            context: Default::default(),
+            rollup: subject::meta(&rollup.metadata),
+            sources: for_plugin,
+            previous: merged_conditions(&status).collect(),
+        };
+        let subject = Subject { labels: rollup.labels().clone(), ..Subject::default() };
+        let ruling = self.shared.policies.decide::<Merging>(subject, request).await;
+
+        (status.sources, status.decided_by) = (stored, ruling.by);
+        match &ruling.answer {
+            Ok(answer) => {
+                wake_at = wake_at.into_iter().chain(answer.why.recheck_at).min();
+                show(&rollup, &mut status, &answer.conditions);
+            }
+            Err(cause) => show_trouble(&rollup, &mut status, cause),
+        }
+        show_version(&rollup, &mut status, version_awaits);
+        self.publish(&rollup, status).await?;
+        Ok(wake_at
+            .map(subject::until)
+            .into_iter()
+            .chain(ruling.answer.is_err().then_some(FAULT_RETRY))
+            .min())
+    }
+
+    async fn report(&mut self, cause: Cause) {
+        let (rollup, mut status) = self.own.get();
+        show_trouble(&rollup, &mut status, &cause);
+        // If the status cannot be written either, the log has said it.
+        let _ = self.publish(&rollup, status).await;
+    }
+}
+
+/// The conditions that came from a plugin.
+pub fn merged_conditions(status: &RollupStatus) -> impl Iterator<Item = conditions::Condition> {
+    let merged = status
+        .conditions
+        .iter()
+        .filter(|condition| !HOST_TYPES.contains(&condition.type_.as_str()));
+    merged.map(|condition| conditions::Condition {
+        type_: condition.type_.clone(),
+        status: serde_json::from_value(condition.status.as_str().into()).unwrap_or_default(),
+        reason: condition.reason.clone(),
+        message: condition.message.clone(),
+        since: subject::timestamp(&condition.last_transition_time),
+    })
+}
+
+fn show(rollup: &StatusRollup, status: &mut RollupStatus, merged: &[Merged]) {
+    status.observed_generation = rollup.metadata.generation;
+    status.conditions.retain(|old| {
+        HOST_TYPES.contains(&old.type_.as_str()) || merged.iter().any(|new| new.type_ == old.type_)
+    });
+    Conditions { list: &mut status.conditions, generation: rollup.metadata.generation }
+        .set_merged(merged);
+}
+
+/// With no answer, Degraded says why and the rest stay as they were.
+fn show_trouble(
+    rollup: &StatusRollup,
+    status: &mut RollupStatus,
+    Cause { reason, message }: &Cause,
+) {
+    let mut merged: Vec<_> = merged_conditions(status)
+        .map(|old| Merged::new(&old.type_, old.status, &old.reason, &old.message))
+        .collect();
+    if merged.is_empty() {
+        merged =
+            STANDARD_TYPES.map(|(type_, _)| Merged::new(type_, Status::Unknown, reason, "")).into();
+    }
+    merged.retain(|condition| condition.type_ != "Degraded");
+    merged.push(Merged::new("Degraded", Status::True, reason, message));
+    show(rollup, status, &merged);
+}
+
+fn show_version(rollup: &StatusRollup, status: &mut RollupStatus, awaits: Option<String>) {
+    let Some(version) = &rollup.spec.version else {
+        status.version = None;
+        return status.conditions.retain(|condition| condition.type_ != "VersionReached");
+    };
+    let awaits = awaits.or_else(|| {
+        (!report::is_true(&status.conditions, "Available"))
+            .then(|| "the rollup is not Available".into())
+    });
+    if awaits.is_none() {
+        status.version = Some(version.clone());
+    }
+    let is_reached = status.version.as_ref() == Some(version);
+    let cause = match awaits.filter(|_| !is_reached) {
+        Some(awaits) => Cause::new("VersionPending", format!("waiting for {version}: {awaits}")),
+        None => Cause::new("VersionReached", ""),
+    };
+    Conditions { list: &mut status.conditions, generation: rollup.metadata.generation }.set(
+        "VersionReached",
+        is_reached,
+        &cause,
+    );
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::report::Health;
+
+    #[test]
+    fn a_panic_shows_as_degraded_and_leaves_the_rest() {
+        let (rollup, mut status) =
+            (StatusRollup::new("r", Default::default()), RollupStatus::default());
+        show(&rollup, &mut status, &[Merged::new("Available", Status::True, "Up", "")]);
+        assert!(report::is_true(&status.conditions, "Ready"));
+
+        show_trouble(&rollup, &mut status, &Cause::new("Panic", "oops"));
+        assert_eq!(
+            report::health(&status.conditions),
+            Some((Health::Stalled, Cause::new("Panic", "oops")))
+        );
+        assert!(
+            report::is_true(&status.conditions, "Available")
+                && report::is_true(&status.conditions, "Degraded")
+        );
+    }
+}

@@ -1,0 +1,227 @@
+//! Copies a rollup's conditions to its mirrors, and keeps them there.
+
+use std::{sync::Arc, time::Duration};
+
+use futures::future;
+use kube::{ResourceExt, api::DynamicObject};
+use serde_json::{Value, json};
+use trimtab_api::{
+    StatusRollup,
+    rollup::{Mirror, MirrorStatus, RollupStatus},
+};
+
+use super::{Shared, mirror_patch};
+use crate::{
+    cluster::{
+        discovery, failure,
+        lookout::{Lookout, Site},
+        status::Own,
+        status_code,
+        watch::Watch,
+        write,
+    },
+    each::{Reconciled, Reconciler},
+    health::word,
+    report::{Cause, Conditions},
+};
+
+const RETRY: Duration = Duration::from_secs(10);
+
+pub struct Mirrors {
+    shared: Arc<Shared>,
+    own: Own<StatusRollup>,
+    lookout: Lookout,
+}
+
+struct Target<'a> {
+    api_version: &'a str,
+    kind: &'a str,
+    name: &'a str,
+}
+
+fn target_of(mirror: &Mirror) -> Target<'_> {
+    match &mirror.cluster_operator {
+        Some(name) => {
+            Target { api_version: "config.openshift.io/v1", kind: "ClusterOperator", name }
+        }
+        None => {
+            let [api_version, kind, name] = [&mirror.api_version, &mirror.kind, &mirror.name]
+                .map(|text| text.as_deref().unwrap_or_default());
+            Target { api_version, kind, name }
+        }
+    }
+}
+
+fn in_words(mirror: &Mirror) -> String {
+    let Target { kind, name, .. } = target_of(mirror);
+    let part = |before: &str, text: &Option<String>| {
+        text.as_ref().map(|text| format!("{before}{text}")).unwrap_or_default()
+    };
+    let (namespace, cluster) =
+        (part(" in ", &mirror.namespace), part(" through ", &mirror.kubeconfig_secret));
+    format!("{kind} {name}{namespace}{cluster}{}", part(" as ", &mirror.type_prefix))
+}
+
+impl Mirrors {
+    pub(super) fn new(shared: Arc<Shared>, own: Own<StatusRollup>, lookout: Lookout) -> Self {
+        Self { shared, own, lookout }
+    }
+
+    async fn watch(
+        &mut self,
+        rollup: &StatusRollup,
+        mirror: &Mirror,
+    ) -> Result<(Site, Arc<Watch<DynamicObject>>), Cause> {
+        // Two writers of the same conditions would overwrite each other for ever.
+        let age =
+            |rollup: &StatusRollup| (rollup.metadata.creation_timestamp.clone(), rollup.name_any());
+        let rival = self
+            .shared
+            .rollups
+            .view()
+            .all()
+            .find(|other| other.spec.mirrors.contains(mirror) && age(other) < age(rollup))
+            .cloned();
+        if let Some(rival) = rival {
+            return Err(Cause::new(
+                "MirrorTaken",
+                format!("the StatusRollup {} writes there", rival.name_any()),
+            ));
+        }
+        let (site, target) =
+            (self.lookout.site(mirror.kubeconfig_secret.as_deref()).await?, target_of(mirror));
+        let watch =
+            self.lookout.watch(&site, target.api_version, target.kind, mirror.namespace.as_deref());
+        Ok((site, watch))
+    }
+}
+
+impl Reconciler for Mirrors {
+    async fn reconcile(&mut self) -> Reconciled {
+        let (rollup, mut status) = self.own.get();
+        if status.observed_generation.is_none() {
+            return Ok(None);
+        }
+        let mut watched = Vec::new();
+        for mirror in &rollup.spec.mirrors {
+            watched.push((mirror, self.watch(&rollup, mirror).await));
+        }
+        self.lookout.drop_unused();
+
+        let entries = future::join_all(watched.into_iter().map(async |(mirror, watched)| {
+            let target = in_words(mirror);
+            let old = status.mirrors.iter().find(|old| old.target == target).cloned();
+            let written = old.as_ref().map(|old| old.types.clone()).unwrap_or_default();
+            let outcome = match watched {
+                Ok((site, watch)) => sync(&site, &watch, mirror, &status, &written).await,
+                Err(cause) => Err(cause),
+            };
+            match outcome {
+                Ok(true) => {
+                    let types = mirror_patch::conditions(mirror, &status)
+                        .iter()
+                        .map(|condition| word(&condition["type"]).into())
+                        .collect();
+                    MirrorStatus { target, synced: true, message: None, types }
+                }
+                Ok(false) => old.unwrap_or(MirrorStatus {
+                    target,
+                    message: Some("waiting for its API server".into()),
+                    ..MirrorStatus::default()
+                }),
+                Err(cause) => MirrorStatus {
+                    target,
+                    synced: false,
+                    message: Some(cause.message),
+                    types: written,
+                },
+            }
+        }));
+        status.mirrors = entries.await;
+
+        let failing = status
+            .mirrors
+            .iter()
+            .filter_map(|entry| Some(format!("{}: {}", entry.target, entry.message.as_ref()?)));
+        let failing: Vec<_> = failing.collect();
+        let cause = Cause::new(
+            if failing.is_empty() { "Synced" } else { "MirrorUnreachable" },
+            failing.join("; "),
+        );
+        Conditions { list: &mut status.conditions, generation: rollup.metadata.generation }.set(
+            "Mirrored",
+            failing.is_empty(),
+            &cause,
+        );
+        status
+            .conditions
+            .retain(|condition| condition.type_ != "Mirrored" || !rollup.spec.mirrors.is_empty());
+        self.own.save(&rollup, status).await?;
+        Ok((!failing.is_empty()).then_some(RETRY))
+    }
+
+    async fn report(&mut self, cause: Cause) {
+        let (rollup, mut status) = self.own.get();
+        Conditions { list: &mut status.conditions, generation: rollup.metadata.generation }
+            .set("Mirrored", false, &cause);
+        // If the status cannot be written either, the log has said it.
+        let _ = self.own.save(&rollup, status).await;
+    }
+}
+
+/// False if nothing can be said yet; the watch will tell when it can.
+///
+/// A cluster whose watch is failing is not written to, so it costs the other mirrors no time.
+async fn sync(
+    site: &Site,
+    watch: &Watch<DynamicObject>,
+    mirror: &Mirror,
+    status: &RollupStatus,
+    written: &[String],
+) -> Result<bool, Cause> {
+    let target = target_of(mirror);
+    let Some(objects) = watch.view().current() else { return Ok(false) };
+    let found = objects?.into_iter().find(|object| object.name_any() == target.name);
+    let patch_for = |object: &DynamicObject| {
+        mirror_patch::patch(mirror, status, &object.data["status"], written)
+    };
+    if found.as_deref().is_some_and(|object| patch_for(object).is_none()) {
+        return Ok(true);
+    }
+
+    let client = &site.cluster.client;
+    let served = discovery::require_kind(client, target.api_version, target.kind).await?;
+    if served.namespaced && mirror.namespace.is_none() {
+        return Err(Cause::new("NotFound", "it is namespaced, and the mirror names no namespace"));
+    }
+    let api = served.api(client.clone(), mirror.namespace.as_deref());
+    let write = async {
+        let object = match found {
+            Some(object) => DynamicObject::clone(&object),
+            None if mirror.cluster_operator.is_none() => return Ok(Err("it does not exist")),
+            None => {
+                api.create(
+                    &write::post_params(),
+                    &DynamicObject::new(target.name, &served.resource).data(json!({"spec": {}})),
+                )
+                .await?
+            }
+        };
+        let patch: Value = patch_for(&object).unwrap_or_default();
+        let after = if served.has_status {
+            write::patch_status(&api, &object, patch).await?
+        } else {
+            write::patch(&api, &object, json!({"status": patch})).await?
+        };
+        kube::Result::Ok(if patch_for(&after).is_none() {
+            Ok(())
+        } else {
+            Err("its schema does not keep these conditions")
+        })
+    };
+    match write.await {
+        Ok(outcome) => outcome.map(|()| true).map_err(|message| Cause::new("NotWritable", message)),
+        Err(error) if status_code(&error) == Some(409) => Ok(false),
+        Err(error) => Err(failure("write it", &error)),
+    }
+}

@@ -1,0 +1,123 @@
+use anyhow::Result;
+use serde_json::{Value, json};
+use trimtab_harness::{CRDS, ROLLUPS, condition, until};
+
+use super::{DOWN, UP, gateway_source};
+use crate::fixture::{Cluster, assert_mentions};
+
+const CONFIG_MAPS: &str = "/api/v1/namespaces/default/configmaps";
+const ROLES: &str = "/apis/rbac.authorization.k8s.io/v1/clusterroles";
+
+fn config_map(name: &str) -> Value {
+    json!({"resource": "configmaps", "namespace": "default", "name": name})
+}
+
+fn recorded(rollup: &Value) -> Vec<&str> {
+    let entries = rollup["status"]["relatedObjects"].as_array().into_iter().flatten();
+    entries
+        .filter(|entry| entry["uid"].is_string())
+        .filter_map(|entry| entry["name"].as_str())
+        .collect()
+}
+
+#[tokio::test]
+async fn only_the_very_object_that_left_the_list_is_deleted() -> Result<()> {
+    let cluster = Cluster::start().await?;
+    cluster.define_kind("Gateway", false).await?;
+    let _host = cluster.host().await?;
+    cluster.gateway("main", DOWN).await?;
+    cluster.create_namespace("ours").await?;
+    for name in ["old", "replaced", "shared"] {
+        cluster.kubectl(&["create", "configmap", name])?;
+    }
+    cluster.create(ROLES, &json!({"metadata": {"name": "odd: name?"}})).await?;
+    let size =
+        json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
+    let claims = "/api/v1/namespaces/default/persistentvolumeclaims";
+    cluster.create(claims, &json!({"metadata": {"name": "data"}, "spec": size})).await?;
+    let related = json!([
+        config_map("old"), config_map("replaced"), config_map("shared"), config_map("late"), config_map(""),
+        {"resource": "namespaces", "name": "ours"},
+        {"resource": "persistentvolumeclaims", "namespace": "default", "name": "data"},
+        {"group": "apiextensions.k8s.io", "resource": "customresourcedefinitions", "name": "gateways.example.test"},
+        {"group": "trimtab.dev", "resource": "statusrollups", "name": "r"},
+        {"group": "rbac.authorization.k8s.io", "resource": "clusterroles", "name": "odd: name?"},
+    ]);
+    cluster
+        .create_rollup(
+            "r",
+            json!({"sources": [gateway_source("main")], "relatedObjects": related, "prune": true}),
+        )
+        .await?;
+    cluster.create_rollup("other", json!({"relatedObjects": [config_map("shared")]})).await?;
+    cluster.wait_for(ROLLUPS, "r", |rollup| recorded(rollup).len() == 8).await?;
+    cluster.delete(CONFIG_MAPS, "replaced").await?;
+    for name in ["replaced", "late"] {
+        cluster.kubectl(&["create", "configmap", name])?;
+    }
+    cluster.wait_for(ROLLUPS, "r", |rollup| recorded(rollup).len() == 9).await?;
+
+    cluster.edit(ROLLUPS, "r", json!({"relatedObjects": null})).await?;
+    assert_eq!(recorded(&cluster.rollup_says("r", "Pruned=absent").await?).len(), 9);
+    cluster.get(CONFIG_MAPS, "old").await?;
+
+    cluster.edit(ROLLUPS, "r", json!({"relatedObjects": []})).await?;
+    assert_eq!(recorded(&cluster.rollup_says("r", "Pruned=False").await?), ["odd: name?"]);
+    cluster.gateway("main", UP).await?;
+    cluster.wait_until_gone(ROLES, "odd%3A%20name%3F").await?;
+    assert!(recorded(&cluster.rollup_says("r", "Pruned=True").await?).is_empty());
+
+    // Without `prune`, leaving the list deletes nothing.
+    cluster.edit(ROLLUPS, "other", json!({"relatedObjects": []})).await?;
+    cluster.wait_for(ROLLUPS, "other", |rollup| recorded(rollup).is_empty()).await?;
+    for name in ["old", "late"] {
+        cluster.wait_until_gone(CONFIG_MAPS, name).await?;
+    }
+    for (collection, name) in [
+        (CONFIG_MAPS, "replaced"),
+        (CONFIG_MAPS, "shared"),
+        ("/api/v1/namespaces", "ours"),
+        (claims, "data"),
+        (CRDS, "gateways.example.test"),
+    ] {
+        assert!(
+            cluster.get(collection, name).await?["metadata"]["deletionTimestamp"].is_null(),
+            "{name}"
+        );
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_deletion_that_another_cluster_refuses_is_retried() -> Result<()> {
+    let (cluster, other) = tokio::try_join!(Cluster::start(), Cluster::start())?;
+    let _host = cluster.host().await?;
+    let grant = |verb: &str| {
+        other.kubectl(&["create", "role", verb, "--verb", verb, "--resource=configmaps"])?;
+        other.kubectl(&["create", "rolebinding", verb, "--role", verb, "--user=limited"])
+    };
+    grant("get")?;
+    cluster
+        .link_to(&other, "there", |kubeconfig| {
+            kubeconfig["users"][0]["user"]["as"] = "limited".into()
+        })
+        .await?;
+    for plane in [&cluster, &other] {
+        plane.kubectl(&["create", "configmap", "twin"])?;
+    }
+    let mut entry = config_map("twin");
+    entry["kubeconfigSecret"] = "there".into();
+    cluster.create_rollup("r", json!({"relatedObjects": [entry], "prune": true})).await?;
+    cluster.wait_for(ROLLUPS, "r", |rollup| recorded(rollup) == ["twin"]).await?;
+
+    cluster.edit(ROLLUPS, "r", json!({"relatedObjects": []})).await?;
+    let refused = cluster.rollup_says("r", "Pruned=False").await?;
+    assert_eq!(condition(&refused, "Pruned")["reason"], "Forbidden");
+    assert_mentions(
+        &refused["status"]["relatedObjects"][0]["pruning"].to_string(),
+        "cannot delete configmaps default/twin",
+    );
+    grant("delete")?;
+    other.wait_until_gone(CONFIG_MAPS, "twin").await?;
+    until("ours to be untouched", async || cluster.get(CONFIG_MAPS, "twin").await).await.map(drop)
+}
