@@ -101,6 +101,25 @@ impl Cluster {
         Ok(())
     }
 
+    /// Lets the user `limited` do anything with `resources` too, and returns that user's kubeconfig.
+    pub fn limited_user(&self, resources: &str) -> Result<&'static str> {
+        let role = trimtab_engine::Digest::of(resources.as_bytes());
+        self.kubectl(&["create", "clusterrole", role.hex(), "--verb=*", "--resource", resources])?;
+        self.kubectl(&[
+            "create",
+            "clusterrolebinding",
+            role.hex(),
+            "--clusterrole",
+            role.hex(),
+            "--user=limited",
+        ])?;
+        let mut kubeconfig: Value =
+            serde_json::from_slice(&std::fs::read(self.path("kubeconfig"))?)?;
+        kubeconfig["users"][0]["user"]["as"] = "limited".into();
+        std::fs::write(self.path("limited"), kubeconfig.to_string())?;
+        Ok("limited")
+    }
+
     /// How many requests to change these resources the API server has had, from anyone.
     pub async fn writes_to(&self, resources: &[&str]) -> Result<f64> {
         let mut count = 0.0;

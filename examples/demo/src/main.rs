@@ -1,5 +1,6 @@
 //! A narrated tour of trimtab on a throwaway control plane. `make demo` runs it.
 
+mod driver;
 mod migration;
 mod rollout;
 mod rollup;
@@ -17,6 +18,7 @@ async fn tour() -> Result<()> {
     migration::play(&stage).await?;
     rollout::play(&stage).await?;
     rollup::play(&stage).await?;
+    driver::play(&stage).await?;
     stage.finish()
 }
 

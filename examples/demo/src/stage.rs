@@ -55,8 +55,12 @@ impl Stage {
     /// Shows a manifest and applies it.
     pub fn apply(&self, manifest: &str) -> Result<()> {
         show(manifest);
-        std::fs::write(self.plane.path("manifest.yaml"), manifest)?;
-        self.kubectl("apply -f manifest.yaml")
+        self.apply_quietly("manifest.yaml", manifest)
+    }
+
+    pub fn apply_quietly(&self, file: &str, manifest: &str) -> Result<()> {
+        std::fs::write(self.plane.path(file), manifest)?;
+        self.kubectl(&format!("apply -f {file}"))
     }
 
     pub fn trimtab(&self, line: &str) -> Result<()> {

@@ -5,6 +5,7 @@
 
 #![allow(clippy::duplicated_attributes, reason = "printer columns share their types")]
 
+pub mod driver;
 pub mod migration;
 pub mod policy;
 pub mod rollout;
@@ -15,6 +16,7 @@ mod shared;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::CustomResourceExt;
 
+pub use driver::StorageDriver;
 pub use migration::StorageMigration;
 pub use policy::DecisionPolicy;
 pub use rollout::BatchRollout;
@@ -27,6 +29,7 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
         StorageMigration::crd(),
         BatchRollout::crd(),
         StatusRollup::crd(),
+        StorageDriver::crd(),
     ];
     let versions = crds.iter_mut().flat_map(|crd| &mut crd.spec.versions);
     versions

@@ -56,6 +56,10 @@ pub const HOLD: i32 = 1_000_000;
         "rule": "!has(self.numBatches) || !has(self.batches) || size(self.batches) == 0",
         "message": "give batches or numBatches, not both",
         "fieldPath": ".numBatches",
+    }, {
+        "rule": "!has(self.batches) || size(self.batches) == 0 || size(self.batches.filter(b, !has(b.replicas))) <= (has(self.batches[size(self.batches) - 1].replicas) ? 0 : 1)",
+        "message": "only the last batch may leave out replicas, since it then takes every pod that is left",
+        "fieldPath": ".batches",
     }])
 )]
 pub struct RolloutSpec {
@@ -79,7 +83,7 @@ pub struct RolloutSpec {
     /// Release no further batch, and delete no pod. Pods already released go on updating.
     #[serde(default)]
     pub paused: bool,
-    /// Fail after waiting this long for one more released pod to become available. The clock
+    /// Fail after waiting this long for one more released pod to become ready. The clock
     /// stops during pauses, plugin waits and faults.
     #[serde(default = "crate::shared::ten_minutes")]
     #[schemars(range(min = 1))]
@@ -207,9 +211,11 @@ pub struct Record {
     pub first_targets: Vec<i32>,
     /// How many pods the latest batch added.
     pub batch_size: i32,
-    /// Stands in for `released` while a retry works its way up to it again.
+    /// Stands in for `released` while a retry or a scale-down works its way up to it again.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub released_again: Option<i32>,
+    /// Released pods that a scale-down removed. They still count towards the approval point.
+    pub removed: i32,
     /// The most pods seen available since the latest release. A new high restarts the deadline.
     pub most_available: i32,
     /// Time spent towards the deadline before `waitingSince`.

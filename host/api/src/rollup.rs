@@ -256,3 +256,13 @@ pub struct MirrorStatus {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub types: Vec<String>,
 }
+
+impl RelatedObject {
+    /// `namespace/name`, or the name alone.
+    pub fn path(&self) -> String {
+        match self.namespace.as_str() {
+            "" => self.name.clone(),
+            namespace => format!("{namespace}/{}", self.name),
+        }
+    }
+}

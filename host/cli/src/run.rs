@@ -49,6 +49,8 @@ enum ControllerName {
     Rollout,
     #[value(aliases = ["rollups", "statusrollup", "statusrollups", "status"])]
     Rollup,
+    #[value(aliases = ["drivers", "storagedriver", "storagedrivers"])]
+    Driver,
 }
 
 impl From<&ControllerName> for Controller {
@@ -57,6 +59,7 @@ impl From<&ControllerName> for Controller {
             ControllerName::Migration => Self::Migration,
             ControllerName::Rollout => Self::Rollout,
             ControllerName::Rollup => Self::Rollup,
+            ControllerName::Driver => Self::Driver,
         }
     }
 }

@@ -28,6 +28,13 @@ pub enum DocumentError {
 /// Decoded text, not yet parsed.
 pub struct Document(String);
 
+#[derive(Clone, Copy, PartialEq)]
+enum Dialect {
+    Yaml12,
+    /// YAML 1.1: `0644` is octal and `yes` is true.
+    Kubectl,
+}
+
 impl Document {
     pub fn read(source: impl Read) -> Result<Self, DocumentError> {
         let mut bytes = Vec::new();
@@ -48,45 +55,76 @@ impl Document {
             })?),
         };
         let text = text.trim_start_matches('\u{feff}');
-        if text
-            .lines()
-            .map(str::trim)
-            .all(|line| line.is_empty() || line == "---" || line.starts_with('#'))
-        {
+        if is_blank(text) {
             return Err(DocumentError::Empty);
         }
         Ok(Self(text.into()))
     }
 
+    /// Each YAML document that holds anything. Errors in one still give the whole text's line.
+    pub fn split(&self) -> Vec<Self> {
+        let mut documents = vec![String::new()];
+        for (number, line) in self.0.lines().enumerate() {
+            let after_marker = ["---", "..."].iter().find_map(|marker| line.strip_prefix(marker));
+            let after_marker =
+                after_marker.filter(|rest| rest.chars().next().is_none_or(char::is_whitespace));
+            if after_marker.is_some() {
+                documents.pop_if(|text| is_blank(text));
+                documents.push("\n".repeat(number));
+            }
+            if let Some(text) = documents.last_mut() {
+                text.extend([after_marker.unwrap_or(line), "\n"]);
+            }
+        }
+        documents.pop_if(|text| is_blank(text));
+        documents.into_iter().map(Self).collect()
+    }
+
     pub fn parse<T: DeserializeOwned + Send>(&self) -> Result<T, DocumentError> {
+        self.parse_in(Dialect::Yaml12)
+    }
+
+    pub fn parse_as_kubectl<T: DeserializeOwned + Send>(&self) -> Result<T, DocumentError> {
+        self.parse_in(Dialect::Kubectl)
+    }
+
+    fn parse_in<T: DeserializeOwned + Send>(&self, dialect: Dialect) -> Result<T, DocumentError> {
         // At the deepest nesting allowed, the YAML reader needs more stack than most threads have.
         let roomy = thread::Builder::new().stack_size(32 << 20);
         thread::scope(|scope| {
             roomy
-                .spawn_scoped(scope, || self.parse_here())?
+                .spawn_scoped(scope, || self.parse_here(dialect))?
                 .join()
                 .unwrap_or_else(|panic| panic::resume_unwind(panic))
         })
     }
 
-    fn parse_here<T: DeserializeOwned>(&self) -> Result<T, DocumentError> {
+    fn parse_here<T: DeserializeOwned>(&self, dialect: Dialect) -> Result<T, DocumentError> {
         let parsed = if self.0.trim_start().starts_with(['{', '[']) {
             match from_json(&self.0) {
                 Ok(value) => Ok(value),
                 // YAML's flow style opens with a brace too.
-                Err(JsonError::Syntax(message)) => from_yaml(&self.0).map_err(|yaml_message| {
-                    match from_yaml::<serde_json::Value>(&self.0) {
-                        Ok(_) => yaml_message,
-                        Err(_) => message,
-                    }
-                }),
+                Err(JsonError::Syntax(message)) => {
+                    from_yaml(&self.0, dialect).map_err(|yaml_message| {
+                        match from_yaml::<serde_json::Value>(&self.0, dialect) {
+                            Ok(_) => yaml_message,
+                            Err(_) => message,
+                        }
+                    })
+                }
                 Err(JsonError::Data(message)) => Err(message),
             }
         } else {
-            from_yaml(&self.0)
+            from_yaml(&self.0, dialect)
         };
         parsed.map_err(|message| DocumentError::Content(with_nearest_name(message)))
     }
+}
+
+fn is_blank(text: &str) -> bool {
+    text.lines()
+        .map(str::trim)
+        .all(|line| line.is_empty() || line == "---" || line.starts_with(['#', '%']))
 }
 
 fn undecodable(text_before: &str) -> DocumentError {
@@ -126,7 +164,7 @@ fn from_json<T: DeserializeOwned>(text: &str) -> Result<T, JsonError> {
     }
 }
 
-fn from_yaml<T: DeserializeOwned>(text: &str) -> Result<T, String> {
+fn from_yaml<T: DeserializeOwned>(text: &str, dialect: Dialect) -> Result<T, String> {
     let mut budget = Budget::default();
     budget.max_depth = MAX_DEPTH;
     // The defaults suit small files. Aliases keep their own, tighter limits.
@@ -138,7 +176,8 @@ fn from_yaml<T: DeserializeOwned>(text: &str) -> Result<T, String> {
     let mut options = Options::default();
     options.alias_limits.max_total_replayed_events = MAX_ALIASED_NODES;
     options.budget = Some(budget);
-    options.strict_booleans = true;
+    options.strict_booleans = dialect == Dialect::Yaml12;
+    options.legacy_octal_numbers = dialect == Dialect::Kubectl;
     options.with_snippet = false;
 
     let mut track = serde_path_to_error::Track::new();

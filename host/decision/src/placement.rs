@@ -118,6 +118,33 @@ impl Override {
     }
 }
 
+/// Whether Kubernetes itself serves this API group. CRDs may end in `.k8s.io` too, so it is a list.
+pub fn is_built_in(group: &str) -> bool {
+    const PLAIN: [&str; 5] = ["", "apps", "autoscaling", "batch", "policy"];
+    const QUALIFIED: [&str; 18] = [
+        "admissionregistration",
+        "apiextensions",
+        "apiregistration",
+        "authentication",
+        "authorization",
+        "certificates",
+        "coordination",
+        "discovery",
+        "events",
+        "flowcontrol.apiserver",
+        "internal.apiserver",
+        "networking",
+        "node",
+        "rbac.authorization",
+        "resource",
+        "scheduling",
+        "storage",
+        "storagemigration",
+    ];
+    PLAIN.contains(&group)
+        || group.strip_suffix(".k8s.io").is_some_and(|stem| QUALIFIED.contains(&stem))
+}
+
 fn starts_pods(group: &str, kind: &str, spec: &Value) -> bool {
     match (group, kind) {
         ("apps", "Deployment" | "StatefulSet" | "ReplicaSet") | ("", "ReplicationController") => {

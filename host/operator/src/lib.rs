@@ -9,10 +9,12 @@
 
 mod backoff;
 pub mod cluster;
+mod driver;
 pub mod duration;
 mod each;
 mod health;
 mod http_server;
+mod json;
 mod metrics;
 mod migration;
 pub mod policy;
@@ -38,6 +40,7 @@ pub enum Controller {
     Migration,
     Rollout,
     Rollup,
+    Driver,
 }
 
 #[derive(Clone, Debug)]
@@ -95,6 +98,12 @@ pub async fn run(config: kube::Config, options: Options) -> Result<(), RunError>
             Controller::Migration => {
                 tasks.spawn(migration::run(cluster, policies, options.migration))
             }
+            Controller::Driver => tasks.spawn(driver::run(
+                cluster,
+                policies,
+                lookouts.clone(),
+                options.namespace.clone(),
+            )),
             Controller::Rollout => tasks.spawn(rollout::run(cluster, policies)),
             Controller::Rollup => tasks.spawn(rollup::run(cluster, policies, lookouts.clone())),
         };

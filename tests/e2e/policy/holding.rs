@@ -81,23 +81,8 @@ async fn references_are_watched_and_only_a_sure_404_is_absence() -> Result<()> {
 async fn a_forbidden_reference_holds_until_it_may_be_read() -> Result<()> {
     let cluster = Cluster::start().await?;
     let widgets = cluster.widgets(1).await?;
-    let grant = |name: &str, resources: &str| {
-        cluster.kubectl(&["create", "clusterrole", name, "--verb=*", "--resource", resources])?;
-        cluster.kubectl(&[
-            "create",
-            "clusterrolebinding",
-            name,
-            "--clusterrole",
-            name,
-            "--user=limited",
-        ])
-    };
-    grant("most", "*.trimtab.dev,*.example.test,*.apiextensions.k8s.io")?;
-    let mut kubeconfig: Value =
-        serde_json::from_slice(&std::fs::read(cluster.path("kubeconfig"))?)?;
-    kubeconfig["users"][0]["user"]["as"] = "limited".into();
-    std::fs::write(cluster.path("limited"), kubeconfig.to_string())?;
-    let _host = cluster.host_with(&["--kubeconfig", "limited"]).await?;
+    let limited = cluster.limited_user("*.trimtab.dev,*.example.test,*.apiextensions.k8s.io")?;
+    let _host = cluster.host_with(&["--kubeconfig", limited]).await?;
 
     cluster.unruly_policy("freeze", freeze_reference()).await?;
     widgets.migrate("m", json!({})).await?;
@@ -111,7 +96,7 @@ async fn a_forbidden_reference_holds_until_it_may_be_read() -> Result<()> {
         })
         .await?;
 
-    grant("rest", "configmaps,namespaces")?;
+    cluster.limited_user("configmaps,namespaces")?;
     cluster.ended("m", "Succeeded").await?;
     cluster
         .wait_for(POLICIES, "unruly", |policy| condition(policy, "Retained")["status"] == "True")

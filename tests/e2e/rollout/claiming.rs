@@ -101,6 +101,7 @@ async fn kubectl_refuses_a_malformed_plan_and_names_the_field() -> Result<()> {
         (json!({"batches": [{"replicas": -1}]}), "spec.batches[0].replicas"),
         (json!({"batches": [{"maxUnavailable": "some"}]}), "spec.batches[0].maxUnavailable"),
         (json!({"batches": [{}], "numBatches": 2}), "spec.numBatches"),
+        (json!({"batches": [{}, {"replicas": 1}]}), "spec.batches"),
         (json!({"numBatches": 0}), "spec.numBatches"),
         (json!({"batchPartition": -1}), "spec.batchPartition"),
         (json!({"progressDeadlineSeconds": 0}), "spec.progressDeadlineSeconds"),

@@ -54,7 +54,8 @@ async fn a_hostile_plugin_skips_no_pause_no_readiness_check_and_no_approval() ->
     // The approval was for that revision alone.
     site.edit(POLICIES, "p", json!({"settings": {"targets": [1, 2, 4]}})).await?;
     db.set_image("v3").await?;
-    db.reaches("AwaitingApproval").await.map(drop)
+    assert!(db.reaches("AwaitingApproval").await?["metadata"]["annotations"].is_null());
+    Ok(())
 }
 
 #[tokio::test]

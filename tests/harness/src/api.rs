@@ -9,6 +9,7 @@ use crate::{ControlPlane, until};
 pub const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
 pub const MIGRATIONS: &str = "/apis/trimtab.dev/v1alpha1/storagemigrations";
 pub const ROLLUPS: &str = "/apis/trimtab.dev/v1alpha1/statusrollups";
+pub const DRIVERS: &str = "/apis/trimtab.dev/v1alpha1/storagedrivers";
 pub const POLICIES: &str = "/apis/trimtab.dev/v1alpha1/decisionpolicies";
 
 /// The object's condition of this type, or null.
@@ -147,7 +148,7 @@ impl ControlPlane {
         async move {
             until(&what, async || {
                 let object = self.get(collection, name).await?;
-                ensure!(holds(&object), "its status is {:#}", object["status"]);
+                ensure!(holds(&object), "its status is {}", object["status"]);
                 Ok(object)
             })
             .await

@@ -83,7 +83,7 @@ impl Set<'_> {
                     crate::condition(&rollout, "Ready")["reason"] == reason
                         && status["observedGeneration"] == rollout["metadata"]["generation"]
                         && status["observedWorkloadGeneration"] == generation.unwrap_or_default(),
-                    "its status is {status:#}"
+                    "its status is {status}"
                 );
                 Ok(rollout)
             })

@@ -3,7 +3,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 
 /// Only a broken run waits this long; it says nothing of how fast things should be.
-const DEADLINE: Duration = Duration::from_secs(120);
+const DEADLINE: Duration = Duration::from_secs(100);
 const POLL: Duration = Duration::from_millis(50);
 
 /// Polls `probe` until it is Ok. Its last error is the diagnosis if it never is.

@@ -97,9 +97,7 @@ async fn order(
     let mut wanted = subject.revision.clone();
     loop {
         let (rollout, set) = read(client, name).await?;
-        let Some(status) =
-            current_status(&rollout, set.as_ref().and_then(|set| set.metadata.generation))
-        else {
+        let Some(status) = current_status(&rollout, set.as_ref()) else {
             tokio::time::sleep(POLL).await;
             continue;
         };
@@ -147,15 +145,22 @@ async fn read(client: &Client, name: &str) -> Result<(BatchRollout, Option<Workl
     Ok((rollout, set.map_err(Failure::cannot("read the StatefulSet"))?))
 }
 
-/// The status, if it speaks of the latest spec and orders, and of the StatefulSet's `generation`.
-fn current_status(rollout: &BatchRollout, generation: Option<i64>) -> Option<&RolloutStatus> {
+/// The status, if it speaks of the latest spec and orders, and of `set` as it is.
+fn current_status<'a>(
+    rollout: &'a BatchRollout,
+    set: Option<&Workload>,
+) -> Option<&'a RolloutStatus> {
     rollout.status.as_ref().filter(|status| {
         let has_orders = rollout.annotation(ABORT) != status.record.handled_abort.as_ref()
             || rollout.annotation(RETRY) != status.record.handled_retry.as_ref();
         let is_governing = trimtab_api::find_condition(&status.conditions, "Claimed")
             .is_some_and(|claimed| claimed.status == "True");
         status.observed_generation == rollout.metadata.generation
-            && status.observed_workload_generation >= generation
+            && status.observed_workload_generation >= set.and_then(|set| set.metadata.generation)
+            && status
+                .claim
+                .as_ref()
+                .is_none_or(|claim| set.and_then(ResourceExt::uid).as_ref() == Some(&claim.uid))
             && !(has_orders && is_governing)
     })
 }

@@ -10,10 +10,9 @@ pub fn summary(status: &RolloutStatus) -> String {
 }
 
 pub fn headline(rollout: &BatchRollout, set: Option<&Workload>) -> String {
-    let generation = set.and_then(|set| set.metadata.generation);
     // Each batch is a new generation of the StatefulSet, so a rollout under way is always a little behind.
     let under_way = rollout.status.as_ref().filter(|status| status.phase.is_active());
-    match super::current_status(rollout, generation).or(under_way) {
+    match super::current_status(rollout, set).or(under_way) {
         Some(status @ RolloutStatus { phase, updated_available, replicas, .. }) => {
             format!("{phase:?} {updated_available}/{replicas}  {}", summary(status))
         }

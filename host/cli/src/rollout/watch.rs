@@ -61,7 +61,7 @@ async fn follow(client: &Client, name: &str) -> Result<(), Failure> {
 }
 
 fn outcome(rollout: &BatchRollout, set: Option<&Workload>) -> Option<Result<(), Failure>> {
-    let status = current_status(rollout, set?.metadata.generation)?;
+    let status = current_status(rollout, Some(set?))?;
     let is = |type_, wanted| {
         find_condition(&status.conditions, type_)
             .is_some_and(|condition| condition.status == wanted)

@@ -3,8 +3,10 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIGroup;
 use kube::{
     Api, Client,
-    api::{ApiResource, DynamicObject},
+    api::{ApiResource, DynamicObject, ListParams},
 };
+
+pub use trimtab_decision::placement::is_built_in;
 
 use super::{failure, status_code};
 use crate::report::Cause;
@@ -25,6 +27,28 @@ impl Served {
         match namespace.filter(|_| self.namespaced) {
             Some(namespace) => Api::namespaced_with(client, namespace, &self.resource),
             None => Api::all_with(client, &self.resource),
+        }
+    }
+
+    /// Lists page by page. An error means that some objects were not visited.
+    pub async fn for_each_object(
+        &self,
+        client: &Client,
+        namespace: Option<&str>,
+        mut visit: impl FnMut(DynamicObject),
+    ) -> Result<(), Cause> {
+        let (api, mut params) =
+            (self.api(client.clone(), namespace), ListParams::default().limit(500));
+        loop {
+            let page = api
+                .list(&params)
+                .await
+                .map_err(|error| failure(&format!("list {}", self.resource.plural), &error))?;
+            page.items.into_iter().for_each(&mut visit);
+            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
+                return Ok(());
+            }
         }
     }
 }

@@ -13,6 +13,22 @@ use crate::report::{Cause, Health};
 const NOTE_BYTES: usize = 1024;
 const REASON_BYTES: usize = 128;
 
+/// Publishes `after` if its reason is not that of `before`.
+pub async fn publish_change<K>(
+    client: &Client,
+    object: &K,
+    before: Option<(Health, Cause)>,
+    after: Option<(Health, Cause)>,
+) where
+    K: Resource<DynamicType = ()>,
+{
+    if let Some((health, cause)) =
+        after.filter(|(_, new)| before.is_none_or(|(_, old)| old.reason != new.reason))
+    {
+        publish(client, object, health, &cause).await;
+    }
+}
+
 /// Logs a change of state and records it as an Event. Call it once the change is written.
 pub async fn publish<K>(client: &Client, object: &K, health: Health, cause: &Cause)
 where

@@ -7,13 +7,13 @@ use std::{
 };
 
 use k8s_openapi::api::core::v1::Secret;
-use kube::{Api, ResourceExt, api::DynamicObject, runtime::watcher};
+use kube::{Api, ResourceExt, api::DynamicObject};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    Cluster, discovery, remote, slim,
+    Cluster, remote, slim,
     watch::{self, Watch},
     write::Object,
 };
@@ -163,21 +163,8 @@ impl Lookout {
             kind: kind.into(),
             namespace: namespace.map(Into::into),
         };
-        let start = || {
-            let (client, scope) = (site.cluster.watch_client.clone(), scope.clone());
-            let what = namespace.map_or_else(
-                || format!("{kind} objects"),
-                |namespace| format!("{kind} objects in {namespace}"),
-            );
-            Watch::start_with(what, watcher::Config::default(), slim::trim, move || {
-                let (client, scope) = (client.clone(), scope.clone());
-                async move {
-                    let served =
-                        discovery::require_kind(&client, &scope.api_version, &scope.kind).await?;
-                    Ok(served.api(client, scope.namespace.as_deref()))
-                }
-            })
-        };
+        let start =
+            || Watch::of_kind(&site.cluster.watch_client, api_version, kind, namespace, slim::trim);
         let subscribe =
             || Subscription::new(self.all.objects.get(scope.clone(), start), self.wake.clone());
         self.objects.entry(scope.clone()).or_insert_with(subscribe).take()

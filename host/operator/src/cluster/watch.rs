@@ -9,13 +9,19 @@ use std::{
 
 use futures::{StreamExt, future::BoxFuture};
 use kube::{
-    Api, ResourceExt,
+    Api, Client, ResourceExt,
+    api::DynamicObject,
     runtime::watcher::{self, Event},
 };
 use tokio::sync::{broadcast, watch};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{describe, discovery::NOT_SERVED, status_code, write::Object};
+use super::{
+    describe,
+    discovery::{self, NOT_SERVED},
+    status_code,
+    write::Object,
+};
 use crate::{backoff::Backoff, report::Cause, subject::LAST_APPLIED};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -85,6 +91,15 @@ impl<K> View<K> {
             Feed::Live => Some(Ok(self.all().cloned().collect())),
             Feed::Broken(cause) => Some(Err(cause.clone())),
         }
+    }
+
+    /// As [`Self::sighting`], for a kind that only some clusters have.
+    pub fn sighting_if_served(&self) -> Option<Result<Vec<Arc<K>>, Cause>> {
+        Some(
+            self.sighting()?.or_else(|cause| {
+                if cause.reason == NOT_SERVED { Ok(Vec::new()) } else { Err(cause) }
+            }),
+        )
     }
 
     /// As [`Self::current`], but None also early in an outage: a restart of the API server is no
@@ -166,7 +181,11 @@ impl<K: Object> Watch<K> {
                     view.broke_at.get_or_insert_with(Instant::now);
                     std::mem::replace(&mut view.feed, broken.clone()) != broken
                 }) {
-                    tracing::warn!("{}; will keep trying", cause.message);
+                    if cause.reason == NOT_SERVED && !is_ours {
+                        tracing::info!("{}; will keep looking", cause.message);
+                    } else {
+                        tracing::warn!("{}; will keep trying", cause.message);
+                    }
                     let _ = announcer.send(None);
                 }
                 tokio::time::sleep(backoff.next()).await;
@@ -230,6 +249,32 @@ impl<K: Object> Watch<K> {
         if self.view.clone().wait_for(|view| holds(view)).await.is_err() {
             std::future::pending::<()>().await;
         }
+    }
+}
+
+impl Watch<DynamicObject> {
+    /// Every object of a kind, in one namespace or all, once the kind is served.
+    pub fn of_kind(
+        client: &Client,
+        api_version: &str,
+        kind: &str,
+        namespace: Option<&str>,
+        trim: fn(&mut DynamicObject),
+    ) -> Self {
+        let what = format!(
+            "{kind} objects{}",
+            namespace.map(|namespace| format!(" in {namespace}")).unwrap_or_default()
+        );
+        let wanted =
+            (client.clone(), api_version.to_owned(), kind.to_owned(), namespace.map(str::to_owned));
+        Self::start_with(what, watcher::Config::default(), trim, move || {
+            let (client, api_version, kind, namespace) = wanted.clone();
+            async move {
+                Ok(discovery::require_kind(&client, &api_version, &kind)
+                    .await?
+                    .api(client, namespace.as_deref()))
+            }
+        })
     }
 }
 

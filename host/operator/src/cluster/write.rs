@@ -6,7 +6,6 @@ use kube::{
     Api, Resource, ResourceExt,
     api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions},
 };
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
@@ -43,6 +42,18 @@ pub async fn patch_status<K: Object>(api: &Api<K>, read: &K, status: Value) -> k
     api.patch_status(&read.name_any(), &patch_params(), &patch).await
 }
 
+/// A server-side apply. Put the UID in `object` to be sure of not creating or hitting another.
+pub async fn apply<K: Object>(
+    api: &Api<K>,
+    manager: &str,
+    object: &Value,
+    force: bool,
+) -> kube::Result<K> {
+    let name = object["metadata"]["name"].as_str().unwrap_or_default();
+    api.patch(name, &PatchParams { force, ..PatchParams::apply(manager) }, &Patch::Apply(object))
+        .await
+}
+
 /// `edited` is an object as it was read, with a new status.
 pub async fn replace_status<K: Object>(api: &Api<K>, edited: &K) -> kube::Result<K> {
     api.replace_subresource("status", &edited.name_any(), &post_params(), edited).await
@@ -77,7 +88,7 @@ pub async fn delete_by_uid<K: Object>(
     let preconditions =
         Preconditions { uid: Some(uid.unwrap_or_default()), resource_version: None };
     let params = DeleteParams::background().preconditions(preconditions);
-    Ok(api.delete_opt(&escape(name), &params).await?.is_some())
+    Ok(api.delete_opt(name, &params).await?.is_some())
 }
 
 /// Whether deleting such an object takes data with it. The host never does.
@@ -89,10 +100,4 @@ pub fn holds_data(group: &str, plural: &str) -> bool {
             // OpenShift's name for a namespace.
             | ("project.openshift.io", "projects")
     )
-}
-
-/// A name or token as part of a URL. kube does not escape names, and RBAC's may hold anything.
-pub fn escape(text: &str) -> String {
-    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
-    utf8_percent_encode(text, ESCAPED).to_string()
 }

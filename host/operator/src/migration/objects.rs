@@ -1,11 +1,12 @@
 //! Metadata-only requests for the objects of one resource.
 //!
-//! These go below kube's `Api`, which hides the Retry-After header and does not escape names.
+//! These go below kube's `Api`, which hides the Retry-After header.
 
 use std::time::Duration;
 
 use http::{Method, Request, header};
 use kube::{Client, client::Body, core::Status};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 use trimtab_decision::text;
@@ -106,7 +107,7 @@ impl Objects {
     ) -> Result<Page, RequestError> {
         let mut url = format!("{}/{}?limit={limit}", self.root, self.plural);
         if let Some(token) = continue_token {
-            url += &format!("&continue={}", write::escape(token));
+            url += &format!("&continue={}", escape(token));
         }
         let list: List = self.send(Method::GET, url, MANY, Vec::new()).await?;
         Ok(Page {
@@ -129,7 +130,7 @@ impl Objects {
     }
 
     fn url_of(&self, object: &Metadata) -> String {
-        let (root, plural, name) = (&self.root, &self.plural, write::escape(&object.name));
+        let (root, plural, name) = (&self.root, &self.plural, escape(&object.name));
         match &object.namespace {
             Some(namespace) => format!("{root}/namespaces/{namespace}/{plural}/{name}"),
             None => format!("{root}/{plural}/{name}"),
@@ -169,4 +170,9 @@ impl Objects {
                 .map(|seconds| Duration::from_secs(seconds).min(LONGEST_RETRY_AFTER)),
         })
     }
+}
+
+fn escape(text: &str) -> String {
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
+    utf8_percent_encode(text, ESCAPED).to_string()
 }

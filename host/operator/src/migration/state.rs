@@ -87,10 +87,7 @@ pub async fn save(
     let mut edited = edited.clone();
     edited.meta_mut().resource_version = read.meta().resource_version.clone();
     let saved = write::replace_status(&shared.api, &edited).await?;
-    if let Some(State { health, cause, .. }) = State::of(&saved)
-        && State::of(read).is_none_or(|old| old.cause.reason != cause.reason)
-    {
-        events::publish(&shared.client, &saved, health, &cause).await;
-    }
+    let said = |migration| State::of(migration).map(|state| (state.health, state.cause));
+    events::publish_change(&shared.client, &saved, said(read), said(&saved)).await;
     Ok(saved)
 }

@@ -31,7 +31,7 @@ use crate::{
     report::Cause,
 };
 
-const LABEL: &str = "trimtab.dev/plugin-copy";
+pub const LABEL: &str = "trimtab.dev/plugin-copy";
 const PREFIX: &str = "trimtab-plugin-";
 const KEY: &str = "plugin.wasm";
 const CONFIG_MAP_BYTES: usize = 1 << 20;

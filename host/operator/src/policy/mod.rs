@@ -25,7 +25,7 @@ use trimtab_decision::DecisionKind;
 use trimtab_engine::{Engine, files::PluginFolder};
 
 use self::{archive::Archive, keeper::Keeper, revision::Revision};
-pub(crate) use self::{decide::Ruling, routing::Subject};
+pub(crate) use self::{archive::LABEL as COPY_LABEL, decide::Ruling, routing::Subject};
 use crate::{
     Options,
     backoff::Backoff,

@@ -99,13 +99,16 @@ async fn file_change(folder: PluginFolder, path: PathBuf) -> BoxFuture<'static, 
     })
 }
 
-/// The plugin under `key`. An error completes the sentence "the ConfigMap …".
-pub fn bytes_in(config_map: &ConfigMap, key: &str) -> Result<Vec<u8>, String> {
+/// Each key with its bytes. kubectl files what is valid UTF-8 under `data`, even a tiny module.
+pub(crate) fn entries(config_map: &ConfigMap) -> impl Iterator<Item = (&String, &[u8])> {
     let binary =
         config_map.binary_data.iter().flatten().map(|(key, bytes)| (key, bytes.0.as_slice()));
-    // kubectl files a tiny module, which can be valid UTF-8, under `data`.
-    let text = config_map.data.iter().flatten().map(|(key, text)| (key, text.as_bytes()));
-    let entries: Vec<_> = binary.chain(text).collect();
+    config_map.data.iter().flatten().map(|(key, text)| (key, text.as_bytes())).chain(binary)
+}
+
+/// The plugin under `key`. An error completes the sentence "the ConfigMap …".
+pub fn bytes_in(config_map: &ConfigMap, key: &str) -> Result<Vec<u8>, String> {
+    let entries: Vec<_> = entries(config_map).collect();
     match entries.iter().find(|(other, _)| *other == key) {
         Some((_, bytes)) => Ok(bytes.to_vec()),
         None => {

@@ -1,6 +1,6 @@
 //! What a deleted rollout leaves behind.
 
-use trimtab_api::BatchRollout;
+use trimtab_api::{BatchRollout, rollout::HOLD};
 
 use super::{plan, pods::Members};
 use crate::report::{Cause, Health};
@@ -16,17 +16,20 @@ pub fn farewell(rollout: &BatchRollout, members: &Members) -> (Option<i32>, Heal
     if !set.is_rolling() {
         return (set.partition(), Health::Ready, Cause::new("Released", "the claim is removed"));
     }
-    if set.revisions_agree() && members.outdated().next().is_none() {
+    if members.is_uniform() {
         let found = claim.map_or(Some(0), |claim| claim.found_partition);
         let message =
             format!("the rollout is deleted, and the partition is back at {}", found.unwrap_or(0));
         return (found, Health::Ready, Cause::new("Released", message));
     }
+    // It may be lower than was released, as during an unblock or after a change that we missed.
+    let window = rollout.status.as_ref().and_then(|status| plan::open_window(status, members));
+    let partition =
+        set.partition().unwrap_or(0).max(window.map_or(HOLD, |window| window.partition()));
     let message = format!(
-        "the rollout was deleted before {} was out, so the partition stays at {} and no more pods update. \
+        "the rollout was deleted before {} was out, so the partition is left at {partition} and no further batch is released. \
          Create a new rollout, or lower spec.updateStrategy.rollingUpdate.partition yourself",
         set.update_revision(),
-        set.partition().unwrap_or(0),
     );
-    (set.partition(), Health::Stalled, Cause::new("PartitionLeft", message))
+    (Some(partition), Health::Stalled, Cause::new("PartitionLeft", message))
 }

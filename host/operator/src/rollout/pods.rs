@@ -150,6 +150,11 @@ impl<'a> Members<'a> {
         self.pods.values().copied().filter(|pod| !self.is_updated(pod))
     }
 
+    /// Whether every pod has the template, and so would any that is created.
+    pub fn is_uniform(&self) -> bool {
+        self.set.revisions_agree() && self.outdated().next().is_none()
+    }
+
     pub fn is_scaling(&self) -> bool {
         self.has_surplus || self.pods.len() < self.set.replicas() as usize
     }

@@ -4,7 +4,11 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use k8s_openapi::{NamespaceResourceScope, api::apps::v1::ControllerRevision};
 use kube::{Api, Resource, ResourceExt, api::ListParams};
-use trimtab_api::{BatchRollout, rollout::RolloutStatus};
+use serde_json::json;
+use trimtab_api::{
+    BatchRollout,
+    rollout::{APPROVED_REVISION, RolloutStatus, UNBLOCKED_REVISION},
+};
 use trimtab_decision::batch::Batch;
 
 use super::{
@@ -267,6 +271,23 @@ impl RolloutReconciler {
         if plan.partition.is_some() {
             let kept = write::set_finalizer(&self.api(), &*rollout, FINALIZER, true).await;
             rollout = self.rollout.set(kept.map_err(Setback::writing("add the finalizer"))?);
+        }
+        let ended = rollout
+            .status
+            .as_ref()
+            .and_then(|old| old.revision.as_ref())
+            .filter(|old| plan.status.revision.as_ref() != Some(old));
+        // A revert brings a revision's name back, and must not bring its approval with it.
+        let spent = [APPROVED_REVISION, UNBLOCKED_REVISION]
+            .into_iter()
+            .filter(|key| ended.is_some() && rollout.annotation(key) == ended);
+        let spent: BTreeMap<_, ()> = spent.map(|key| (key, ())).collect();
+        if !spent.is_empty() {
+            let tidied =
+                write::patch(&self.api(), &*rollout, json!({"metadata": {"annotations": spent}}))
+                    .await;
+            rollout =
+                self.rollout.set(tidied.map_err(Setback::writing("remove a spent approval"))?);
         }
         let members = observed.members();
         let set = members

@@ -7,7 +7,10 @@ use kube::ResourceExt;
 use trimtab_api::{BatchRollout, rollout::RolloutStatus};
 use trimtab_decision::batch::{self, Size};
 
-use super::{pods::Members, window::Window};
+use super::{
+    pods::{Members, Pod},
+    window::Window,
+};
 use crate::subject;
 
 pub const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
@@ -28,12 +31,18 @@ pub fn build(
     previous_images: BTreeMap<String, String>,
     zone_of: impl Fn(&str) -> Option<String>,
 ) -> batch::Request {
+    let started_at = status.started_at.as_ref().map_or(members.now, subject::timestamp);
+    // After a revert, a pod that never left the revision says nothing about this rollout.
+    let is_bystander = |pod: &Pod| {
+        members.set.revisions_agree()
+            && pod.metadata.creation_timestamp < Some(subject::time(started_at))
+    };
     let pods = members.pods.iter().map(|(index, pod)| batch::Pod {
         index: *index,
         labels: pod.labels().clone().into_iter().collect(),
         node: pod.node().into(),
         zone: zone_of(pod.node()).unwrap_or_default(),
-        updated: window.has_updated(*index, pod),
+        updated: window.has_updated(*index, pod) && !is_bystander(pod),
         available_since: members.available_since(pod),
         restarts: pod.restarts(),
         waiting_reason: pod.waiting_reason().cloned(),
@@ -44,7 +53,7 @@ pub fn build(
         workload: subject::meta(&members.set.metadata),
         images: members.set.template().images.clone().into_iter().collect(),
         previous_images: previous_images.into_iter().collect(),
-        started_at: status.started_at.as_ref().map_or(members.now, subject::timestamp),
+        started_at,
         replicas: members.set.replicas(),
         batches: rollout
             .spec

@@ -36,11 +36,7 @@ impl Merger {
     ) -> Result<(), Setback> {
         let said = |rollup: &StatusRollup| report::health(&rollup.status.as_ref()?.conditions);
         let saved = self.own.save(read, status).await?;
-        if let Some((health, cause)) = said(&saved)
-            .filter(|(_, new)| said(read).is_none_or(|(_, old)| old.reason != new.reason))
-        {
-            events::publish(&self.shared.client, &*saved, health, &cause).await;
-        }
+        events::publish_change(&self.shared.client, &*saved, said(read), said(&saved)).await;
         Ok(())
     }
 }

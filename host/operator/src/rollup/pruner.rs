@@ -29,15 +29,11 @@ pub struct Pruner {
     own: Own<StatusRollup>,
     lookout: Lookout,
     /// Within one pass, by Secret, group and resource.
-    served: HashMap<
-        (Option<String>, String, String),
-        Result<Option<(kube::Client, discovery::Served)>, Cause>,
-    >,
+    served: HashMap<(Option<String>, String, String), Lookup>,
 }
 
 fn in_words(object: &RelatedObject) -> String {
-    let RelatedObject { resource, namespace, name, .. } = object;
-    format!("{resource} {namespace}{}{name}", if namespace.is_empty() { "" } else { "/" })
+    format!("{} {}", object.resource, object.path())
 }
 
 /// Whether two entries may mean one object. A namespace on a cluster-scoped one means nothing.
@@ -191,7 +187,7 @@ impl Pruner {
 
     async fn uid_of(&mut self, object: &RelatedObject) -> Result<Option<String>, Cause> {
         let Some((api, _)) = self.api_for(object).await? else { return Ok(None) };
-        let found = api.get_metadata_opt(&write::escape(&object.name)).await;
+        let found = api.get_metadata_opt(&object.name).await;
         Ok(found
             .map_err(|error| failure(&format!("read {}", in_words(object)), &error))?
             .and_then(|found| found.uid()))

@@ -27,8 +27,7 @@ impl Planner<'_> {
     /// escape, or with no replicas.
     pub(super) fn has_nothing_to_release(&self) -> bool {
         let set = self.members.set;
-        set.revisions_agree()
-            && self.members.outdated().next().is_none()
+        self.members.is_uniform()
             && (self.status().allowance() < set.replicas() || set.replicas() == 0)
     }
 
@@ -99,9 +98,7 @@ impl Planner<'_> {
             .and_then(|batch| batch.max_unavailable.as_ref())
             .map_or(0, |most| request::size(most).of(members.set.replicas()));
         // Held before Kubernetes makes the revision current, a lost pod would return on the old one.
-        let can_end = members.set.revisions_agree()
-            && members.outdated().next().is_none()
-            && !members.is_scaling();
+        let can_end = members.is_uniform() && !members.is_scaling();
         if !window.is_done(status.record.batch_size.unsigned_abs(), tolerance as usize)
             || (next.is_none() && !can_end)
         {
@@ -142,7 +139,9 @@ impl Planner<'_> {
             return None;
         }
         let (_, before_the_last) = status.record.first_targets.split_last()?;
-        before_the_last.get(usize::try_from(self.rollout.spec.batch_partition?).ok()?).copied()
+        let limit =
+            before_the_last.get(usize::try_from(self.rollout.spec.batch_partition?).ok()?)?;
+        Some(limit.saturating_sub(status.record.removed).max(0))
     }
 
     fn release(&mut self, next: i32, before: u32) {
@@ -208,7 +207,9 @@ impl Planner<'_> {
         }
         // Pods are not late for a release that has not reached them, as when the host was killed.
         if is_let_go {
-            let expires = deadline::run(record, now, seconds);
+            // A pod that is ready in time must not fail for the wait that the set asks of it.
+            let expires = deadline::run(record, now, seconds)
+                .plus_seconds(self.members.set.min_ready_seconds());
             if expires <= now {
                 let message = format!("no progress for {seconds} seconds; {}", cause.message);
                 return self.fail(&Cause::new("ProgressDeadlineExceeded", message));

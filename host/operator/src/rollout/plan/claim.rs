@@ -9,7 +9,7 @@ use trimtab_api::{
 use super::{Plan, Planner, recovery};
 use crate::{
     report::{Cause, Health},
-    rollout::workload::Workload,
+    rollout::{pods::Pod, workload::Workload},
 };
 
 /// Whether the rollout has taken this very StatefulSet over, even if the annotation was since wiped.
@@ -108,9 +108,12 @@ impl Planner<'_> {
         let (members, set) = (self.members, self.members.set);
         if !is_ours(self.rollout, set) {
             self.plan.forget();
+            // A set that is recreated around its pods has worked before, and is updating them now.
+            let is_inherited =
+                |pod: &Pod| pod.metadata.creation_timestamp < set.metadata.creation_timestamp;
+            let mut working = members.pods.values().filter(|pod| members.is_available(pod));
             let is_held_already = set.claim().is_some()
-                || (set.partition() > Some(0)
-                    && members.pods.values().any(|pod| members.is_available(pod)));
+                || working.any(|pod| set.partition() > Some(0) || is_inherited(pod));
             let awaited = match members.first_unavailable() {
                 _ if is_held_already => None,
                 Some(index) => Some(members.describe(index)),

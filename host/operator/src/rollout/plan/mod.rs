@@ -61,15 +61,18 @@ impl Plan {
     }
 }
 
+/// What the status has released of the StatefulSet's template as it is now, while any pod lacks it.
+pub fn open_window<'a>(status: &RolloutStatus, members: &'a Members<'a>) -> Option<Window<'a>> {
+    let is_open = status.phase.is_active()
+        && status.record.template_hash == members.set.template().hash
+        && status.revision.as_deref() == Some(members.set.update_revision())
+        && !members.is_uniform();
+    is_open.then(|| Window::new(members, status.allowance()))
+}
+
 /// The lowest partition that the stored status allows, whatever has happened to the StatefulSet.
 pub fn floor(rollout: &BatchRollout, status: &RolloutStatus, members: &Members) -> i32 {
-    let is_released = status.phase.is_active()
-        && status.record.template_hash == members.set.template().hash
-        && status.revision.as_deref() == Some(members.set.update_revision());
-    if !is_released {
-        return HOLD;
-    }
-    let window = Window::new(members, status.allowance());
+    let Some(window) = open_window(status, members) else { return HOLD };
     recovery::unblocking(rollout, members, &window)
         .and_then(|index| index.try_into().ok())
         .unwrap_or(window.partition())
@@ -93,6 +96,7 @@ pub fn begin<'a>(rollout: &'a BatchRollout, members: &'a Members<'a>) -> Step<'a
         return Step::Planned(planner.plan);
     }
     planner.follow_revision();
+    planner.follow_scale_down();
     planner.take_orders();
     match planner.plan.status.phase {
         Phase::Idle | Phase::Succeeded => planner.rest(),
@@ -131,7 +135,7 @@ impl<'a> Planner<'a> {
         let is_new = status.revision.as_deref() != Some(set.update_revision());
         let was_done = matches!(status.phase, Phase::Idle | Phase::Succeeded);
         if is_new || (was_done && outdated.is_some()) {
-            let is_idle = status.revision.is_none() && outdated.is_none() && set.revisions_agree();
+            let is_idle = status.revision.is_none() && self.members.is_uniform();
             let previous = match outdated {
                 _ if !set.revisions_agree() => Some(set.current_revision().into()),
                 Some(pod) => Some(pod.revision().into()),
@@ -151,6 +155,20 @@ impl<'a> Planner<'a> {
             };
         }
         status.record.template_hash = set.template().hash.clone();
+    }
+
+    /// Kubernetes removes the highest pods, which are the released ones. Others take their place
+    /// only through a new release, or scaling down would pass a pause and an approval.
+    fn follow_scale_down(&mut self) {
+        let (members, status) = (self.members, &mut self.plan.status);
+        let shrunk_by = status.replicas.unsigned_abs().saturating_sub(members.set.replicas());
+        let surviving = Window::new(members, 0).updated_count().min(status.allowance());
+        let kept = status.allowance().saturating_sub(shrunk_by).max(surviving);
+        if status.phase.is_active() && kept < status.allowance() {
+            status.record.removed =
+                status.record.removed.saturating_add((status.allowance() - kept).cast_signed());
+            status.record.released_again = Some(kept.cast_signed());
+        }
     }
 
     fn take_orders(&mut self) {

@@ -71,7 +71,8 @@ impl Scene {
 
 #[test]
 fn old_pods_never_count_and_tolerance_never_covers_a_whole_batch() {
-    let lenient = json!({"batches": [{}, {"maxUnavailable": "100%"}, {}]});
+    let lenient =
+        json!({"batches": [{"replicas": 1}, {"replicas": 2, "maxUnavailable": "100%"}, {}]});
     for (pods, released) in [("oooon", 3), ("oooNn", 3), ("ooNNn", 3), ("ooonn", 5), ("ooNnN", 5)] {
         let plan = Scene::new(pods, lenient.clone(), 3, 2).proceed(&[1, 3, 5], NOW);
         assert_eq!(plan.status.released, released, "{pods}");
@@ -146,4 +147,45 @@ fn a_rollback_deletes_nothing_until_kubernetes_has_seen_the_hold() {
     assert!(scene.proceed(&[3, 4], NOW + 2).delete.is_empty());
     scene.set["status"]["observedGeneration"] = 2.into();
     assert_eq!(scene.proceed(&[3, 4], NOW + 2).delete, [1, 3]);
+}
+
+#[test]
+fn scaling_the_canaries_away_passes_neither_a_pause_nor_an_approval() {
+    let mut scene = Scene::new("oooonn", json!({"batchPartition": 0, "paused": true}), 2, 2);
+    scene.proceed(&[2, 6], NOW);
+    (scene.set["spec"]["replicas"], scene.pods) = (4.into(), "oooo".into());
+    assert_eq!(scene.proceed(&[2, 4], NOW).partition, Some(HOLD));
+    scene.rollout.spec.paused = false;
+    let plan = scene.proceed(&[2, 4], NOW);
+    assert_eq!(
+        (plan.partition, plan.status.phase, plan.status.released),
+        (Some(HOLD), Phase::Paused, 2)
+    );
+}
+
+#[test]
+fn a_set_whose_pods_are_all_current_is_held_while_the_rollout_waits() {
+    let mut scene = Scene::new("nn", json!({"paused": true}), 2, 2);
+    assert_eq!(scene.floor(), 0);
+    scene.set["status"]["currentRevision"] = "new".into();
+    assert_eq!(scene.floor(), HOLD);
+}
+
+#[test]
+fn min_ready_seconds_is_added_to_the_deadline() {
+    let mut scene = Scene::new("oN", json!({"progressDeadlineSeconds": 10}), 1, 1);
+    scene.set["spec"]["minReadySeconds"] = 600.into();
+    assert_eq!(scene.proceed(&[1, 2], NOW).wake_at, Some(Timestamp(NOW + 611)));
+}
+
+#[test]
+fn a_deleted_rollout_leaves_no_lower_a_partition_than_it_released() {
+    let mut scene = Scene::new("oon", json!({}), 1, 1);
+    let left = |scene: &Scene| {
+        scene.with(NOW, |members| crate::rollout::departure::farewell(&scene.rollout, members).0)
+    };
+    scene.set["spec"]["updateStrategy"]["rollingUpdate"]["partition"] = 0.into();
+    assert_eq!(left(&scene), Some(2));
+    scene.set["status"]["updateRevision"] = "newer".into();
+    assert_eq!(left(&scene), Some(HOLD));
 }

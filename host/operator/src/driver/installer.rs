@@ -1,0 +1,194 @@
+//! Applies a driver's manifests, skipping each that is as it was left.
+
+use std::{collections::HashMap, sync::Arc};
+
+use kube::{ResourceExt, api::DynamicObject};
+use trimtab_api::{
+    StorageDriver,
+    driver::{Installed, Phase},
+    rollup::RelatedObject,
+};
+use trimtab_engine::Digest;
+
+use super::{
+    INSTALLED,
+    manifests::{Manifest, Stage},
+};
+use crate::{
+    cluster::{
+        describe,
+        discovery::{self, Served},
+        failure,
+        lookout::{Lookout, Site},
+        slim, status_code, write,
+    },
+    health::items,
+    report::Cause,
+};
+
+/// A manifest whose kind is served.
+pub struct Located<'a> {
+    pub manifest: &'a Manifest,
+    pub entry: Installed,
+    site: Site,
+    served: Served,
+}
+
+/// Kinds that were found, by Secret, version and kind. A miss is never kept.
+pub type Kinds = HashMap<(Option<String>, String, String), Served>;
+
+pub struct Installer<'a> {
+    pub driver: &'a StorageDriver,
+    pub others: &'a [Arc<StorageDriver>],
+    pub lookout: &'a mut Lookout,
+    pub kinds: &'a mut Kinds,
+    pub has_written: bool,
+}
+
+pub fn is_installed_by_us(object: &DynamicObject) -> bool {
+    object.annotations().contains_key(INSTALLED)
+}
+
+pub fn in_words(entry: &Installed) -> String {
+    format!("{} {}", entry.kind, entry.object.path())
+}
+
+impl<'a> Installer<'a> {
+    pub async fn locate<'m>(
+        &mut self,
+        manifest: &'m Manifest,
+        inventory: &[Installed],
+    ) -> Result<Located<'m>, Cause> {
+        let site = self.lookout.site(manifest.secret.as_deref()).await?;
+        let (api_version, kind) = (manifest.api_version(), manifest.kind());
+        let key = (manifest.secret.clone(), api_version.to_owned(), kind.to_owned());
+        let served = match self.kinds.get(&key) {
+            Some(served) => served.clone(),
+            None => discovery::require_kind(&site.cluster.client, api_version, kind).await?,
+        };
+        self.kinds.insert(key, served.clone());
+        let object = RelatedObject {
+            group: manifest.group().into(),
+            resource: served.resource.plural.clone(),
+            namespace: if served.namespaced { manifest.namespace().into() } else { String::new() },
+            name: manifest.name().into(),
+            kubeconfig_secret: manifest.secret.clone(),
+        };
+        let known =
+            inventory.iter().find(|entry| entry.object == object).cloned().unwrap_or_default();
+        Ok(Located {
+            manifest,
+            site,
+            served,
+            entry: Installed {
+                object,
+                api_version: api_version.into(),
+                kind: kind.into(),
+                ..known
+            },
+        })
+    }
+
+    /// Ok(false) while it is a CRD that is not established yet.
+    pub async fn apply(&mut self, located: &mut Located<'_>) -> Result<bool, Cause> {
+        let Located { manifest, entry, site, served } = located;
+        let namespace = served.namespaced.then(|| manifest.namespace());
+        let watch = self.lookout.watch(site, manifest.api_version(), manifest.kind(), namespace);
+        let recipe = Digest::of(
+            format!(
+                "{:?} {} {}",
+                self.driver.metadata.uid, self.driver.spec.adopt, manifest.object
+            )
+            .as_bytes(),
+        );
+        let digests = |fingerprint: &str| Some(format!("{}-{fingerprint}", &recipe.hex()[..16]));
+        let watched = watch.view().get(&entry.object.namespace, manifest.name()).cloned();
+        if let Some(watched) = watched
+            .filter(|watched| slim::kept_fingerprint(watched).and_then(digests) == entry.applied)
+        {
+            return Ok(is_usable(manifest, &watched));
+        }
+
+        // A successful apply proves nothing about who owned the object, so it is read first.
+        let (api, what) = (served.api(site.cluster.client.clone(), namespace), in_words(entry));
+        let live = api
+            .get_opt(manifest.name())
+            .await
+            .map_err(|error| failure(&format!("read {what}"), &error))?;
+        if let Some(live) =
+            live.as_ref().filter(|live| digests(&slim::fingerprint(live)) == entry.applied)
+        {
+            return Ok(is_usable(manifest, live));
+        }
+        let was_ours = |live: &DynamicObject| {
+            is_installed_by_us(live) || (live.uid() == entry.uid && !entry.foreign)
+        };
+        let is_foreign =
+            !self.driver.spec.adopt && live.as_ref().is_some_and(|live| !was_ours(live));
+        if is_foreign && manifest.stage() == Stage::Registration {
+            return Err(Cause::new(
+                "ForeignDriver",
+                format!("{what} belongs to another installer"),
+            ));
+        }
+
+        let mut object = manifest.object.clone();
+        if !served.namespaced {
+            crate::json::remove(&mut object, "/metadata/namespace");
+        }
+        if !is_foreign {
+            object["metadata"]["annotations"][INSTALLED] = "true".into();
+        }
+        object["metadata"]["uid"] = live.as_ref().and_then(ResourceExt::uid).into();
+        let manager = format!(
+            "{}-driver-{}",
+            write::FIELD_MANAGER,
+            &Digest::of(self.driver.name_any().as_bytes()).hex()[..12]
+        );
+        let yields = self.is_outranked_on(&entry.object);
+        self.has_written = true;
+        let applied = match (write::apply(&api, &manager, &object, !yields).await, live) {
+            (Ok(applied), _) => applied,
+            (Err(error), Some(live)) if yields && status_code(&error) == Some(409) => live,
+            (Err(error), _) => {
+                // The kind may be gone.
+                self.kinds.clear();
+                return Err(refusal(manifest, &what, &error));
+            }
+        };
+        (entry.uid, entry.foreign, entry.applied) =
+            (applied.uid(), is_foreign, digests(&slim::fingerprint(&applied)));
+        Ok(is_usable(manifest, &applied))
+    }
+
+    /// Where two drivers disagree about a shared object the lower name has its way, or each would
+    /// repair the other's work for ever.
+    fn is_outranked_on(&self, object: &RelatedObject) -> bool {
+        let earlier = self.others.iter().filter(|other| other.name_any() < self.driver.name_any());
+        let mut applying = earlier
+            .filter_map(|other| other.status.as_ref())
+            .filter(|status| matches!(status.phase, Some(Phase::Installing | Phase::Running)));
+        applying.any(|status| status.related_objects.iter().any(|entry| entry.object == *object))
+    }
+}
+
+fn is_usable(manifest: &Manifest, live: &DynamicObject) -> bool {
+    let mut conditions = items(&live.data["status"]["conditions"]);
+    manifest.kind() != "CustomResourceDefinition"
+        || conditions
+            .any(|condition| condition["type"] == "Established" && condition["status"] == "True")
+}
+
+fn refusal(manifest: &Manifest, what: &str, error: &kube::Error) -> Cause {
+    let cause = failure(&format!("apply {what} ({})", manifest.origin), error);
+    let says = |words: &&str| describe(error).contains(*words);
+    if status_code(error) == Some(422)
+        && ["immutable", "cannot change", "are forbidden"].iter().any(says)
+    {
+        return Cause::new(
+            "ImmutableField",
+            format!("{}. Delete the object, and it is created anew", cause.message),
+        );
+    }
+    cause
+}

@@ -1,0 +1,288 @@
+//! Installing and removing, with the inventory kept true at each step.
+
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+use k8s_openapi::api::storage::v1::CSIDriver;
+use kube::{Api, ResourceExt, api::ListParams};
+use tokio::time::Instant;
+use trimtab_api::driver::{Installed, Phase};
+
+use super::{DriverReconciler, Parsed, Pass};
+use crate::{
+    cluster::{discovery::NOT_SERVED, failure},
+    driver::{
+        INSTALLED,
+        installer::Installer,
+        manifests::{self, Manifest, Stage},
+        removal,
+        state::State,
+    },
+    each::Setback,
+    health::word,
+    report::Cause,
+};
+
+const BLOCKERS_NAMED: usize = 20;
+
+fn record(inventory: &mut Vec<Installed>, entry: &Installed) {
+    match inventory.iter_mut().find(|old| old.object == entry.object) {
+        Some(old) => *old = entry.clone(),
+        None => inventory.push(entry.clone()),
+    }
+}
+
+impl DriverReconciler {
+    fn manifests(&mut self, pass: &Pass) -> Parsed {
+        let (spec, namespace) = (&pass.driver.spec, &self.shared.namespace);
+        let sources = spec
+            .manifests
+            .iter()
+            .chain(spec.control_plane.iter().flat_map(|hosted| &hosted.manifests));
+        let found: Vec<_> = sources
+            .filter_map(|source| {
+                self.shared.config_maps.view().get(namespace, &source.config_map).cloned()
+            })
+            .collect();
+        let generation = pass.driver.metadata.generation.map(|generation| generation.to_string());
+        let versions = found
+            .iter()
+            .map(|config_map| config_map.resource_version())
+            .chain([generation])
+            .collect();
+        self.manifests.take_if(|(read_from, _)| *read_from != versions);
+        let find = |name: &str| {
+            found.iter().find(|config_map| config_map.name_any() == name).map(Arc::as_ref)
+        };
+        self.manifests
+            .get_or_insert_with(|| (versions, manifests::read(spec, find).map(Arc::from)))
+            .1
+            .clone()
+    }
+
+    /// The watch may be behind, and nothing at all may be written over another installer's driver.
+    async fn foreign_registration(
+        &self,
+        pass: &Pass,
+        manifests: &[Manifest],
+    ) -> Result<Option<String>, Cause> {
+        if pass.driver.spec.adopt {
+            return Ok(None);
+        }
+        let mut names = BTreeSet::from([pass.driver.name_any()]);
+        for manifest in manifests {
+            if manifest.secret.is_none() && manifest.stage() == Stage::Registration {
+                names.insert(manifest.name().into());
+            }
+        }
+        for name in names {
+            let live =
+                Api::<CSIDriver>::all(self.shared.client.clone()).get_metadata_opt(&name).await;
+            if live
+                .map_err(|error| failure("read the CSIDriver", &error))?
+                .is_some_and(|live| !live.annotations().contains_key(INSTALLED))
+            {
+                return Ok(Some(name));
+            }
+        }
+        Ok(None)
+    }
+
+    pub(super) async fn install(&mut self, pass: &mut Pass) -> Result<State, Setback> {
+        let phase = if pass.status.phase == Some(Phase::Running) {
+            Phase::Running
+        } else {
+            Phase::Installing
+        };
+        let manifests = match self.manifests(pass) {
+            Ok(manifests) => manifests,
+            Err(cause) => return Ok(State::Troubled(Some(phase), cause)),
+        };
+        if pass.status.related_objects.is_empty()
+            && let Some(name) = self.foreign_registration(pass, &manifests).await?
+        {
+            let cause = Cause::new(
+                "ForeignDriver",
+                format!("the CSIDriver {name} belongs to another installer"),
+            );
+            return Ok(State::Troubled(Some(Phase::Conflict), cause));
+        }
+
+        let (driver, others): (_, Vec<_>) =
+            (pass.driver.clone(), self.shared.drivers.view().all().cloned().collect());
+        let mut installer = Installer {
+            driver: &driver,
+            others: &others,
+            lookout: &mut self.lookout,
+            kinds: &mut self.kinds,
+            has_written: false,
+        };
+        let (mut staying, mut setback, mut blocked_site) = (Vec::new(), None, None);
+        let stages: Vec<_> =
+            manifests.chunk_by(|a, b| (&a.secret, a.stage()) == (&b.secret, b.stage())).collect();
+        for stage in stages {
+            let site = stage.first().map(|manifest| &manifest.secret);
+            if blocked_site == site {
+                continue;
+            }
+            let mut located = Vec::new();
+            for manifest in stage {
+                match installer.locate(manifest, &pass.status.related_objects).await {
+                    Ok(found) => located.push(found),
+                    Err(cause) if cause.reason == NOT_SERVED => {
+                        // Its watch keeps looking, and wakes us when the kind is served.
+                        let site = installer.lookout.site(manifest.secret.as_deref()).await?;
+                        installer.lookout.watch(
+                            &site,
+                            manifest.api_version(),
+                            manifest.kind(),
+                            Some(manifest.namespace()),
+                        );
+                        let is_coming = manifests.iter().any(|crd| {
+                            word(&crd.object["spec"]["names"]["kind"]) == manifest.kind()
+                        });
+                        let cause = Cause::new(
+                            "KindNotServed",
+                            format!("{}: {}", manifest.origin, cause.message),
+                        );
+                        let state = if is_coming { State::Waiting } else { State::Troubled };
+                        setback = setback
+                            .or((!manifest.optional || is_coming)
+                                .then(|| state(Some(phase), cause)));
+                    }
+                    Err(cause) => {
+                        (setback, blocked_site) =
+                            (setback.or(Some(State::Troubled(Some(phase), cause))), site);
+                        break;
+                    }
+                }
+            }
+
+            // Recorded before it is applied, so that a host killed in between loses track of nothing.
+            located.iter().for_each(|one| record(&mut pass.status.related_objects, &one.entry));
+            if located.iter().any(|one| one.entry.uid.is_none()) {
+                pass.status.phase = Some(phase);
+                pass.driver = self.own.save(&pass.driver, pass.status.clone()).await?;
+            }
+            for mut one in located {
+                let state = match installer.apply(&mut one).await {
+                    Ok(true) => None,
+                    Ok(false) => Some(State::Waiting(
+                        Some(phase),
+                        Cause::new(
+                            "Installing",
+                            format!(
+                                "waiting for the CRD {} to be established",
+                                one.manifest.name()
+                            ),
+                        ),
+                    )),
+                    Err(cause) => Some(State::Troubled(Some(phase), cause)),
+                };
+                // An update that fails holds nothing up, but what comes later may need a missing object.
+                if state.as_ref().is_some_and(|state| {
+                    one.entry.uid.is_none() || matches!(state, State::Waiting(..))
+                }) {
+                    blocked_site = site;
+                }
+                setback = setback.or(state);
+                record(&mut pass.status.related_objects, &one.entry);
+                staying.push(one.entry);
+            }
+        }
+        if installer.has_written {
+            self.may_write_at = Instant::now() + Duration::from_millis(500);
+        }
+        match setback {
+            Some(state) => Ok(state),
+            None => self.prune(pass, staying).await,
+        }
+    }
+
+    /// Only once everything wanted is in place, so that nothing goes before its replacement is there.
+    async fn prune(&mut self, pass: &mut Pass, staying: Vec<Installed>) -> Result<State, Setback> {
+        let mut leaving = pass.status.related_objects.clone();
+        leaving.retain(|old| staying.iter().all(|entry| entry.object != old.object));
+        if removal::amounts_to_removal(&leaving, &staying)
+            && let Some(cause) = self.why_not_remove(pass).await
+        {
+            let message = format!(
+                "the manifests no longer hold the driver's CSIDriver or workloads, and {}",
+                cause.message
+            );
+            return Ok(State::Troubled(Some(Phase::Running), Cause::new(cause.reason, message)));
+        }
+        let failed = self.delete(pass, leaving, staying).await?;
+        Ok(failed.map_or(State::Running, |cause| State::Troubled(Some(Phase::Running), cause)))
+    }
+
+    /// None once nothing is left.
+    pub(super) async fn remove(&mut self, pass: &mut Pass) -> Result<Option<State>, Setback> {
+        if pass.status.related_objects.is_empty() {
+            return Ok(None);
+        }
+        if let Some(cause) = self.why_not_remove(pass).await {
+            let state =
+                if pass.status.blockers.is_empty() { State::Troubled } else { State::Waiting };
+            return Ok(Some(state(Some(Phase::Removing), cause)));
+        }
+        pass.status.timers.clear();
+        let failed = self.delete(pass, pass.status.related_objects.clone(), Vec::new()).await?;
+        Ok(failed.map(|cause| State::Troubled(Some(Phase::Removing), cause)))
+    }
+
+    async fn why_not_remove(&self, pass: &mut Pass) -> Option<Cause> {
+        let mut users =
+            match self.shared.usage.blockers(&self.shared.client, &pass.driver.name_any()).await {
+                Ok(users) => users,
+                Err(cause) => {
+                    return Some(Cause::new(
+                        cause.reason,
+                        format!(
+                            "it is not removed until it is known to be unused: {}",
+                            cause.message
+                        ),
+                    ));
+                }
+            };
+        let more = users.split_off(users.len().min(BLOCKERS_NAMED)).len();
+        let more = if more > 0 { format!(" and {more} more") } else { String::new() };
+        let cause = (!users.is_empty()).then(|| {
+            Cause::new(
+                "InUse",
+                format!("it is not removed while it is used by {}{more}", users.join(", ")),
+            )
+        });
+        pass.status.blockers = users;
+        cause
+    }
+
+    /// Returns why some of `leaving` are still in the inventory, if they are.
+    async fn delete(
+        &mut self,
+        pass: &mut Pass,
+        mut leaving: Vec<Installed>,
+        staying: Vec<Installed>,
+    ) -> Result<Option<Cause>, Setback> {
+        if leaving.is_empty() {
+            pass.status.related_objects = staying;
+            return Ok(None);
+        }
+        let shared = self.shared.clone();
+        let _turn = shared.deleting.lock().await;
+        let all = self
+            .own
+            .api
+            .list(&ListParams::default())
+            .await
+            .map_err(|error| failure("list StorageDrivers", &error))?;
+        let (ours, others): (Vec<_>, Vec<_>) =
+            all.into_iter().partition(|live| live.uid() == pass.driver.uid());
+        if ours.first().map(ResourceExt::resource_version) != Some(pass.driver.resource_version()) {
+            return Err(Setback::Stale);
+        }
+        let deleted = removal::delete(&mut leaving, &others, &mut self.lookout).await;
+        pass.status.related_objects = [staying, leaving].concat();
+        pass.driver = self.own.save(&pass.driver, pass.status.clone()).await?;
+        Ok(deleted.err())
+    }
+}

@@ -1,0 +1,295 @@
+//! Follows one StorageDriver: asks the plugin, has [`act`] carry out the answer, and reports.
+
+mod act;
+
+use std::{sync::Arc, time::Duration};
+
+use kube::ResourceExt;
+use tokio::time::Instant;
+use trimtab_api::{
+    StorageDriver,
+    driver::{DriverStatus, Fate, ManagementState, Phase},
+};
+use trimtab_decision::{
+    Timestamp,
+    driver::{self, DriverStart, Registration, Verdict as Decided},
+};
+
+use super::{
+    FINALIZER, Shared, facts,
+    installer::{self, Kinds},
+    manifests::Manifest,
+    state::State,
+};
+use crate::{
+    cluster::{events, failure, lookout::Lookout, status::Own},
+    each::{Reconciled, Reconciler, Setback},
+    health::{Stopwatch, Verdict, Workload},
+    policy::Subject,
+    report::{self, Cause},
+    subject,
+};
+
+const HUNG_AFTER_SECONDS: i32 = 600;
+/// While something is wrong or awaited that no watch would tell of.
+const RETRY: Duration = Duration::from_secs(10);
+
+type Parsed = Result<Arc<[Manifest]>, Cause>;
+
+pub struct DriverReconciler {
+    shared: Arc<Shared>,
+    own: Own<StorageDriver>,
+    lookout: Lookout,
+    kinds: Kinds,
+    /// With the generation and the ConfigMaps' versions that they were read from.
+    manifests: Option<(Vec<Option<String>>, Parsed)>,
+    /// So that a fight with another writer costs one write a second, not thousands.
+    may_write_at: Instant,
+}
+
+/// One reconcile's working copy.
+struct Pass {
+    driver: Arc<StorageDriver>,
+    status: DriverStatus,
+    wake_at: Option<Timestamp>,
+}
+
+impl Reconciler for DriverReconciler {
+    async fn reconcile(&mut self) -> Reconciled {
+        tokio::time::sleep_until(self.may_write_at).await;
+        let (driver, status) = self.own.get();
+        let spec = &driver.spec;
+        let is_deleted = driver.metadata.deletion_timestamp.is_some();
+        let needs_finalizer = spec.when_deleted == Fate::Remove
+            && spec.management_state != ManagementState::Unmanaged;
+        if is_deleted
+            && !(needs_finalizer && driver.finalizers().iter().any(|name| name == FINALIZER))
+        {
+            return self.own.set_finalizer(&driver, FINALIZER, false).await.map(|_| None);
+        }
+        let mut pass = Pass {
+            driver: self.own.set_finalizer(&driver, FINALIZER, needs_finalizer).await?,
+            status,
+            wake_at: None,
+        };
+        pass.status.blockers.clear();
+
+        let removed = State::AtRest(
+            Some(Phase::Removed),
+            Cause::new("Removed", "the driver is not installed"),
+        );
+        let state = match spec.management_state {
+            ManagementState::Unmanaged => Some(State::AtRest(
+                None,
+                Cause::new("Unmanaged", "the host leaves the driver alone"),
+            )),
+            ManagementState::Managed if !is_deleted => self.decide(&mut pass).await?,
+            _ => Some(self.remove(&mut pass).await?.unwrap_or(removed)),
+        };
+        let Some(state) = state else { return Ok(Some(RETRY)) };
+        let workloads = match state {
+            State::AtRest(..) => None,
+            _ => match self.judge_workloads(&mut pass).await {
+                Some(workloads) => workloads,
+                // What was done is recorded; the conditions wait for the watches.
+                None => return self.own.save(&pass.driver, pass.status).await.map(|_| Some(RETRY)),
+            },
+        };
+        self.lookout.drop_unused();
+
+        state.show(&pass.driver, &mut pass.status, workloads);
+        let saved = self.publish(&pass.driver, pass.status).await?;
+        if is_deleted && matches!(state, State::AtRest(..)) {
+            self.own.set_finalizer(&saved, FINALIZER, false).await?;
+        }
+        let retry = matches!(state, State::Waiting(..) | State::Troubled(..)).then_some(RETRY);
+        Ok(pass.wake_at.map(subject::until).into_iter().chain(retry).min())
+    }
+
+    async fn report(&mut self, cause: Cause) {
+        let (driver, mut status) = self.own.get();
+        let unknown = (!status.related_objects.is_empty()).then(|| Verdict::unknown(&cause));
+        State::Troubled(None, cause).show(&driver, &mut status, unknown);
+        // If the status cannot be written either, the log has said it.
+        let _ = self.publish(&driver, status).await;
+    }
+}
+
+impl DriverReconciler {
+    pub(super) fn new(shared: Arc<Shared>, own: Own<StorageDriver>, lookout: Lookout) -> Self {
+        Self {
+            shared,
+            own,
+            lookout,
+            kinds: Kinds::new(),
+            manifests: None,
+            may_write_at: Instant::now(),
+        }
+    }
+
+    async fn publish(
+        &mut self,
+        read: &Arc<StorageDriver>,
+        status: DriverStatus,
+    ) -> Result<Arc<StorageDriver>, Setback> {
+        let before = read.status.as_ref().and_then(|status| report::health(&status.conditions));
+        let after = report::health(&status.conditions);
+        let saved = self.own.save(read, status).await?;
+        events::publish_change(&self.shared.client, &*saved, before, after).await;
+        Ok(saved)
+    }
+
+    /// None until every watch has answered.
+    async fn decide(&mut self, pass: &mut Pass) -> Result<Option<State>, Setback> {
+        let (shared, driver) = (self.shared.clone(), pass.driver.clone());
+        let (spec, name) = (&driver.spec, driver.name_any());
+        shared.usage.started().await;
+        let registrations =
+            self.lookout.watch(&self.lookout.home(), "storage.k8s.io/v1", "CSIDriver", None);
+        let Some((registrations, config_maps)) =
+            registrations.view().sighting().zip(shared.config_maps.view().sighting())
+        else {
+            return Ok(None);
+        };
+        let overrides =
+            config_maps?.into_iter().find(|found| found.name_any() == facts::CONFIG_MAP);
+        let Some(facts) = shared.facts.read(overrides.as_deref()) else { return Ok(None) };
+        let facts = match facts {
+            Ok(facts) => facts,
+            Err(cause) => return Ok(Some(State::Troubled(None, cause))),
+        };
+
+        let is_recorded = |uid| {
+            pass.status.related_objects.iter().any(|entry| entry.uid == uid && !entry.foreign)
+        };
+        let registration = match registrations?.iter().find(|found| found.name_any() == name) {
+            None => Registration::Absent,
+            Some(found)
+                if spec.adopt
+                    || installer::is_installed_by_us(found)
+                    || is_recorded(found.uid()) =>
+            {
+                Registration::Ours
+            }
+            Some(_) => Registration::Foreign,
+        };
+        let version = shared
+            .client
+            .apiserver_version()
+            .await
+            .map_err(|error| failure("read the Kubernetes version", &error))?;
+        let request = driver::Request {
+            context: Default::default(),
+            driver: driver::Driver {
+                meta: subject::meta(&driver.metadata),
+                platforms: spec.platforms.clone(),
+                required_gate: spec.required_gate.clone(),
+                skip_when: spec.skip_when.clone().into_iter().collect(),
+            },
+            cluster: driver::Cluster {
+                kubernetes_version: version.git_version,
+                ..facts.cluster.clone()
+            },
+            registration,
+            installed: !pass.status.related_objects.is_empty(),
+            in_use: shared.usage.users_of(&name).is_none_or(|users| !users.is_empty()),
+        };
+        let installed = request.installed;
+        let subject = Subject { labels: driver.labels().clone(), ..Subject::default() };
+        let ruling = shared.policies.decide::<DriverStart>(subject, request).await;
+        pass.status.decided_by = ruling.by.clone();
+        let answer = match &ruling.answer {
+            Ok(answer) => answer,
+            Err(hold) => {
+                let phase = (registration == Registration::Foreign
+                    && hold.reason == "AnswerRejected")
+                    .then_some(Phase::Conflict);
+                return Ok(Some(State::Troubled(phase, hold.clone())));
+            }
+        };
+
+        pass.wake_at = answer.why.recheck_at;
+        let why = Cause::from_plugin(&answer.why, &format!("{:?}", answer.verdict));
+        let removes =
+            answer.verdict == Decided::Skip && installed && spec.when_skipped == Fate::Remove;
+        if (removes || (answer.verdict == Decided::Run && !installed))
+            && !shared.policies.still_stands(&ruling).await?
+        {
+            return Err(Setback::Stale);
+        }
+        let skipped = |addition: &str| {
+            State::AtRest(
+                Some(Phase::Skipped),
+                Cause::new(&why.reason, format!("{}{addition}", why.message)),
+            )
+        };
+        Ok(Some(match (answer.verdict, facts.doubt_for(spec.required_gate.as_deref())) {
+            (Decided::Run, _) => self.install(pass).await?,
+            (Decided::Hold, _) => State::Waiting(None, why),
+            (Decided::Conflict, _) => State::Troubled(Some(Phase::Conflict), why),
+            (Decided::Skip, Some(doubt)) if removes => {
+                skipped(&format!("; nothing is removed while {doubt}"))
+            }
+            (Decided::Skip, None) if removes => self.remove(pass).await?.unwrap_or(skipped("")),
+            (Decided::Skip, _) => {
+                skipped(if installed { "; what is installed is retained" } else { "" })
+            }
+        }))
+    }
+
+    /// The outer None until the watches can tell; the inner if nothing is installed.
+    async fn judge_workloads(&mut self, pass: &mut Pass) -> Option<Option<Verdict>> {
+        let timers = pass.status.timers.clone();
+        let mut stopwatch =
+            Stopwatch::new(&timers, subject::timestamp(&subject::now()), HUNG_AFTER_SECONDS);
+        let (mut verdicts, mut can_tell) = (Vec::new(), true);
+        for entry in &pass.status.related_objects {
+            if !Workload::is_kind(&entry.api_version, &entry.kind) {
+                continue;
+            }
+            let namespace = Some(entry.object.namespace.as_str());
+            let seen = match self.lookout.site(entry.object.kubeconfig_secret.as_deref()).await {
+                Ok(site) => {
+                    let [objects, pods] =
+                        [(entry.api_version.as_str(), entry.kind.as_str()), ("v1", "Pod")].map(
+                            |(api_version, kind)| {
+                                self.lookout
+                                    .watch(&site, api_version, kind, namespace)
+                                    .view()
+                                    .current()
+                            },
+                        );
+                    objects.zip(pods)
+                }
+                Err(cause) => Some((Err(cause), Ok(Vec::new()))),
+            };
+            let verdict = match seen {
+                None => {
+                    can_tell = false;
+                    continue;
+                }
+                Some((Err(cause), _)) => Verdict::unknown(&cause),
+                Some((Ok(objects), pods)) => {
+                    match objects.iter().find(|object| object.name_any() == entry.object.name) {
+                        Some(object) => Workload::new(&entry.kind, object)
+                            .judge(pods.iter().flatten().map(Arc::as_ref), &mut stopwatch),
+                        None => Verdict::healthy().with(
+                            "Available",
+                            false.into(),
+                            "NotFound",
+                            "it does not exist yet",
+                        ),
+                    }
+                }
+            };
+            verdicts.push((installer::in_words(entry), verdict));
+        }
+        let (timers, runs_out) = stopwatch.stop();
+        if can_tell {
+            (pass.status.timers, pass.wake_at) =
+                (timers, pass.wake_at.into_iter().chain(runs_out).min());
+        }
+        can_tell
+            .then(|| (!pass.status.related_objects.is_empty()).then(|| Verdict::worst_of(verdicts)))
+    }
+}

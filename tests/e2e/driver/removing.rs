@@ -1,0 +1,159 @@
+use anyhow::Result;
+use serde_json::{Value, json};
+use trimtab_harness::{DRIVERS, stateful_set::PODS};
+
+use super::{ACCOUNTS, CSI_DRIVERS, DAEMON_SETS, object, small_driver};
+use crate::fixture::{Cluster, assert_mentions, message};
+
+const VOLUMES: &str = "/api/v1/persistentvolumes";
+
+fn volume(driver: &str) -> Value {
+    let spec = json!({"accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Gi"}, "csi": {"driver": driver, "volumeHandle": "1"}});
+    json!({"metadata": {"name": "user"}, "spec": spec})
+}
+
+#[tokio::test]
+async fn a_driver_in_use_is_not_removed_whatever_the_plugin_says() -> Result<()> {
+    let cluster = Cluster::start().await?;
+    let _host = cluster.host().await?;
+    cluster.put_config_map("trimtab-cluster", json!({"platform": "AWS"})).await?;
+    cluster.install_small_driver("a", json!({"whenSkipped": "Remove"})).await?;
+    let attachments = "/apis/storage.k8s.io/v1/volumeattachments";
+    let attachment =
+        json!({"attacher": "a", "nodeName": "n", "source": {"persistentVolumeName": "user"}});
+    let pod = json!({"containers": [{"name": "c", "image": "i"}], "volumes": [{"name": "v", "csi": {"driver": "a"}}]});
+    cluster.create(VOLUMES, &volume("a")).await?;
+    cluster.wait_for("/api/v1/namespaces/default/serviceaccounts", "default", |_| true).await?;
+
+    // Emptying the manifests is a removal by another name.
+    cluster.put_manifests("a", &[]).await?;
+    cluster.wait_for_reason(DRIVERS, "a", "InUse").await?;
+    cluster.stubborn_policy("skip").await?;
+    let blocked_by = async |blocker: &str| {
+        cluster
+            .wait_for(DRIVERS, "a", |driver| {
+                driver["status"]["phase"] == "Removing"
+                    && driver["status"]["blockers"] == json!([blocker])
+            })
+            .await?;
+        cluster.get(DAEMON_SETS, "a").await
+    };
+    blocked_by("PersistentVolume user").await?;
+    cluster.create(PODS, &json!({"metadata": {"name": "user"}, "spec": pod})).await?;
+    cluster.delete(VOLUMES, "user").await?;
+    blocked_by("Pod default/user").await?;
+    cluster.create(attachments, &json!({"metadata": {"name": "user", "finalizers": ["example.test/attached"]}, "spec": attachment})).await?;
+    cluster.delete(PODS, "user").await?;
+    blocked_by("VolumeAttachment user").await?;
+
+    cluster.patch(attachments, "user", json!({"metadata": {"finalizers": null}})).await?;
+    cluster.kubectl(&["delete", "volumeattachment", "user", "--ignore-not-found"])?;
+    assert_mentions(message(&cluster.driver_is("a", "Skipped").await?), "in use: false, on v1.34");
+    assert!(
+        cluster.list(CSI_DRIVERS).await?.is_empty() && cluster.list(DAEMON_SETS).await?.is_empty()
+    );
+    Ok(())
+}
+
+#[tokio::test]
+async fn snapshots_and_a_list_that_fails_block_too() -> Result<()> {
+    let cluster = Cluster::start().await?;
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    let mut crd = object(
+        "apiextensions.k8s.io/v1",
+        "CustomResourceDefinition",
+        "volumesnapshotcontents.snapshot.storage.k8s.io",
+    );
+    crd["metadata"]["annotations"] =
+        json!({"api-approved.kubernetes.io": "unapproved, for a test"});
+    crd["spec"] = json!({"group": "snapshot.storage.k8s.io", "scope": "Cluster", "names": {"plural": "volumesnapshotcontents", "kind": "VolumeSnapshotContent"},
+        "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}]});
+    cluster
+        .put_manifests(
+            "a",
+            &[small_driver("a"), vec![crd, object("v1", "Namespace", "driver")]].concat(),
+        )
+        .await?;
+    cluster.create_driver("a", json!({})).await?;
+    let host = cluster.host().await?;
+    cluster.driver_is("a", "Running").await?;
+    let contents = "/apis/snapshot.storage.k8s.io/v1/volumesnapshotcontents";
+    let mut content = object("snapshot.storage.k8s.io/v1", "VolumeSnapshotContent", "user");
+    content["spec"] = json!({"driver": "a"});
+    cluster.create(contents, &content).await?;
+    cluster.edit(DRIVERS, "a", json!({"managementState": "Removed"})).await?;
+    assert_eq!(
+        cluster.wait_for_reason(DRIVERS, "a", "InUse").await?["status"]["blockers"],
+        json!(["VolumeSnapshotContent user"])
+    );
+
+    drop(host);
+    cluster.delete(contents, "user").await?;
+    let limited = cluster.limited_user(
+        "*.trimtab.dev,*.apps,*.storage.k8s.io,configmaps,pods,serviceaccounts,persistentvolumes",
+    )?;
+    let host = cluster.host_with(&["--kubeconfig", limited]).await?;
+    assert_mentions(
+        message(&cluster.wait_for_reason(DRIVERS, "a", "Forbidden").await?),
+        "cannot list volumesnapshotcontents",
+    );
+    cluster.get(DAEMON_SETS, "a").await?;
+
+    drop(host);
+    let _host = cluster.host().await?;
+    cluster.driver_is("a", "Removed").await?;
+    assert!(cluster.list(contents).await?.is_empty());
+    assert_eq!(cluster.get("/api/v1/namespaces", "driver").await?["status"]["phase"], "Active");
+    Ok(())
+}
+
+#[tokio::test]
+async fn mixed_or_unreadable_facts_remove_nothing_and_shared_objects_go_last() -> Result<()> {
+    let cluster = Cluster::start().await?;
+    let _host = cluster.host().await?;
+    cluster.create(ACCOUNTS, &object("v1", "ServiceAccount", "theirs")).await?;
+    cluster.add_node("one", "aws:///a/i-1").await?;
+    cluster
+        .install_small_driver("a", json!({"platforms": ["AWS"], "whenSkipped": "Remove"}))
+        .await?;
+    cluster.install_small_driver("b", json!({"whenDeleted": "Remove"})).await?;
+    cluster
+        .put_manifests(
+            "b",
+            &[small_driver("b"), vec![object("v1", "ServiceAccount", "theirs")]].concat(),
+        )
+        .await?;
+
+    cluster.add_node("two", "gce://p/z/two").await?;
+    assert_mentions(
+        message(&cluster.wait_for_reason(DRIVERS, "a", "PlatformUnknown").await?),
+        "nothing is removed while the nodes'",
+    );
+    cluster
+        .put_config_map("trimtab-cluster", json!({"platform": "GCP", "gate.X": "maybe"}))
+        .await?;
+    assert_mentions(
+        message(&cluster.wait_for_reason(DRIVERS, "a", "FactsUnreadable").await?),
+        "gate.X",
+    );
+    cluster.get(CSI_DRIVERS, "a").await?;
+
+    cluster.put_config_map("trimtab-cluster", json!({"platform": "GCP"})).await?;
+    cluster.wait_for_reason(DRIVERS, "a", "OtherPlatform").await?;
+    assert!(cluster.get(CSI_DRIVERS, "a").await.is_err());
+    let shared = cluster.get(ACCOUNTS, "shared").await?;
+    cluster
+        .wait_for(DRIVERS, "b", |driver| {
+            driver["status"]["relatedObjects"].to_string().contains(r#""foreign":true"#)
+        })
+        .await?;
+    assert_mentions(
+        &cluster.get(DRIVERS, "b").await?["status"].to_string(),
+        shared["metadata"]["uid"].as_str().unwrap_or("?"),
+    );
+
+    cluster.delete(DRIVERS, "b").await?;
+    cluster.wait_until_gone(DRIVERS, "b").await?;
+    assert!(cluster.get(ACCOUNTS, "shared").await.is_err());
+    cluster.get(ACCOUNTS, "theirs").await.map(drop)
+}
