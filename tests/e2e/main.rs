@@ -7,3 +7,4 @@ mod migration;
 mod policy;
 mod rollout;
 mod rollup;
+mod standby;

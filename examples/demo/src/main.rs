@@ -5,6 +5,7 @@ mod migration;
 mod rollout;
 mod rollup;
 mod stage;
+mod standby;
 
 use std::process::ExitCode;
 
@@ -19,7 +20,8 @@ async fn tour() -> Result<()> {
     rollout::play(&stage).await?;
     rollup::play(&stage).await?;
     driver::play(&stage).await?;
-    stage.finish()
+    stage.confirm_no_restart()?;
+    standby::play(stage).await
 }
 
 #[tokio::main]
@@ -35,6 +37,6 @@ async fn main() -> Result<ExitCode> {
         _ = hang_up.recv() => 129,
         ended = tour() => ended.map(|()| 0)?,
     };
-    println!("\nThe control plane is stopped and its files are removed.");
+    println!("\nEverything is stopped, and its files are removed.");
     Ok(ExitCode::from(status))
 }

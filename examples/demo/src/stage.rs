@@ -5,11 +5,11 @@ use std::{
     path::PathBuf,
 };
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use trimtab_harness::{ControlPlane, Host, Setup, kubelet::Kubelet};
 
 pub struct Stage {
-    host: Host,
+    host: Option<Host>,
     pub kubelet: Kubelet,
     pub plane: ControlPlane,
     trimtab: PathBuf,
@@ -43,7 +43,7 @@ impl Stage {
             "$ trimtab crds | kubectl apply --server-side -f -\n$ trimtab run    # process {}",
             host.pid()
         ));
-        Ok(Self { host, kubelet: Kubelet::start(&plane), plane, trimtab })
+        Ok(Self { host: Some(host), kubelet: Kubelet::start(&plane), plane, trimtab })
     }
 
     pub fn kubectl(&self, line: &str) -> Result<()> {
@@ -69,9 +69,15 @@ impl Stage {
         Ok(())
     }
 
-    pub fn finish(self) -> Result<()> {
-        self.host.ensure_running()?;
-        say(&format!("The host is still process {}: nothing was restarted.", self.host.pid()));
+    /// Shuts the cluster and its host down, and goes on with `other`, where no host runs.
+    pub fn move_to(self, other: ControlPlane) -> Self {
+        Self { host: None, kubelet: Kubelet::start(&other), plane: other, trimtab: self.trimtab }
+    }
+
+    pub fn confirm_no_restart(&self) -> Result<()> {
+        let host = self.host.as_ref().context("no host is running")?;
+        host.ensure_running()?;
+        say(&format!("The host is still process {}: nothing was restarted.", host.pid()));
         Ok(())
     }
 }

@@ -12,6 +12,7 @@ pub mod rollout;
 pub mod rollup;
 mod schema;
 mod shared;
+pub mod standby;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::CustomResourceExt;
@@ -22,6 +23,7 @@ pub use policy::DecisionPolicy;
 pub use rollout::BatchRollout;
 pub use rollup::StatusRollup;
 pub use shared::{DecidedBy, ProgressTimer, Selector, find_condition};
+pub use standby::Standby;
 
 pub fn crds() -> Vec<CustomResourceDefinition> {
     let mut crds = vec![
@@ -30,6 +32,7 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
         BatchRollout::crd(),
         StatusRollup::crd(),
         StorageDriver::crd(),
+        Standby::crd(),
     ];
     let versions = crds.iter_mut().flat_map(|crd| &mut crd.spec.versions);
     versions

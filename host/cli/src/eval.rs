@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 use trimtab_decision::{DecisionKind, with_decision};
-use trimtab_engine::{Limits, PluginRef, WasmDecision};
+use trimtab_engine::{Limits, PluginRef, WasmDecision, builtin};
 
 use crate::{
     connection::Connection,
@@ -41,7 +41,8 @@ async fn evaluate<D: WasmDecision>(args: Args, connection: &Connection) -> Resul
     if let Some(settings) = &args.settings {
         D::context_mut(&mut request).settings = input::settings(settings)?;
     }
-    let reference = input::plugin_or_default(args.plugin, D::KIND)?;
+    let reference =
+        args.plugin.unwrap_or_else(|| PluginRef::Builtin(builtin::default_for(D::KIND).into()));
     let (plugin, limits) = (input::plugin(&reference, connection).await?, Limits::default());
     let accepted = plugin.accepts(D::KIND, &D::context(&request).settings, &limits);
     accepted.map_err(|error| input::refusal(&reference, &error))?;

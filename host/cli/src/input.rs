@@ -7,7 +7,7 @@ use kube::Api;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use trimtab_decision::{
-    DecisionKind, Json,
+    Json,
     document::{Document, DocumentError},
 };
 use trimtab_engine::{Engine, LoadError, Plugin, PluginRef, builtin, files};
@@ -36,17 +36,6 @@ pub fn settings(text: &str) -> Result<Json, Failure> {
         Failure::bad_input(format!("--settings must be a JSON object: {error}"))
     })?;
     Ok(Value::Object(fields).into())
-}
-
-pub fn plugin_or_default(
-    given: Option<PluginRef>,
-    kind: DecisionKind,
-) -> Result<PluginRef, Failure> {
-    given
-        .or_else(|| builtin::default_for(kind).map(|name| PluginRef::Builtin(name.into())))
-        .ok_or_else(|| {
-            Failure::bad_input(format!("{kind} has no built-in plugin; name one with --plugin"))
-        })
 }
 
 pub async fn plugin(

@@ -10,6 +10,7 @@ mod output;
 mod plugin;
 mod rollout;
 mod run;
+mod standby;
 
 use std::process::ExitCode;
 
@@ -47,12 +48,16 @@ enum Command {
     /// Follow and steer a BatchRollout
     #[command(subcommand)]
     Rollout(rollout::Command),
+    /// Wake or suspend an application on its standby cluster
+    #[command(subcommand)]
+    Standby(standby::Command),
 }
 
 async fn dispatch(Cli { command, connection }: Cli) -> Result<(), Failure> {
     match command {
         Command::Run(args) => run::run(args, &connection).await,
         Command::Rollout(command) => rollout::run(command, &connection).await,
+        Command::Standby(command) => standby::run(command, &connection).await,
         Command::Crds => crds::print(),
         Command::Eval(args) => eval::run(args, &connection).await,
         Command::Plugin(command) => plugin::run(command),

@@ -36,7 +36,7 @@ pub fn run(Command::List { output: format }: Command) -> Result<(), Failure> {
             info: plugin.describe(&Limits::default())?,
             reference: format!("builtin:{name}"),
             decision: plugin.decision(),
-            default: builtin::default_for(plugin.decision()) == Some(name),
+            default: builtin::default_for(plugin.decision()) == name,
             digest: plugin.digest().to_string(),
         });
     }

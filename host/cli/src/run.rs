@@ -51,6 +51,8 @@ enum ControllerName {
     Rollup,
     #[value(aliases = ["drivers", "storagedriver", "storagedrivers"])]
     Driver,
+    #[value(alias = "standbys")]
+    Standby,
 }
 
 impl From<&ControllerName> for Controller {
@@ -60,6 +62,7 @@ impl From<&ControllerName> for Controller {
             ControllerName::Rollout => Self::Rollout,
             ControllerName::Rollup => Self::Rollup,
             ControllerName::Driver => Self::Driver,
+            ControllerName::Standby => Self::Standby,
         }
     }
 }

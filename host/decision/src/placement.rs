@@ -5,6 +5,9 @@ use serde_json::{Map, Value};
 
 use crate::{Context, Decision, Explanation, Json, Meta, Violation, check::require};
 
+/// In a request's `context.extra`: the Standby's `copyKinds`, joined by commas.
+pub const COPY_KINDS: &str = "copyKinds";
+
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Object {
@@ -61,12 +64,25 @@ impl Decision for StandbyPlacement {
     crate::decision_basics!(Placement);
 
     fn check(request: &Request, answer: &Answer) -> Result<(), Violation> {
+        require!(
+            answer.placement != Placement::Stash || request.object.qualified_kind() != "Secret",
+            "never-stash-secrets",
+            "a stash is a ConfigMap, which more people may read"
+        );
         let overrides = match &answer.placement {
             Placement::Stash | Placement::Skip => return Ok(()),
             Placement::Copy => &[][..],
             Placement::Suspend(overrides) => overrides,
         };
         let object = &request.object;
+        let (kind, listed) = (object.qualified_kind(), request.context.extra.get(COPY_KINDS));
+        require!(
+            !overrides.is_empty()
+                || is_built_in(&object.group)
+                || listed.is_some_and(|listed| listed.split(',').any(|other| other == kind)),
+            "copy-listed-kinds",
+            "{kind} is a custom resource, and the Standby does not list it in copyKinds"
+        );
         let mut manifest = object.manifest.parse().unwrap_or(Value::Null);
         for change in overrides {
             change.apply(&mut manifest)?;
@@ -80,6 +96,17 @@ impl Decision for StandbyPlacement {
         );
         Ok(())
     }
+}
+
+impl Object {
+    pub fn qualified_kind(&self) -> String {
+        qualified_kind(&self.group, &self.kind)
+    }
+}
+
+/// `Kind.group`, or `Kind` alone for the core group.
+pub fn qualified_kind(group: &str, kind: &str) -> String {
+    if group.is_empty() { kind.into() } else { format!("{kind}.{group}") }
 }
 
 impl Override {

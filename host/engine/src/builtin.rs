@@ -18,12 +18,12 @@ pub fn bytes(name: &str) -> Result<&'static [u8], UnknownBuiltin> {
 }
 
 /// The plugin that decides where no policy matches.
-pub fn default_for(kind: DecisionKind) -> Option<&'static str> {
+pub fn default_for(kind: DecisionKind) -> &'static str {
     match kind {
-        DecisionKind::Promotion => Some("oldest-first"),
-        DecisionKind::Batch => Some("fixed-steps"),
-        DecisionKind::Driver => Some("platform-gate"),
-        DecisionKind::Conditions => Some("first-failing"),
-        DecisionKind::Placement => None,
+        DecisionKind::Promotion => "oldest-first",
+        DecisionKind::Batch => "fixed-steps",
+        DecisionKind::Driver => "platform-gate",
+        DecisionKind::Conditions => "first-failing",
+        DecisionKind::Placement => "stash-operators",
     }
 }

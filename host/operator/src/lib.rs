@@ -21,6 +21,7 @@ pub mod policy;
 mod report;
 pub mod rollout;
 mod rollup;
+pub mod standby;
 mod subject;
 
 use std::{collections::BTreeSet, net::SocketAddr, path::PathBuf, time::Duration};
@@ -41,6 +42,7 @@ pub enum Controller {
     Rollout,
     Rollup,
     Driver,
+    Standby,
 }
 
 #[derive(Clone, Debug)]
@@ -99,6 +101,12 @@ pub async fn run(config: kube::Config, options: Options) -> Result<(), RunError>
                 tasks.spawn(migration::run(cluster, policies, options.migration))
             }
             Controller::Driver => tasks.spawn(driver::run(
+                cluster,
+                policies,
+                lookouts.clone(),
+                options.namespace.clone(),
+            )),
+            Controller::Standby => tasks.spawn(standby::run(
                 cluster,
                 policies,
                 lookouts.clone(),

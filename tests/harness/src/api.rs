@@ -10,6 +10,7 @@ pub const CRDS: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 pub const MIGRATIONS: &str = "/apis/trimtab.dev/v1alpha1/storagemigrations";
 pub const ROLLUPS: &str = "/apis/trimtab.dev/v1alpha1/statusrollups";
 pub const DRIVERS: &str = "/apis/trimtab.dev/v1alpha1/storagedrivers";
+pub const STANDBYS: &str = "/apis/trimtab.dev/v1alpha1/standbys";
 pub const POLICIES: &str = "/apis/trimtab.dev/v1alpha1/decisionpolicies";
 
 /// The object's condition of this type, or null.

@@ -15,7 +15,7 @@ mod wait;
 pub mod webhook;
 pub mod widgets;
 
-pub use api::{CRDS, DRIVERS, MIGRATIONS, POLICIES, ROLLUPS, condition};
+pub use api::{CRDS, DRIVERS, MIGRATIONS, POLICIES, ROLLUPS, STANDBYS, condition};
 pub use control_plane::{ControlPlane, Setup};
 pub use host::Host;
 pub use wait::until;

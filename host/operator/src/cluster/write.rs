@@ -4,7 +4,7 @@ use std::fmt::Debug;
 
 use kube::{
     Api, Resource, ResourceExt,
-    api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions},
+    api::{DeleteParams, DynamicObject, Patch, PatchParams, PostParams, Preconditions},
 };
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
@@ -52,6 +52,23 @@ pub async fn apply<K: Object>(
     let name = object["metadata"]["name"].as_str().unwrap_or_default();
     api.patch(name, &PatchParams { force, ..PatchParams::apply(manager) }, &Patch::Apply(object))
         .await
+}
+
+/// Creates the object, refusing fields that the server does not know instead of dropping them.
+pub async fn try_create(
+    api: &Api<DynamicObject>,
+    object: &Value,
+    dry_run: bool,
+) -> kube::Result<DynamicObject> {
+    let url = format!(
+        "{}?fieldManager={FIELD_MANAGER}&fieldValidation=Strict{}",
+        api.resource_url(),
+        if dry_run { "&dryRun=All" } else { "" }
+    );
+    let request = http::Request::post(url)
+        .header(http::header::CONTENT_TYPE, "application/json")
+        .body(object.to_string().into_bytes());
+    api.clone().into_client().request(request.map_err(kube::Error::HttpError)?).await
 }
 
 /// `edited` is an object as it was read, with a new status.

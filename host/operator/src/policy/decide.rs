@@ -127,8 +127,9 @@ impl Policies {
     }
 
     async fn default_revision(&self, kind: DecisionKind) -> Result<Arc<Revision>, Cause> {
-        let default = builtin::default_for(kind).filter(|_| !self.0.required.contains(&kind));
-        let (Some(name), Some(cell)) = (default, self.0.defaults.get(&kind)) else {
+        let name = builtin::default_for(kind);
+        let Some(cell) = self.0.defaults.get(&kind).filter(|_| !self.0.required.contains(&kind))
+        else {
             let message =
                 format!("no DecisionPolicy for {kind} matches, and this host requires one");
             return Err(Cause::new("PolicyRequired", message));

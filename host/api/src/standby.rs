@@ -1,0 +1,122 @@
+use std::collections::BTreeMap;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{DecidedBy, schema};
+
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "trimtab.dev",
+    version = "v1alpha1",
+    kind = "Standby",
+    plural = "standbys",
+    category = "trimtab",
+    status = "StandbyStatus",
+    doc = "Keeps the definitions in some namespaces dormant on a second cluster. It copies no volume data.",
+    printcolumn(name = "Copied", type_ = "integer", json_path = ".status.copied"),
+    printcolumn(name = "Suspended", type_ = "integer", json_path = ".status.suspended"),
+    printcolumn(name = "Stashed", type_ = "integer", json_path = ".status.stashed"),
+    printcolumn(name = "Synced", type_ = "date", json_path = ".status.lastCompleteSync"),
+    printcolumn(
+        name = "Reason",
+        type_ = "string",
+        json_path = ".status.conditions[?(@.type=='Ready')].reason"
+    ),
+    printcolumn(
+        name = "Message",
+        type_ = "string",
+        json_path = ".status.conditions[?(@.type=='Ready')].message",
+        priority = 1
+    )
+)]
+#[serde(rename_all = "camelCase")]
+#[schemars(description = "What to keep on which cluster.")]
+pub struct StandbySpec {
+    /// Each goes to the namespace of the same name.
+    #[schemars(length(min = 1, max = 256), inner(length(max = 63), pattern(schema::DNS_LABEL)), extend("x-kubernetes-list-type" = "set"))]
+    pub namespaces: Vec<String>,
+    /// The standby cluster.
+    pub destination: Destination,
+    /// An object with any one of these labels is left out, with whatever it controls.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub exclude_labels: BTreeMap<String, String>,
+    /// Custom resources that a plugin may copy awake, as `Kind.group`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(inner(pattern(r"^[A-Za-z][-A-Za-z0-9]*\.[-a-z0-9.]+$")))]
+    pub copy_kinds: Vec<String>,
+    /// Wait copies no claims, and refuses to activate until something else has made them. Empty
+    /// creates blank ones.
+    #[serde(default)]
+    pub claims: Claims,
+    /// Delete from the standby what is gone from the source. Either way it is not activated.
+    #[serde(default)]
+    pub prune: bool,
+    /// The time between syncs.
+    #[serde(default = "a_minute")]
+    #[schemars(range(min = 1))]
+    pub interval_seconds: i32,
+}
+
+fn a_minute() -> i32 {
+    60
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Destination {
+    /// A Secret in the host's namespace, with the key `kubeconfig`.
+    #[schemars(length(max = 253), pattern(schema::DNS_SUBDOMAIN))]
+    pub kubeconfig_secret: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+pub enum Claims {
+    #[default]
+    Wait,
+    Empty,
+}
+
+/// How the latest sync went.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct StandbyStatus {
+    /// The generation of the spec that this status describes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub observed_generation: Option<i64>,
+    /// When the latest sync began that listed everything and had no failure.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_complete_sync: Option<Time>,
+    /// Objects that are on the standby as they are.
+    pub copied: i64,
+    /// Objects that are there, but switched off.
+    pub suspended: i64,
+    /// Objects that wait in a ConfigMap.
+    pub stashed: i64,
+    /// Objects that are left out.
+    pub skipped: i64,
+    /// The first 50 objects whose place on the standby is taken by one that we did not put there.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub conflicts: Vec<Problem>,
+    /// The first 50 that could not be listed, placed, written or validated.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub failures: Vec<Problem>,
+    /// What made the latest decision about this standby.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub decided_by: Option<DecidedBy>,
+    #[schemars(schema_with = "schema::conditions")]
+    pub conditions: Vec<Condition>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Problem {
+    /// Such as `Service shop/web`.
+    pub object: String,
+    /// In CamelCase.
+    pub reason: String,
+    /// In words.
+    pub message: String,
+}

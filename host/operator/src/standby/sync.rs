@@ -1,0 +1,233 @@
+//! The writes of one sync, each only if something differs, and only while the standby is dormant.
+
+use std::collections::HashMap;
+
+use k8s_openapi::{api::core::v1::Namespace, apimachinery::pkg::apis::meta::v1::OwnerReference};
+use kube::{
+    Api, Client, ResourceExt,
+    api::{DynamicObject, ObjectMeta},
+};
+use serde_json::Value;
+use trimtab_engine::Digest;
+
+use super::{
+    OWNER, claims,
+    inventory::{Entry, Form, Identity, Ledger},
+    portable,
+};
+use crate::{
+    cluster::{
+        describe,
+        discovery::{self, Served},
+        failure, slim, status_code, write,
+    },
+    report::Cause,
+};
+
+pub const CONFLICT: &str = "Conflict";
+/// The reason that ends a sync at once.
+pub const OVERTAKEN: &str = "InventoryChanged";
+const FIELD_MANAGER: &str = "trimtab-standby";
+
+/// What is kept of an object on the standby.
+#[derive(Clone)]
+struct Seen {
+    metadata: ObjectMeta,
+    fingerprint: String,
+}
+
+/// By name.
+type Listing = Result<HashMap<String, Seen>, Cause>;
+
+pub struct Writer<'a> {
+    client: &'a Client,
+    ledger: &'a Ledger,
+    owner: &'a str,
+    kinds: HashMap<(String, String), Result<Served, Cause>>,
+    /// By version, kind and namespace.
+    listed: HashMap<(String, String, String), Listing>,
+}
+
+pub async fn ensure_namespace(client: &Client, metadata: ObjectMeta) -> Result<(), Cause> {
+    let (api, ObjectMeta { name, labels, .. }) = (Api::<Namespace>::all(client.clone()), metadata);
+    let failed = |error| failure("create a namespace on the standby", &error);
+    if api.get_metadata_opt(name.as_deref().unwrap_or_default()).await.map_err(failed)?.is_none() {
+        let namespace = Namespace {
+            metadata: ObjectMeta { name, labels, ..ObjectMeta::default() },
+            ..Namespace::default()
+        };
+        api.create(&write::post_params(), &namespace).await.map_err(failed)?;
+    }
+    Ok(())
+}
+
+/// Kubernetes makes it in every namespace, so ours is merged into it and it is never pruned.
+fn is_default_account(identity: &Identity) -> bool {
+    identity.is("", "ServiceAccount") && identity.name == "default"
+}
+
+fn conflict(what: &str) -> Cause {
+    Cause::new(CONFLICT, format!("the standby has {what} that trimtab did not put there"))
+}
+
+impl<'a> Writer<'a> {
+    pub fn new(client: &'a Client, ledger: &'a Ledger, owner: &'a str) -> Self {
+        Self { client, ledger, owner, kinds: HashMap::new(), listed: HashMap::new() }
+    }
+
+    async fn served(&mut self, api_version: &str, kind: &str) -> Result<Served, Cause> {
+        let key = (api_version.to_owned(), kind.to_owned());
+        if let Some(known) = self.kinds.get(&key) {
+            return known.clone();
+        }
+        let found = discovery::require_kind(self.client, api_version, kind).await;
+        let found = found.map_err(|cause| {
+            Cause::new(cause.reason, format!("on the standby, {}", cause.message))
+        });
+        self.kinds.entry(key).or_insert(found).clone()
+    }
+
+    async fn find(
+        &mut self,
+        api_version: &str,
+        kind: &str,
+        namespace: &str,
+        name: &str,
+    ) -> Result<(Api<DynamicObject>, Option<Seen>), Cause> {
+        let served = self.served(api_version, kind).await?;
+        let key = (api_version.to_owned(), kind.to_owned(), namespace.to_owned());
+        if !self.listed.contains_key(&key) {
+            let mut all = HashMap::new();
+            let listed = served.for_each_object(self.client, Some(namespace), |object| {
+                all.insert(
+                    object.name_any(),
+                    Seen { fingerprint: slim::fingerprint(&object), metadata: object.metadata },
+                );
+            });
+            let listed = listed.await.map(|()| all);
+            self.listed.insert(key.clone(), listed);
+        }
+        let all = self.listed.get(&key).map(Result::as_ref).transpose().map_err(Cause::clone)?;
+        Ok((
+            served.api(self.client.clone(), Some(namespace)),
+            all.and_then(|all| all.get(name)).cloned(),
+        ))
+    }
+
+    fn is_labelled(&self, seen: &Seen) -> bool {
+        seen.metadata
+            .labels
+            .as_ref()
+            .and_then(|labels| labels.get(OWNER))
+            .is_some_and(|owner| owner == self.owner)
+    }
+
+    /// Asked after an object is read and before it is written. Activation marks the inventory
+    /// first, so either the mark is seen here or the object's resourceVersion has moved.
+    async fn may_write(&self) -> Result<(), Cause> {
+        match self.ledger.is_current().await {
+            Ok(true) => Ok(()),
+            Ok(false) => Err(Cause::new(
+                OVERTAKEN,
+                "something else wrote the standby's inventory during the sync",
+            )),
+            Err(error) => {
+                Err(Cause::new(OVERTAKEN, failure("read the standby's inventory", &error).message))
+            }
+        }
+    }
+
+    /// Makes the standby hold `body`, and notes in `entry` that it does.
+    pub async fn put(&mut self, entry: &mut Entry, body: &Value) -> Result<(), Cause> {
+        let (api_version, kind, name) = entry.body();
+        let (api, seen) = self.find(api_version, kind, &entry.identity.namespace, &name).await?;
+        let recipe = Digest::of(format!("{} {body}", self.ledger.get().source).as_bytes());
+        let digests = |fingerprint: &str| Some(format!("{}-{fingerprint}", &recipe.hex()[..16]));
+        if let Some(seen) = &seen {
+            if entry.form == Form::Claim || digests(&seen.fingerprint) == entry.applied {
+                return Ok(());
+            }
+            if !self.is_labelled(seen)
+                && seen.metadata.uid != entry.uid
+                && !is_default_account(&entry.identity)
+            {
+                return Err(conflict(&format!("a {kind} {name}")));
+            }
+        }
+
+        self.may_write().await?;
+        let mut guarded = body.clone();
+        // No object has the first resourceVersion, so with that an apply can only create.
+        guarded["metadata"]["resourceVersion"] =
+            seen.and_then(|seen| seen.metadata.resource_version).unwrap_or("1".into()).into();
+        let applied = write::apply(&api, FIELD_MANAGER, &guarded, true).await.map_err(|error| {
+            let reason = if status_code(&error) == Some(403) { "Forbidden" } else { "WriteFailed" };
+            Cause::new(reason, portable::scrub(&entry.identity, body, &describe(&error)))
+        })?;
+        (entry.uid, entry.applied) = (applied.uid(), digests(&slim::fingerprint(&applied)));
+        Ok(())
+    }
+
+    /// Whether the standby would take a stashed object, so that a flaw shows now and not in the
+    /// disaster. Without `fully`, only whether its kind is served and its name is free.
+    pub async fn validate(
+        &mut self,
+        entry: &Entry,
+        object: &Value,
+        fully: bool,
+    ) -> Result<(), Cause> {
+        let Identity { kind, namespace, name, .. } = &entry.identity;
+        match self.find(&entry.api_version, kind, namespace, name).await? {
+            (_, Some(seen)) if !self.is_labelled(&seen) => Err(conflict("an object of this name")),
+            (api, None) if fully => {
+                write::try_create(&api, object, true).await.map(drop).map_err(|error| {
+                    Cause::new(
+                        "Invalid",
+                        format!(
+                            "it is stashed, but the standby would refuse it: {}",
+                            describe(&error)
+                        ),
+                    )
+                })
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Deletes what stands for the entry, if it is still the object that we wrote.
+    pub async fn prune(&mut self, entry: &Entry) -> Result<(), Cause> {
+        if entry.form == Form::Claim || is_default_account(&entry.identity) {
+            return Ok(());
+        }
+        let ((api_version, kind, name), namespace) = (entry.body(), &entry.identity.namespace);
+        let (api, seen) = match self.find(api_version, kind, namespace, &name).await {
+            Err(cause) if cause.reason == discovery::NOT_SERVED => return Ok(()),
+            found => found?,
+        };
+        let is_ours = |seen: &Seen| {
+            if entry.uid.is_some() {
+                seen.metadata.uid == entry.uid
+            } else {
+                self.is_labelled(seen)
+            }
+        };
+        let Some(uid) = seen.filter(is_ours).and_then(|seen| seen.metadata.uid) else {
+            return Ok(());
+        };
+
+        self.may_write().await?;
+        let reference = OwnerReference {
+            api_version: api_version.into(),
+            kind: kind.into(),
+            name: name.clone(),
+            uid: uid.clone(),
+            ..OwnerReference::default()
+        };
+        claims::detach(self.client, namespace, &reference).await?;
+        self.may_write().await?;
+        write::delete_by_uid(&api, &name, Some(uid))
+            .await
+            .map(drop)
+            .map_err(|error| failure("prune it", &error))
+    }
+}

@@ -1,0 +1,177 @@
+use anyhow::Result;
+use serde_json::{Value, json};
+use trimtab_harness::{
+    CRDS, STANDBYS,
+    stateful_set::{PODS, SETS},
+    test_plugin,
+};
+
+use super::{CONFIG_MAPS, DATABASES, DEPLOYMENTS, shop};
+use crate::fixture::{assert_mentions, message};
+
+const SERVICES: &str = "/api/v1/namespaces/default/services";
+
+fn problems(standby: &Value, list: &str) -> Vec<String> {
+    let all = standby["status"][list].as_array().into_iter().flatten();
+    all.map(|problem| format!("{} {}", problem["reason"], problem["object"]).replace('"', ""))
+        .collect()
+}
+
+#[tokio::test]
+async fn nothing_starts_a_second_sync_writes_nothing_and_what_is_deleted_stays_gone() -> Result<()>
+{
+    let (source, standby) = shop().await?;
+    let host = source.host().await?;
+    let theirs = standby.create(CONFIG_MAPS, &json!({"metadata": {"name": "settings"}})).await?;
+    source.create_standby("Empty").await?;
+    assert_eq!(
+        problems(&source.wait_for_reason(STANDBYS, "shop", "Conflict").await?, "conflicts"),
+        ["Conflict ConfigMap default/settings"]
+    );
+    assert_eq!(standby.get(CONFIG_MAPS, "settings").await?, theirs);
+    standby.delete(CONFIG_MAPS, "settings").await?;
+    let status = source.sync("Synced").await?["status"].take();
+    assert_eq!(json!([status["copied"], status["suspended"], status["stashed"]]), json!([6, 4, 3]));
+
+    assert!(standby.list(PODS).await?.is_empty() && standby.list(DATABASES).await?.is_empty());
+    assert!(standby.get(CONFIG_MAPS, "scratch").await.is_err());
+    assert_eq!(standby.get(SERVICES, "db").await?["spec"]["clusterIP"], "None");
+    let web = standby.get(SERVICES, "web").await?;
+    let applied = web["metadata"]["managedFields"].to_string();
+    assert_eq!(
+        (
+            &web["spec"]["ports"][1]["nodePort"],
+            applied.matches("f:nodePort").count(),
+            applied.contains("clusterIP")
+        ),
+        (&json!(30081), 1, false)
+    );
+    assert_eq!(
+        standby.get(SETS, "db").await?["spec"]["persistentVolumeClaimRetentionPolicy"]["whenScaled"],
+        "Retain"
+    );
+    assert_eq!(standby.stash_of("ledger").await?["data"]["claims.json"], r#"["ledger-data"]"#);
+
+    // Kubernetes annotates a new Deployment, which costs one more apply.
+    standby
+        .wait_for(DEPLOYMENTS, "web", |web| {
+            web["metadata"]["annotations"]["deployment.kubernetes.io/revision"] == "1"
+        })
+        .await?;
+    source.sync("Synced").await?;
+    drop(host);
+    let writes = async || {
+        let count = async |labels: &[&str]| standby.metric("apiserver_request_total", labels).await;
+        anyhow::Ok(
+            count(&[r#"verb="APPLY""#]).await?
+                + count(&[r#"verb="PUT""#, r#"resource="configmaps""#]).await?
+                + count(&[r#"verb="DELETE""#]).await?,
+        )
+    };
+    let before = writes().await?;
+    let _host = source.host().await?;
+    source.sync("Synced").await?;
+    assert_eq!(writes().await?, before);
+
+    let (uid, claims) = (
+        standby.get(CONFIG_MAPS, "settings").await?["metadata"]["uid"].take(),
+        standby.claim_uids().await?,
+    );
+    standby.patch(CONFIG_MAPS, "settings", json!({"data": {"colour": "drifted"}})).await?;
+    source.kubectl(&[
+        "delete",
+        "database/ledger",
+        "statefulset/db",
+        "pvc/ledger-data",
+        "--wait=false",
+    ])?;
+    // The interval alone brings this sync.
+    source.edit(STANDBYS, "shop", json!({"intervalSeconds": 2})).await?;
+    standby.wait_until_gone(SETS, "db").await?;
+    source.kubectl(&["delete", "deployment/web"])?;
+    standby.wait_until_gone(DEPLOYMENTS, "web").await?;
+    let settings = standby.get(CONFIG_MAPS, "settings").await?;
+    assert_eq!((&settings["data"]["colour"], &settings["metadata"]["uid"]), (&json!("red"), &uid));
+    assert!(standby.stash_of("ledger").await.is_err());
+    assert_eq!(standby.transition(&["activate"]).await?.status, Some(0));
+    assert!(standby.list(DATABASES).await?.is_empty());
+    assert_eq!(standby.claim_uids().await?, claims);
+    Ok(())
+}
+
+#[tokio::test]
+async fn flaws_show_now_and_an_incomplete_listing_prunes_nothing() -> Result<()> {
+    let (source, standby) = shop().await?;
+    let host = source.host().await?;
+    source.create_standby("Wait").await?;
+    source.sync("Synced").await?;
+    let good = standby.stash_of("ledger").await?;
+
+    source.patch(DATABASES, "ledger", json!({"spec": {"blob": "x".repeat(1 << 20)}})).await?;
+    let things = source.define_kind("Thing", false).await?;
+    let name = "n".repeat(253);
+    source.create(&things, &json!({"apiVersion": "example.test/v1", "kind": "Thing", "metadata": {"name": name}, "spec": {"a": 1}})).await?;
+    let flawed = source.sync("TooLarge").await?;
+    assert_eq!(
+        problems(&flawed, "failures"),
+        [
+            "TooLarge Database.example.test default/ledger".into(),
+            format!("NotServed Thing.example.test default/{name}")
+        ]
+    );
+    assert_eq!(standby.stash_of("ledger").await?, good);
+
+    source.patch(DATABASES, "ledger", json!({"spec": {"blob": null}})).await?;
+    standby.define_kind("Thing", false).await?;
+    let closed = json!({"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object"}}});
+    standby.patch(CRDS, "things.example.test", json!({"spec": {"versions": [closed]}})).await?;
+    assert_mentions(message(&source.sync("Invalid").await?), r#"unknown field "spec""#);
+
+    drop(host);
+    source.kubectl(&["delete", "configmap/settings"])?;
+    let limited =
+        source.limited_user("*.trimtab.dev,*.example.test,configmaps,secrets,namespaces")?;
+    let host = source.host_with(&["--kubeconfig", limited]).await?;
+    source.sync("Forbidden").await?;
+    standby.get(DEPLOYMENTS, "web").await?;
+    standby.get(CONFIG_MAPS, "settings").await?;
+
+    source.link_to(&source, "dr-site", |_| {}).await?;
+    source.sync("DestinationIsSource").await?;
+    host.ensure_running()
+}
+
+#[tokio::test]
+async fn a_plugin_sees_no_value_and_can_start_nothing() -> Result<()> {
+    let (source, standby) = shop().await?;
+    let host = source.host_with(&["--log-level", "debug"]).await?;
+    source.write_plugin("nosy.wasm", test_plugin("nosy"))?;
+    source.create_policy("p", json!({"decision": "placement", "plugin": "file:nosy.wasm"})).await?;
+    source.create_standby("Wait").await?;
+
+    let failures =
+        problems(&source.wait_for_reason(STANDBYS, "shop", "AnswerRejected").await?, "failures");
+    for object in [
+        "Deployment.apps default/web",
+        "Pod default/tool",
+        "Job.batch default/import",
+        "Database.example.test default/ledger",
+    ] {
+        assert!(
+            failures.contains(&format!("AnswerRejected {object}")),
+            "{object} is not in {failures:?}"
+        );
+    }
+    assert!(standby.list(PODS).await?.is_empty() && standby.list(DATABASES).await?.is_empty());
+    assert_eq!(
+        standby.get("/api/v1/namespaces/default/secrets", "password").await?["data"]["password"],
+        "aHVudGVyMi1odW50ZXIy"
+    );
+    let log = host.log();
+    assert_mentions(&log, r#"{\"password\":\"\"}"#);
+    assert!(["hunter2", "aHVudGVy", r#"\"red\""#].iter().all(|value| !log.contains(value)));
+
+    // A change of policy brings a sync with it.
+    source.delete(trimtab_harness::POLICIES, "p").await?;
+    source.wait_for(STANDBYS, "shop", |standby| standby["status"]["stashed"] == 3).await.map(drop)
+}
