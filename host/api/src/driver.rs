@@ -179,3 +179,10 @@ pub struct Installed {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub applied: Option<String>,
 }
+
+impl Installed {
+    /// Two Secrets can lead to one cluster, so the UID counts as well as the name.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        self.object == other.object || (self.uid.is_some() && self.uid == other.uid)
+    }
+}

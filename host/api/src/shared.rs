@@ -98,7 +98,7 @@ pub struct ProgressTimer {
     pub least_left: i64,
     /// When that was reached.
     pub since: Time,
-    /// A pod seen in a crash loop, which counts as crashing until it is ready or gone.
+    /// A pod seen in a crash loop, which counts as crashing until it is gone, or ready and steady.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub crashing_pod: Option<String>,
 }

@@ -122,6 +122,14 @@ async fn a_hosted_install_is_split_across_two_api_servers() -> Result<()> {
             && guest.list("/apis/apps/v1/deployments").await?.is_empty()
     );
 
+    // Another name for the same cluster prunes nothing.
+    let controllers = "/apis/apps/v1/namespaces/guest-a/deployments";
+    let uid = management.get(controllers, "controller").await?["metadata"]["uid"].take();
+    guest.link_to(&management, "renamed", |_| {}).await?;
+    guest.edit(DRIVERS, "a", json!({"controlPlane": {"kubeconfigSecret": "renamed"}})).await?;
+    guest.wait_for_reason(DRIVERS, "a", "AsExpected").await?;
+    assert_eq!(management.get(controllers, "controller").await?["metadata"]["uid"], uid);
+
     guest.delete(DRIVERS, "a").await?;
     guest.wait_until_gone(DRIVERS, "a").await?;
     assert!(

@@ -68,10 +68,11 @@ async fn snapshots_and_a_list_that_fails_block_too() -> Result<()> {
         json!({"api-approved.kubernetes.io": "unapproved, for a test"});
     crd["spec"] = json!({"group": "snapshot.storage.k8s.io", "scope": "Cluster", "names": {"plural": "volumesnapshotcontents", "kind": "VolumeSnapshotContent"},
         "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}]});
+    // The CSIDriver's name is not the StorageDriver's.
     cluster
         .put_manifests(
             "a",
-            &[small_driver("a"), vec![crd, object("v1", "Namespace", "driver")]].concat(),
+            &[small_driver("a.csi.test"), vec![crd, object("v1", "Namespace", "driver")]].concat(),
         )
         .await?;
     cluster.create_driver("a", json!({})).await?;
@@ -79,7 +80,7 @@ async fn snapshots_and_a_list_that_fails_block_too() -> Result<()> {
     cluster.driver_is("a", "Running").await?;
     let contents = "/apis/snapshot.storage.k8s.io/v1/volumesnapshotcontents";
     let mut content = object("snapshot.storage.k8s.io/v1", "VolumeSnapshotContent", "user");
-    content["spec"] = json!({"driver": "a"});
+    content["spec"] = json!({"driver": "a.csi.test"});
     cluster.create(contents, &content).await?;
     cluster.edit(DRIVERS, "a", json!({"managementState": "Removed"})).await?;
     assert_eq!(
@@ -97,7 +98,7 @@ async fn snapshots_and_a_list_that_fails_block_too() -> Result<()> {
         message(&cluster.wait_for_reason(DRIVERS, "a", "Forbidden").await?),
         "cannot list volumesnapshotcontents",
     );
-    cluster.get(DAEMON_SETS, "a").await?;
+    cluster.get(DAEMON_SETS, "a.csi.test").await?;
 
     drop(host);
     let _host = cluster.host().await?;

@@ -13,7 +13,7 @@ use crate::fixture::{Cluster, assert_mentions, trimtab};
 /// Kills the command after its first line of output, then its second, and so on, and last runs it
 /// to its end twice.
 async fn fitfully(cluster: &Cluster, words: &[&str]) -> Result<()> {
-    for lines in 1..=6 {
+    for lines in 1..=12 {
         let mut command = cluster.command(trimtab());
         let mut child = command
             .arg("standby")
@@ -166,5 +166,36 @@ async fn forged_and_edited_stashes_are_refused_and_a_returning_source_overwrites
     source.sync("Synced").await?;
     assert_eq!(standby.stash_of("ledger").await?["data"], stash["data"]);
     standby.has_pods(0).await?;
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_second_activation_replaces_what_changed_and_links_no_claim_to_a_dying_owner()
+-> Result<()> {
+    let (source, standby) = shop().await?;
+    let _host = source.host().await?;
+    source.create_standby("Empty").await?;
+    source.sync("Synced").await?;
+    standby.transition(&["activate"]).await?;
+    standby.kubectl(&["delete", "job/import", "secret/password"])?;
+    let again = standby.transition(&["activate"]).await?.stdout;
+    assert_mentions(&again, "unchanged  Job.batch default/import");
+    assert_mentions(&again, "conflict   Secret default/password: it is missing");
+
+    standby.transition(&["deactivate"]).await?;
+    source.patch(DATABASES, "ledger", json!({"spec": {"size": null, "tier": "gold"}})).await?;
+    source.sync("Synced").await?;
+    assert_mentions(&standby.transition(&["activate"]).await?.stdout, "updated    Database");
+    assert_eq!(standby.get(DATABASES, "ledger").await?["spec"], json!({"tier": "gold"}));
+
+    standby
+        .patch(DATABASES, "ledger", json!({"metadata": {"finalizers": ["example.test/slow"]}}))
+        .await?;
+    standby.transition(&["deactivate", "--remove-unstashed"]).await?;
+    assert_mentions(
+        &standby.transition(&["activate"]).await?.stdout,
+        "ledger: it is still being deleted",
+    );
+    assert!(standby.get(CLAIMS, "ledger-data").await?["metadata"]["ownerReferences"].is_null());
     Ok(())
 }

@@ -64,6 +64,8 @@ async fn nothing_starts_a_second_sync_writes_nothing_and_what_is_deleted_stays_g
         let count = async |labels: &[&str]| standby.metric("apiserver_request_total", labels).await;
         anyhow::Ok(
             count(&[r#"verb="APPLY""#]).await?
+                + count(&[r#"verb="PUT""#, r#"resource="deployments""#, r#"subresource="""#])
+                    .await?
                 + count(&[r#"verb="PUT""#, r#"resource="configmaps""#]).await?
                 + count(&[r#"verb="DELETE""#]).await?,
         )
@@ -77,7 +79,9 @@ async fn nothing_starts_a_second_sync_writes_nothing_and_what_is_deleted_stays_g
         standby.get(CONFIG_MAPS, "settings").await?["metadata"]["uid"].take(),
         standby.claim_uids().await?,
     );
-    standby.patch(CONFIG_MAPS, "settings", json!({"data": {"colour": "drifted"}})).await?;
+    standby
+        .patch(CONFIG_MAPS, "settings", json!({"data": {"colour": "drifted", "added": "1"}}))
+        .await?;
     source.kubectl(&[
         "delete",
         "database/ledger",
@@ -91,7 +95,10 @@ async fn nothing_starts_a_second_sync_writes_nothing_and_what_is_deleted_stays_g
     source.kubectl(&["delete", "deployment/web"])?;
     standby.wait_until_gone(DEPLOYMENTS, "web").await?;
     let settings = standby.get(CONFIG_MAPS, "settings").await?;
-    assert_eq!((&settings["data"]["colour"], &settings["metadata"]["uid"]), (&json!("red"), &uid));
+    assert_eq!(
+        (&settings["data"], &settings["metadata"]["uid"]),
+        (&json!({"colour": "red"}), &uid)
+    );
     assert!(standby.stash_of("ledger").await.is_err());
     assert_eq!(standby.transition(&["activate"]).await?.status, Some(0));
     assert!(standby.list(DATABASES).await?.is_empty());
@@ -128,13 +135,21 @@ async fn flaws_show_now_and_an_incomplete_listing_prunes_nothing() -> Result<()>
     assert_mentions(message(&source.sync("Invalid").await?), r#"unknown field "spec""#);
 
     drop(host);
-    source.kubectl(&["delete", "configmap/settings"])?;
+    source.kubectl(&["delete", "configmap/settings", "database/ledger", "--wait=false"])?;
     let limited =
         source.limited_user("*.trimtab.dev,*.example.test,configmaps,secrets,namespaces")?;
     let host = source.host_with(&["--kubeconfig", limited]).await?;
     source.sync("Forbidden").await?;
     standby.get(DEPLOYMENTS, "web").await?;
     standby.get(CONFIG_MAPS, "settings").await?;
+
+    // What is known to be gone is not activated, whatever else could not be listed.
+    for name in ["data-db-0", "ledger-data"] {
+        standby.create(super::CLAIMS, &super::claim(name)).await?;
+    }
+    let planned = standby.transition(&["activate", "--dry-run"]).await?.stdout;
+    assert_mentions(&planned, "unsure     Deployment in default");
+    assert!(!planned.contains("Database"), "{planned}");
 
     source.link_to(&source, "dr-site", |_| {}).await?;
     source.sync("DestinationIsSource").await?;

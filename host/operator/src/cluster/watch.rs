@@ -35,7 +35,7 @@ pub struct View<K> {
     pub feed: Feed,
     /// Whether a list ever completed. Until then, no object is known to be absent.
     pub listed: bool,
-    /// When the feed last stopped being live.
+    /// When the feed broke for its present reason.
     broke_at: Option<Instant>,
     /// By namespace and name.
     objects: BTreeMap<(String, String), Arc<K>>,
@@ -178,7 +178,9 @@ impl<K: Object> Watch<K> {
                 let cause = Cause::new(reason, format!("cannot watch {name}: {message}{advice}"));
                 let broken = Feed::Broken(cause.clone());
                 if sender.send_if_modified(|view| {
-                    view.broke_at.get_or_insert_with(Instant::now);
+                    if !matches!(&view.feed, Feed::Broken(old) if old.reason == cause.reason) {
+                        view.broke_at = Some(Instant::now());
+                    }
                     std::mem::replace(&mut view.feed, broken.clone()) != broken
                 }) {
                     if cause.reason == NOT_SERVED && !is_ours {

@@ -54,21 +54,27 @@ pub async fn apply<K: Object>(
         .await
 }
 
-/// Creates the object, refusing fields that the server does not know instead of dropping them.
-pub async fn try_create(
+/// Creates the object, or replaces it if it carries a resourceVersion. A field that the server does
+/// not know is refused, not dropped.
+pub async fn put_strictly(
     api: &Api<DynamicObject>,
     object: &Value,
     dry_run: bool,
 ) -> kube::Result<DynamicObject> {
-    let url = format!(
-        "{}?fieldManager={FIELD_MANAGER}&fieldValidation=Strict{}",
-        api.resource_url(),
-        if dry_run { "&dryRun=All" } else { "" }
-    );
-    let request = http::Request::post(url)
-        .header(http::header::CONTENT_TYPE, "application/json")
-        .body(object.to_string().into_bytes());
-    api.clone().into_client().request(request.map_err(kube::Error::HttpError)?).await
+    let (request, body) =
+        (kube::core::Request::new(api.resource_url()), object.to_string().into_bytes());
+    let params = PostParams { dry_run, ..post_params() };
+    let request = match (
+        object["metadata"]["name"].as_str(),
+        object["metadata"]["resourceVersion"].is_string(),
+    ) {
+        (Some(name), true) => request.replace(name, &params, body),
+        _ => request.create(&params, body),
+    };
+    let mut request = request.map_err(kube::Error::BuildRequest)?;
+    let strict = format!("{}&fieldValidation=Strict", request.uri()).parse::<http::Uri>();
+    *request.uri_mut() = strict.map_err(|error| kube::Error::HttpError(error.into()))?;
+    api.clone().into_client().request(request).await
 }
 
 /// `edited` is an object as it was read, with a new status.

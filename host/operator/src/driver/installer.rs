@@ -94,9 +94,10 @@ impl<'a> Installer<'a> {
         let Located { manifest, entry, site, served } = located;
         let namespace = served.namespaced.then(|| manifest.namespace());
         let watch = self.lookout.watch(site, manifest.api_version(), manifest.kind(), namespace);
+        let yields = self.is_outranked_on(&entry.object);
         let recipe = Digest::of(
             format!(
-                "{:?} {} {}",
+                "{:?} {} {yields} {}",
                 self.driver.metadata.uid, self.driver.spec.adopt, manifest.object
             )
             .as_bytes(),
@@ -145,7 +146,6 @@ impl<'a> Installer<'a> {
             write::FIELD_MANAGER,
             &Digest::of(self.driver.name_any().as_bytes()).hex()[..12]
         );
-        let yields = self.is_outranked_on(&entry.object);
         self.has_written = true;
         let applied = match (write::apply(&api, &manager, &object, !yields).await, live) {
             (Ok(applied), _) => applied,

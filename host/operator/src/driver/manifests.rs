@@ -135,7 +135,10 @@ fn invalid(origin: &str, mistake: impl std::fmt::Display) -> Cause {
 fn is_stray(key: &str) -> bool {
     let key = key.to_lowercase();
     let stem = key.split('.').next().unwrap_or_default();
-    ["kustomization", "license", "notice", "readme"].contains(&stem) || key.ends_with(".md")
+    let is_manifest = [".yaml", ".yml", ".json"].iter().any(|ending| key.ends_with(ending));
+    stem == "kustomization"
+        || key.ends_with(".md")
+        || (["license", "notice", "readme"].contains(&stem) && !is_manifest)
 }
 
 fn objects_in(name: &str, config_map: &ConfigMap) -> Result<Vec<(String, Value)>, Cause> {
@@ -286,7 +289,7 @@ mod tests {
             "a.yaml": format!("\u{feff}{}", many.replace('\n', "\r\n")),
             "b": document("storage.k8s.io/v1", "CSIDriver") + "mode: 0644\nflag: yes\n",
             "c.json": list.to_string(),
-            "d.yaml": document("v1", "ServiceAccount"),
+            "license.yaml": document("v1", "ServiceAccount"),
             "empty.yaml": "",
             "kustomization.yaml": "resources: [a.yaml]",
             "LICENSE": "Copyright: all: rights",

@@ -41,7 +41,7 @@ fn must_stay(entry: &Installed, others: &[StorageDriver]) -> bool {
         .flat_map(|status| &status.related_objects);
     entry.foreign
         || write::holds_data(&entry.object.group, &entry.object.resource)
-        || theirs.any(|other| other.object == entry.object)
+        || theirs.any(|other| other.is_same_as(entry))
 }
 
 async fn delete_one(entry: &Installed, lookout: &mut Lookout) -> Result<(), Cause> {

@@ -30,8 +30,13 @@ impl State {
         status: &mut DriverStatus,
         workloads: Option<Verdict>,
     ) {
+        let is_installing = matches!(
+            self,
+            Self::Waiting(Some(Phase::Installing), _) | Self::Troubled(Some(Phase::Installing), _)
+        );
         let workloads = |Cause { reason, message }: &Cause| {
-            workloads.clone().unwrap_or_else(|| {
+            // Half an install is not available, however well its first parts do.
+            workloads.clone().filter(|_| !is_installing).unwrap_or_else(|| {
                 Verdict::healthy().with("Available", Status::False, reason, message)
             })
         };

@@ -42,9 +42,9 @@ fn reduce(object: &mut DynamicObject) {
         (None, ObjectMeta { name, namespace, uid, ..ObjectMeta::default() });
 }
 
-fn name_if_user(kind: &str, object: &DynamicObject, driver: &str) -> Option<String> {
+fn name_if_user(kind: &str, object: &DynamicObject, drivers: &[String]) -> Option<String> {
     items(&object.data)
-        .any(|used| used == driver)
+        .any(|used| drivers.iter().any(|driver| used == driver))
         .then(|| format!("{kind} {}", subject::path(&object.metadata)))
 }
 
@@ -75,18 +75,22 @@ impl UsageWatch {
     }
 
     /// None unless every watch can tell.
-    pub fn users_of(&self, driver: &str) -> Option<Vec<String>> {
+    pub fn users_of(&self, drivers: &[String]) -> Option<Vec<String>> {
         let mut users = Vec::new();
         for ((_, kind), watch) in USERS.iter().zip(&self.0) {
             let objects = watch.view().sighting_if_served()?.ok()?;
-            users.extend(objects.iter().filter_map(|object| name_if_user(kind, object, driver)));
+            users.extend(objects.iter().filter_map(|object| name_if_user(kind, object, drivers)));
         }
         Some(users)
     }
 
     /// Empty only if the API server itself has just listed every kind and none uses the driver.
-    pub async fn blockers(&self, client: &Client, driver: &str) -> Result<Vec<String>, Cause> {
-        if let Some(users) = self.users_of(driver).filter(|users| !users.is_empty()) {
+    pub async fn blockers(
+        &self,
+        client: &Client,
+        drivers: &[String],
+    ) -> Result<Vec<String>, Cause> {
+        if let Some(users) = self.users_of(drivers).filter(|users| !users.is_empty()) {
             return Ok(users);
         }
         let mut users = Vec::new();
@@ -102,7 +106,7 @@ impl UsageWatch {
             served
                 .for_each_object(client, None, |mut object| {
                     reduce(&mut object);
-                    users.extend(name_if_user(kind, &object, driver));
+                    users.extend(name_if_user(kind, &object, drivers));
                 })
                 .await?;
         }

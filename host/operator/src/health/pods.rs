@@ -2,6 +2,7 @@
 
 use kube::{ResourceExt, api::DynamicObject};
 use serde_json::Value;
+use trimtab_decision::Timestamp;
 
 use super::{items, word};
 
@@ -25,6 +26,16 @@ pub fn is_crashing(pod: &DynamicObject) -> bool {
     is_ailing(pod)
         && containers(pod)
             .any(|container| container["state"]["waiting"]["reason"] == "CrashLoopBackOff")
+}
+
+/// When it will have run long enough since its last crash to count as recovered. Without a
+/// readiness probe, a pod is Ready between crashes.
+pub fn recovers_at(pod: &DynamicObject) -> Option<Timestamp> {
+    const STEADY_SECONDS: i64 = 60;
+    let crashes = containers(pod).filter_map(|container| {
+        word(&container["lastState"]["terminated"]["finishedAt"]).parse::<Timestamp>().ok()
+    });
+    crashes.max().map(|latest| latest.plus_seconds(STEADY_SECONDS))
 }
 
 pub fn describe(pod: &DynamicObject) -> String {

@@ -105,6 +105,14 @@ impl<'a> Workload<'a> {
         if was_never_seen || (*desired > 0 && *available == 0) {
             verdict = verdict.with("Available", Status::False, "NoPodsAvailable", &counts);
         }
+        let selector: Option<Selector> =
+            serde_json::from_value(self.object.data["spec"]["selector"].clone()).ok();
+        let is_ours = |pod: &&DynamicObject| {
+            pod.metadata.namespace == self.object.metadata.namespace
+                && selector.as_ref().is_some_and(|selector| selector.matches(pod.labels()))
+        };
+        let ours: Vec<_> = pods.filter(is_ours).collect();
+        let still_crashing = watch.still_crashing(self, &ours);
         verdict = match self.work_left() {
             _ if !self.is_observed() => verdict.with(
                 "Progressing",
@@ -112,24 +120,16 @@ impl<'a> Workload<'a> {
                 "GenerationNotObserved",
                 "its status is about an earlier spec",
             ),
-            0 => return verdict,
+            0 if still_crashing.is_none() => return verdict,
+            0 => verdict,
             _ => verdict.with("Progressing", Status::True, "Deploying", &counts),
         };
 
-        let selector: Option<Selector> =
-            serde_json::from_value(self.object.data["spec"]["selector"].clone()).ok();
-        let is_ours = |pod: &&DynamicObject| {
-            pod.metadata.namespace == self.object.metadata.namespace
-                && selector.as_ref().is_some_and(|selector| selector.matches(pod.labels()))
-        };
-        let ailing: Vec<_> = pods.filter(is_ours).filter(|pod| pods::is_ailing(pod)).collect();
+        let ailing: Vec<_> = ours.iter().copied().filter(|pod| pods::is_ailing(pod)).collect();
         let hung_after = watch.hung_after;
         let (timer, is_hung) = watch.time(self);
-        // Between two crashes a pod is briefly running, which must not clear Degraded.
-        let known = ailing.iter().find(|pod| pod.metadata.name == timer.crashing_pod);
-        timer.crashing_pod = known
-            .or_else(|| ailing.iter().find(|pod| pods::is_crashing(pod)))
-            .map(|pod| pod.name_any());
+        timer.crashing_pod = still_crashing
+            .or_else(|| ailing.iter().find(|pod| pods::is_crashing(pod)).map(|pod| pod.name_any()));
 
         if let Some(pod) = &timer.crashing_pod {
             verdict.with(
@@ -156,18 +156,36 @@ impl<'a> Workload<'a> {
 pub struct Stopwatch<'a> {
     old: &'a [ProgressTimer],
     new: Vec<ProgressTimer>,
+    recoveries: Vec<Timestamp>,
     now: Timestamp,
     hung_after: i64,
 }
 
 impl<'a> Stopwatch<'a> {
     pub fn new(old: &'a [ProgressTimer], now: Timestamp, hung_after_seconds: i32) -> Self {
-        Self { old, new: Vec::new(), now, hung_after: hung_after_seconds.into() }
+        Self {
+            old,
+            new: Vec::new(),
+            recoveries: Vec::new(),
+            now,
+            hung_after: hung_after_seconds.into(),
+        }
     }
 
     /// `since` is rounded down, so one more second keeps it from coming early.
     fn runs_out(&self, timer: &ProgressTimer) -> Timestamp {
         subject::timestamp(&timer.since).plus_seconds(self.hung_after + 1)
+    }
+
+    /// The pod that was crashing, unless it is gone, or ready and steady. Between two crashes it
+    /// runs briefly, which must not clear Degraded.
+    fn still_crashing(&mut self, workload: &Workload, pods: &[&DynamicObject]) -> Option<String> {
+        let timer =
+            self.old.iter().find(|old| workload.object.metadata.uid.as_ref() == Some(&old.uid))?;
+        let pod = pods.iter().find(|pod| pod.metadata.name == timer.crashing_pod)?;
+        let recovers_at = pods::recovers_at(pod).filter(|time| *time > self.now);
+        self.recoveries.extend(recovers_at);
+        (pods::is_ailing(pod) || recovers_at.is_some()).then(|| pod.name_any())
     }
 
     /// The workload's timer, and whether it has run out. Pods that flap make no progress.
@@ -203,7 +221,7 @@ impl<'a> Stopwatch<'a> {
         self.new.sort_by(|a, b| (&a.since, &a.uid).cmp(&(&b.since, &b.uid)));
         self.new.truncate(TIMERS_KEPT);
         let next = self.new.iter().map(|timer| self.runs_out(timer)).find(|time| *time > self.now);
-        (self.new, next)
+        (self.new, self.recoveries.into_iter().chain(next).min())
     }
 }
 
@@ -294,9 +312,16 @@ mod tests {
             (object(json!({"replicas": 2}), counters(2, 2, 1)), Vec::new());
         let waiting = json!({"initContainerStatuses": [{"state": {"waiting": {"reason": "CrashLoopBackOff"}}}]});
         let ready = json!({"conditions": [{"type": "Ready", "status": "True"}]});
-        for (status, crashing) in
-            [(json!({}), false), (waiting, true), (json!({}), true), (ready, false)]
-        {
+        let mut just_restarted = ready.clone();
+        just_restarted["containerStatuses"] =
+            json!([{"lastState": {"terminated": {"finishedAt": "1970-01-01T00:00:00Z"}}}]);
+        for (status, crashing) in [
+            (json!({}), false),
+            (waiting, true),
+            (json!({}), true),
+            (just_restarted, true),
+            (ready, false),
+        ] {
             let pod = from_value(
                 json!({"metadata": {"name": "p", "labels": {"app": "a"}}, "status": status}),
             )

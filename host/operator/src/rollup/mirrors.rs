@@ -5,6 +5,7 @@ use std::{sync::Arc, time::Duration};
 use futures::future;
 use kube::{ResourceExt, api::DynamicObject};
 use serde_json::{Value, json};
+use tokio::time::Instant;
 use trimtab_api::{
     StatusRollup,
     rollup::{Mirror, MirrorStatus, RollupStatus},
@@ -31,6 +32,8 @@ pub struct Mirrors {
     shared: Arc<Shared>,
     own: Own<StatusRollup>,
     lookout: Lookout,
+    /// So that a fight with another writer costs two writes a second, not thousands.
+    may_write_at: Instant,
 }
 
 struct Target<'a> {
@@ -64,7 +67,7 @@ fn in_words(mirror: &Mirror) -> String {
 
 impl Mirrors {
     pub(super) fn new(shared: Arc<Shared>, own: Own<StatusRollup>, lookout: Lookout) -> Self {
-        Self { shared, own, lookout }
+        Self { shared, own, lookout, may_write_at: Instant::now() }
     }
 
     async fn watch(
@@ -98,6 +101,8 @@ impl Mirrors {
 
 impl Reconciler for Mirrors {
     async fn reconcile(&mut self) -> Reconciled {
+        tokio::time::sleep_until(self.may_write_at).await;
+        self.may_write_at = Instant::now() + Duration::from_millis(500);
         let (rollup, mut status) = self.own.get();
         if status.observed_generation.is_none() {
             return Ok(None);

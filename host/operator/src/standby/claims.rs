@@ -32,7 +32,8 @@ async fn list(client: &Client, namespace: &str) -> Result<Vec<PersistentVolumeCl
 }
 
 /// The claims that activation needs and the standby lacks, as `namespace/name`. A StatefulSet would
-/// make its own, blank, so those count even where the source never had them.
+/// make its own, blank, so those count even where the source never had them. One that
+/// `claims: Empty` made earlier does not count as there.
 pub async fn missing(client: &Client, entries: &[Entry]) -> Result<BTreeSet<String>, Cause> {
     let (mut needed, mut namespaces) = (BTreeSet::new(), BTreeSet::new());
     for Entry { identity, form, template_claims, .. } in entries {
@@ -45,10 +46,11 @@ pub async fn missing(client: &Client, entries: &[Entry]) -> Result<BTreeSet<Stri
         namespaces.insert(&identity.namespace);
     }
     for namespace in namespaces {
+        let is_blank = |claim: &PersistentVolumeClaim| claim.labels().contains_key(super::OWNER);
         for claim in list(client, namespace)
             .await?
             .iter()
-            .filter(|claim| claim.metadata.deletion_timestamp.is_none())
+            .filter(|claim| claim.metadata.deletion_timestamp.is_none() && !is_blank(claim))
         {
             needed.remove(&crate::subject::path(&claim.metadata));
         }

@@ -1,6 +1,6 @@
 //! Lists everything in the source's namespaces, and knows what it could not.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, fmt};
 
 use k8s_openapi::api::core::v1::Namespace;
 use kube::{Api, Client, ResourceExt, api::DynamicObject};
@@ -25,7 +25,33 @@ pub struct Collection {
     pub namespaces: Vec<Namespace>,
     pub objects: Vec<Collected>,
     /// What could not be listed. While there is any, an object that is not here may still exist.
-    pub gaps: Vec<(String, Cause)>,
+    pub gaps: Vec<Gap>,
+}
+
+/// A part of the source. None stands for every one.
+pub struct Gap {
+    namespace: Option<String>,
+    group: Option<String>,
+    kind: Option<String>,
+    pub cause: Cause,
+}
+
+impl Gap {
+    pub fn covers(&self, identity: &Identity) -> bool {
+        let parts = [
+            (&self.namespace, &identity.namespace),
+            (&self.group, &identity.group),
+            (&self.kind, &identity.kind),
+        ];
+        parts.into_iter().all(|(part, theirs)| part.as_ref().is_none_or(|part| part == theirs))
+    }
+}
+
+impl fmt::Display for Gap {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let what = self.kind.as_deref().or(self.group.as_deref()).unwrap_or("everything");
+        write!(f, "{what} in {}", self.namespace.as_deref().unwrap_or("every namespace"))
+    }
 }
 
 pub async fn collect(client: &Client, namespaces: &[String]) -> Result<Collection, Cause> {
@@ -35,9 +61,7 @@ pub async fn collect(client: &Client, namespaces: &[String]) -> Result<Collectio
     for namespace in namespaces {
         for served in &kinds {
             let listed = served.for_each_object(client, Some(namespace), |mut object| {
-                if object.metadata.deletion_timestamp.is_some()
-                    || object.labels().contains_key(PART)
-                {
+                if object.labels().contains_key(PART) {
                     return;
                 }
                 let resource = &served.resource;
@@ -54,7 +78,14 @@ pub async fn collect(client: &Client, namespaces: &[String]) -> Result<Collectio
                 collection.objects.push(Collected { identity, object });
             });
             if let Err(cause) = listed.await {
-                collection.gaps.push((format!("{} in {namespace}", served.resource.plural), cause));
+                let (group, kind) =
+                    (Some(served.resource.group.clone()), Some(served.resource.kind.clone()));
+                collection.gaps.push(Gap {
+                    namespace: Some(namespace.clone()),
+                    group,
+                    kind,
+                    cause,
+                });
             }
         }
         // Checked last. A namespace that is deleted by accident is what the standby is for.
@@ -64,10 +95,16 @@ pub async fn collect(client: &Client, namespaces: &[String]) -> Result<Collectio
             }
             _ => {
                 collection.objects.retain(|collected| collected.identity.namespace != *namespace);
-                collection.gaps.push((
-                    format!("Namespace {namespace}"),
-                    Cause::new("NamespaceMissing", "it does not exist, or is being deleted"),
-                ));
+                let cause = Cause::new(
+                    "NamespaceMissing",
+                    "the namespace does not exist, or is being deleted",
+                );
+                collection.gaps.push(Gap {
+                    namespace: Some(namespace.clone()),
+                    group: None,
+                    kind: None,
+                    cause,
+                });
             }
         }
     }
@@ -75,7 +112,7 @@ pub async fn collect(client: &Client, namespaces: &[String]) -> Result<Collectio
 }
 
 /// Every namespaced kind that can be listed and written, in its most preferred version.
-async fn kinds(client: &Client, gaps: &mut Vec<(String, Cause)>) -> Result<Vec<Served>, Cause> {
+async fn kinds(client: &Client, gaps: &mut Vec<Gap>) -> Result<Vec<Served>, Cause> {
     let groups = client
         .list_api_groups()
         .await
@@ -89,7 +126,15 @@ async fn kinds(client: &Client, gaps: &mut Vec<(String, Cause)>) -> Result<Vec<S
     for api_version in ["v1".to_owned()].into_iter().chain(versions) {
         match discovery::served_in(client, &api_version).await {
             Ok(served) => kinds.extend(served),
-            Err(error) => gaps.push((api_version, failure("look up its kinds", &error))),
+            Err(error) => {
+                let group = api_version.split_once('/').map_or("", |(group, _)| group).to_owned();
+                gaps.push(Gap {
+                    namespace: None,
+                    group: Some(group),
+                    kind: None,
+                    cause: failure("look up its kinds", &error),
+                });
+            }
         }
     }
     let mut seen = HashSet::new();

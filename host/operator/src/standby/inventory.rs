@@ -119,6 +119,9 @@ pub struct Entry {
     /// No longer at the source, so never activated.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub gone: bool,
+    /// Created by this activation, so not again if it has since finished or been deleted.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub unstashed: bool,
 }
 
 impl Entry {
@@ -153,6 +156,8 @@ pub struct Inventory {
     /// The UID of the source's kube-system namespace.
     pub source: String,
     pub claims: Claims,
+    /// What the latest sync could not list.
+    pub gaps: Vec<String>,
     pub entries: Vec<Entry>,
 }
 

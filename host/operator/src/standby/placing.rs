@@ -53,14 +53,15 @@ fn controller_of(
     Some(by_uid.get(owner.uid.as_str()).copied().ok_or(()))
 }
 
-/// A plugin sees no status, so it could not tell.
+/// Ended, or being deleted. A plugin sees no status, so it could not tell.
 fn is_finished(Collected { identity, object }: &Collected) -> bool {
     let status = &object.data["status"];
     let has_ended = |condition: &Value| {
         (condition["type"] == "Complete" || condition["type"] == "Failed")
             && condition["status"] == "True"
     };
-    (identity.is("batch", "Job") && items(&status["conditions"]).any(has_ended))
+    object.metadata.deletion_timestamp.is_some()
+        || (identity.is("batch", "Job") && items(&status["conditions"]).any(has_ended))
         || (identity.is("", "Pod")
             && (status["phase"] == "Succeeded" || status["phase"] == "Failed"))
 }

@@ -1,6 +1,7 @@
 //! Takes from an object what binds it to one cluster, and hides from plugins what is secret. No I/O.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
+use kube::api::ObjectMeta;
 use serde_json::{Value, json};
 use trimtab_api::rollout::CLAIM;
 
@@ -88,6 +89,19 @@ pub fn strip(Collected { identity, object: source }: &Collected) -> Value {
         _ => {}
     }
     local.into_iter().for_each(|path| drop(remove(&mut object, path)));
+    object
+}
+
+/// `object` as a replacement for the one with the metadata `live`, keeping what is that cluster's own.
+pub fn replacing(object: &Value, live: &ObjectMeta) -> Value {
+    let mut object = object.clone();
+    let metadata = &mut object["metadata"];
+    let local = live.annotations.iter().flatten().filter(|(key, _)| {
+        LOCAL_ANNOTATIONS.contains(&key.as_str()) && ![DORMANT, UNSTASHED].contains(&key.as_str())
+    });
+    local.for_each(|(key, value)| metadata["annotations"][key] = value.as_str().into());
+    metadata["resourceVersion"] = json!(live.resource_version);
+    metadata["finalizers"] = json!(live.finalizers);
     object
 }
 

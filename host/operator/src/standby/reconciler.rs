@@ -31,6 +31,8 @@ use crate::{
 
 const PROBLEMS_NAMED: usize = 50;
 const PROBLEM_BYTES: usize = 1024;
+/// Past this, inert objects that nobody prunes are forgotten, or they would fill the inventory.
+const GONE_REMEMBERED: usize = 1000;
 const RETRY: Duration = Duration::from_secs(10);
 /// How long a stash that passed its dry run is trusted. The standby's schemas and webhooks can change.
 const VALID_FOR: Duration = Duration::from_secs(600);
@@ -192,7 +194,7 @@ impl StandbyReconciler {
                 }
             }
         }
-        collection.gaps.iter().for_each(|(what, cause)| note(status, what, cause.clone()));
+        collection.gaps.iter().for_each(|gap| note(status, gap, gap.cause.clone()));
         // Accounts before their tokens, roles before their bindings, and stashes' dry runs last.
         wanted.sort_by_key(|one| {
             (
@@ -203,13 +205,16 @@ impl StandbyReconciler {
 
         let mut entries: Entries =
             ledger.get().entries.iter().map(|entry| (entry.key(), entry.clone())).collect();
-        for entry in entries
-            .values_mut()
-            .filter(|entry| collection.gaps.is_empty() && !undecided.contains(&entry.identity))
-        {
-            entry.gone = true;
+        for entry in entries.values_mut() {
+            let is_unknown = undecided.contains(&entry.identity)
+                || collection.gaps.iter().any(|gap| gap.covers(&entry.identity));
+            entry.gone |= !is_unknown;
         }
         wanted.iter().for_each(|one| intend(&mut entries, &one.entry));
+
+        if !spec.prune && entries.values().filter(|entry| entry.gone).count() > GONE_REMEMBERED {
+            entries.retain(|_, entry| !entry.gone || entry.form > Form::Claim);
+        }
 
         // The inventory goes first, so that activation knows a stash however a sync was cut short.
         let host_namespace =
@@ -228,6 +233,7 @@ impl StandbyReconciler {
             state: State::Dormant,
             source: source.clone(),
             claims: spec.claims,
+            gaps: collection.gaps.iter().take(PROBLEMS_NAMED).map(ToString::to_string).collect(),
             entries: entries.values().cloned().collect(),
         };
         ledger
@@ -314,6 +320,8 @@ async fn prune(
     let gone: Vec<_> = entries.values().filter(|entry| entry.gone).cloned().collect();
     for entry in gone {
         match writer.prune(&entry).await {
+            // The entry is how `deactivate` finds it.
+            Ok(()) if writer.is_unstashed(&entry).await => {}
             Ok(()) => drop(entries.remove(&entry.key())),
             Err(cause) if cause.reason == OVERTAKEN => return Err(cause.into()),
             Err(cause) => note(status, &entry.identity, cause),

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use k8s_openapi::{api::core::v1::Namespace, apimachinery::pkg::apis::meta::v1::OwnerReference};
 use kube::{
     Api, Client, ResourceExt,
-    api::{DynamicObject, ObjectMeta},
+    api::{DynamicObject, ObjectMeta, PostParams},
 };
 use serde_json::Value;
 use trimtab_engine::Digest;
@@ -64,6 +64,13 @@ pub async fn ensure_namespace(client: &Client, metadata: ObjectMeta) -> Result<(
 /// Kubernetes makes it in every namespace, so ours is merged into it and it is never pruned.
 fn is_default_account(identity: &Identity) -> bool {
     identity.is("", "ServiceAccount") && identity.name == "default"
+}
+
+/// Objects that the standby adds to, and that a replacement would break.
+fn is_filled_in_by_kubernetes(body: &Value) -> bool {
+    body["kind"] == "ServiceAccount"
+        || body["kind"] == "Job"
+        || body["type"] == "kubernetes.io/service-account-token"
 }
 
 fn conflict(what: &str) -> Cause {
@@ -156,11 +163,25 @@ impl<'a> Writer<'a> {
         }
 
         self.may_write().await?;
-        let mut guarded = body.clone();
-        // No object has the first resourceVersion, so with that an apply can only create.
-        guarded["metadata"]["resourceVersion"] =
-            seen.and_then(|seen| seen.metadata.resource_version).unwrap_or("1".into()).into();
-        let applied = write::apply(&api, FIELD_MANAGER, &guarded, true).await.map_err(|error| {
+        let applied = match seen.map(|seen| seen.metadata) {
+            // Unlike an apply, this also takes out fields that someone added.
+            Some(live) if !is_filled_in_by_kubernetes(body) => {
+                let params =
+                    PostParams { field_manager: Some(FIELD_MANAGER.into()), dry_run: false };
+                match serde_json::from_value(portable::replacing(body, &live)) {
+                    Ok(object) => api.replace(&name, &params, &object).await,
+                    Err(error) => Err(kube::Error::SerdeError(error)),
+                }
+            }
+            live => {
+                let mut guarded = body.clone();
+                // No object has the first resourceVersion, so with that an apply can only create.
+                guarded["metadata"]["resourceVersion"] =
+                    live.and_then(|live| live.resource_version).unwrap_or("1".into()).into();
+                write::apply(&api, FIELD_MANAGER, &guarded, true).await
+            }
+        };
+        let applied = applied.map_err(|error| {
             let reason = if status_code(&error) == Some(403) { "Forbidden" } else { "WriteFailed" };
             Cause::new(reason, portable::scrub(&entry.identity, body, &describe(&error)))
         })?;
@@ -177,21 +198,38 @@ impl<'a> Writer<'a> {
         fully: bool,
     ) -> Result<(), Cause> {
         let Identity { kind, namespace, name, .. } = &entry.identity;
-        match self.find(&entry.api_version, kind, namespace, name).await? {
-            (_, Some(seen)) if !self.is_labelled(&seen) => Err(conflict("an object of this name")),
-            (api, None) if fully => {
-                write::try_create(&api, object, true).await.map(drop).map_err(|error| {
-                    Cause::new(
-                        "Invalid",
-                        format!(
-                            "it is stashed, but the standby would refuse it: {}",
-                            describe(&error)
-                        ),
-                    )
-                })
+        let (api, seen) = self.find(&entry.api_version, kind, namespace, name).await?;
+        let object = match seen {
+            Some(seen) if !self.is_labelled(&seen) => {
+                return Err(conflict("an object of this name"));
             }
-            _ => Ok(()),
-        }
+            // An earlier activation left it. A Pod or a Job cannot be changed, only made again.
+            Some(_) if discovery::is_built_in(&entry.identity.group) => return Ok(()),
+            Some(seen) => &portable::replacing(object, &seen.metadata),
+            None => object,
+        };
+        let tried =
+            if fully { write::put_strictly(&api, object, true).await.map(drop) } else { Ok(()) };
+        tried.map_err(|error| {
+            Cause::new(
+                "Invalid",
+                format!("it is stashed, but the standby would refuse it: {}", describe(&error)),
+            )
+        })
+    }
+
+    /// Whether an activation has made the object of a stash, and it is still there.
+    pub async fn is_unstashed(&mut self, entry: &Entry) -> bool {
+        let Identity { kind, namespace, name, .. } = &entry.identity;
+        entry.form == Form::Stashed
+            && match self.find(&entry.api_version, kind, namespace, name).await {
+                Ok((_, seen)) => seen.is_some_and(|seen| {
+                    seen.metadata
+                        .annotations
+                        .is_some_and(|all| all.contains_key(portable::UNSTASHED))
+                }),
+                Err(cause) => cause.reason != discovery::NOT_SERVED,
+            }
     }
 
     /// Deletes what stands for the entry, if it is still the object that we wrote.

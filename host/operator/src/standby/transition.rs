@@ -24,7 +24,7 @@ use super::{
     DORMANT, OWNER, PART, claims,
     forms::STASHED_OBJECT,
     inventory::{self, Entry, Form, Identity, Inventory, Ledger, State},
-    portable::UNSTASHED,
+    portable::{self, UNSTASHED},
 };
 use crate::{
     cluster::{describe, discovery, status_code, write},
@@ -45,6 +45,8 @@ pub enum Outcome {
     Removed,
     LeftRunning,
     Unchanged,
+    /// The latest sync could not list it, so the standby's copy may be old or missing.
+    Unsure,
     /// It was not done, for this reason.
     Conflict(String),
 }
@@ -95,7 +97,9 @@ pub struct Transition<'a> {
 
 impl Transition<'_> {
     pub async fn activate(mut self) -> Result<(), Refusal> {
-        let all = self.mark(State::Active).await?.entries;
+        let Inventory { entries: all, gaps, .. } =
+            self.mark(State::Active, &HashMap::new()).await?;
+        gaps.iter().for_each(|gap| (self.report)(gap, Outcome::Unsure));
         let mut entries: Vec<_> = all.iter().filter(|entry| !entry.gone).collect();
         // Traffic and autoscalers come last, once there is something for them.
         entries.sort_by_key(|entry| discovery::is_built_in(&entry.identity.group));
@@ -105,6 +109,7 @@ impl Transition<'_> {
 
         let mut uids = HashMap::new();
         for (group, form) in [
+            (&entries[..], Form::Copied),
             (custom, Form::Stashed),
             (&entries, Form::Suspended),
             (built_in, Form::Stashed),
@@ -114,16 +119,17 @@ impl Transition<'_> {
                 let outcome = match form {
                     Form::Stashed => self.unstash(entry, &mut uids).await,
                     Form::Claim => self.link(entry, &entries, &uids).await,
-                    _ => self.switch(entry, false).await,
+                    Form::Copied | Form::Suspended => self.switch(entry, false).await,
                 };
                 self.tell(&entry.identity, outcome);
             }
         }
+        self.mark(State::Active, &uids).await?;
         self.name_strangers(&all).await
     }
 
     pub async fn deactivate(mut self, remove_unstashed: bool) -> Result<(), Refusal> {
-        let entries = self.mark(State::Deactivating).await?.entries;
+        let entries = self.mark(State::Deactivating, &HashMap::new()).await?.entries;
         let mut is_complete = true;
         for form in [Form::Stashed, Form::Suspended] {
             for entry in entries.iter().filter(|entry| entry.form == form) {
@@ -135,7 +141,11 @@ impl Transition<'_> {
                 self.tell(&entry.identity, outcome);
             }
         }
-        if is_complete { self.mark(State::Dormant).await.map(drop) } else { Ok(()) }
+        if is_complete {
+            self.mark(State::Dormant, &HashMap::new()).await.map(drop)
+        } else {
+            Ok(())
+        }
     }
 
     fn tell(&mut self, identity: &Identity, outcome: Result<Outcome, Refusal>) {
@@ -146,7 +156,11 @@ impl Transition<'_> {
     }
 
     /// Sets the state, and returns the inventory that it was set on.
-    async fn mark(&self, state: State) -> Result<Inventory, Refusal> {
+    async fn mark(
+        &self,
+        state: State,
+        unstashed: &HashMap<Identity, String>,
+    ) -> Result<Inventory, Refusal> {
         let mut tries = 1..TRIES;
         loop {
             let mut ledger = Ledger::open(&self.client, self.namespace, self.standby).await?;
@@ -156,8 +170,12 @@ impl Transition<'_> {
                     self.standby, self.namespace
                 )));
             }
-            let inventory = Inventory { state, ..ledger.get().clone() };
-            if state == State::Active && inventory.claims == Claims::Wait {
+            let mut inventory = Inventory { state, ..ledger.get().clone() };
+            for entry in &mut inventory.entries {
+                entry.unstashed = state == State::Active
+                    && (entry.unstashed || unstashed.contains_key(&entry.identity));
+            }
+            if state == State::Active && unstashed.is_empty() && inventory.claims == Claims::Wait {
                 let entries: Vec<_> =
                     inventory.entries.iter().filter(|entry| !entry.gone).cloned().collect();
                 let missing = claims::missing(&self.client, &entries).await?;
@@ -194,6 +212,10 @@ impl Transition<'_> {
         };
         Ok(match api.get_opt(name).await? {
             None => Place::Free(api),
+            // A claim must never be linked to it.
+            Some(live) if live.metadata.deletion_timestamp.is_some() => {
+                Place::Unusable("it is still being deleted".into())
+            }
             Some(live) if is_ours(&live) => Place::Ours(api, Box::new(live)),
             Some(_) => Place::Unusable(
                 "the standby has an object of this name that trimtab did not put there".into(),
@@ -207,26 +229,21 @@ impl Transition<'_> {
         uids: &mut HashMap<Identity, String>,
     ) -> Result<Outcome, Refusal> {
         let (api, live) = match self.look(entry).await? {
+            Place::Free(_) if entry.unstashed => return Ok(Outcome::Unchanged),
             Place::Free(api) => (api, None),
             Place::Ours(api, live) => (api, Some(*live)),
             Place::Unusable(why) => return Err(Refusal(why)),
         };
-        uids.extend(
-            live.as_ref().and_then(ResourceExt::uid).map(|uid| (entry.identity.clone(), uid)),
-        );
-        match &live {
-            Some(live) if live.metadata.deletion_timestamp.is_some() => {
-                return Err(Refusal("it is still being deleted".into()));
-            }
-            Some(live)
-                if live
+        let is_current = |live: &&DynamicObject| {
+            entry.unstashed
+                || live
                     .annotations()
                     .get(UNSTASHED)
-                    .is_some_and(|digest| entry.digests.contains(digest)) =>
-            {
-                return Ok(Outcome::Unchanged);
-            }
-            _ => {}
+                    .is_some_and(|digest| entry.digests.contains(digest))
+        };
+        if let Some(uid) = live.as_ref().filter(is_current).and_then(ResourceExt::uid) {
+            uids.insert(entry.identity.clone(), uid);
+            return Ok(Outcome::Unchanged);
         }
 
         // Tenants can write ConfigMaps. The digest covers the kind, namespace and name as well.
@@ -247,17 +264,14 @@ impl Transition<'_> {
         )))?;
         object["metadata"]["annotations"][UNSTASHED] = digest.into();
 
-        if let Some(live) = live {
-            // Left by an earlier activation, and changed at the source since.
-            object["metadata"]["uid"] = live.uid().into();
-            if !self.dry_run {
-                write::apply(&api, write::FIELD_MANAGER, &object, true).await?;
-            }
-            return Ok(Outcome::Updated);
-        }
-        let created = write::try_create(&api, &object, self.dry_run).await?;
-        uids.extend(created.uid().map(|uid| (entry.identity.clone(), uid)));
-        Ok(Outcome::Created)
+        // One that is there was left by an earlier activation, and has changed at the source since.
+        let (object, done) = match live {
+            Some(live) => (portable::replacing(&object, &live.metadata), Outcome::Updated),
+            None => (object, Outcome::Created),
+        };
+        let written = write::put_strictly(&api, &object, self.dry_run).await?;
+        uids.extend(written.uid().map(|uid| (entry.identity.clone(), uid)));
+        Ok(done)
     }
 
     async fn restash(&self, entry: &Entry, remove: bool) -> Result<Outcome, Refusal> {

@@ -201,7 +201,7 @@ impl DriverReconciler {
     /// Only once everything wanted is in place, so that nothing goes before its replacement is there.
     async fn prune(&mut self, pass: &mut Pass, staying: Vec<Installed>) -> Result<State, Setback> {
         let mut leaving = pass.status.related_objects.clone();
-        leaving.retain(|old| staying.iter().all(|entry| entry.object != old.object));
+        leaving.retain(|old| !staying.iter().any(|entry| entry.is_same_as(old)));
         if removal::amounts_to_removal(&leaving, &staying)
             && let Some(cause) = self.why_not_remove(pass).await
         {
@@ -232,7 +232,7 @@ impl DriverReconciler {
 
     async fn why_not_remove(&self, pass: &mut Pass) -> Option<Cause> {
         let mut users =
-            match self.shared.usage.blockers(&self.shared.client, &pass.driver.name_any()).await {
+            match self.shared.usage.blockers(&self.shared.client, &pass.registered_names()).await {
                 Ok(users) => users,
                 Err(cause) => {
                     return Some(Cause::new(

@@ -54,6 +54,15 @@ struct Pass {
     wake_at: Option<Timestamp>,
 }
 
+impl Pass {
+    /// The names that volumes may use. Manifests can register others than the object's own.
+    fn registered_names(&self) -> Vec<String> {
+        let registered =
+            self.status.related_objects.iter().filter(|entry| entry.kind == "CSIDriver");
+        registered.map(|entry| entry.object.name.clone()).chain([self.driver.name_any()]).collect()
+    }
+}
+
 impl Reconciler for DriverReconciler {
     async fn reconcile(&mut self) -> Reconciled {
         tokio::time::sleep_until(self.may_write_at).await;
@@ -192,7 +201,10 @@ impl DriverReconciler {
             },
             registration,
             installed: !pass.status.related_objects.is_empty(),
-            in_use: shared.usage.users_of(&name).is_none_or(|users| !users.is_empty()),
+            in_use: shared
+                .usage
+                .users_of(&pass.registered_names())
+                .is_none_or(|users| !users.is_empty()),
         };
         let installed = request.installed;
         let subject = Subject { labels: driver.labels().clone(), ..Subject::default() };
