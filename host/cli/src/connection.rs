@@ -23,7 +23,7 @@ pub struct Connection {
     /// For rollouts, their namespace [default: the context's]. Otherwise the host's, which holds
     /// plugin ConfigMaps [default: the pod's own, or trimtab-system]
     #[arg(short, long, global = true, value_parser = namespace_name)]
-    namespace: Option<String>,
+    pub namespace: Option<String>,
 }
 
 fn namespace_name(text: &str) -> Result<String, &'static str> {

@@ -1,6 +1,5 @@
 use std::path::PathBuf;
 
-use serde_json::Value;
 use trimtab_decision::{DecisionKind, with_decision};
 use trimtab_engine::{Limits, PluginRef, WasmDecision, builtin};
 
@@ -56,41 +55,7 @@ async fn evaluate<D: WasmDecision>(args: Args, connection: &Connection) -> Resul
         return output::json(&answer);
     }
 
-    let mut rows = Vec::new();
-    for (field, value) in serde_json::to_value(&answer)?.as_object().into_iter().flatten() {
-        let lines = match value {
-            _ if field == "why" => continue,
-            Value::Array(items) if items.iter().any(Value::is_object) => {
-                items.iter().map(in_words).collect()
-            }
-            _ => vec![in_words(value)],
-        };
-        let labels = [format!("{field}:")].into_iter().chain(std::iter::repeat(String::new()));
-        rows.extend(labels.zip(lines).map(Into::into));
-    }
-    let why = D::why(&answer);
-    rows.push(["why:".into(), joined([why.reason.clone(), why.message.clone()], ": ")]);
-    rows.extend(why.recheck_at.map(|time| ["ask again:".into(), time.to_string()]));
+    let mut rows = crate::answer::rows(&serde_json::to_value(&answer)?);
     rows.push(["decided by:".into(), format!("{reference}, using {} fuel", outcome.usage.fuel)]);
     output::table(rows)
-}
-
-fn in_words(value: &Value) -> String {
-    match value {
-        Value::String(text) => text.clone(),
-        Value::Array(items) if items.is_empty() => "none".into(),
-        Value::Array(items) => joined(items.iter().map(in_words), ", "),
-        Value::Object(condition)
-            if condition.contains_key("type") && condition.contains_key("status") =>
-        {
-            let [type_, status, reason, message] =
-                ["type", "status", "reason", "message"].map(|key| in_words(&value[key]));
-            joined([format!("{type_}={status}"), reason, message], "  ")
-        }
-        other => other.to_string(),
-    }
-}
-
-fn joined(parts: impl IntoIterator<Item = String>, separator: &str) -> String {
-    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(separator)
 }

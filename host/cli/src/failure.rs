@@ -22,6 +22,12 @@ impl Failure {
         Self::BadInput(message.to_string())
     }
 
+    pub fn crds_missing() -> Self {
+        Self::failed(
+            "trimtab's CRDs are not installed; run `trimtab crds | kubectl apply --server-side -f -`",
+        )
+    }
+
     /// For `map_err` on a request to the API server.
     pub fn cannot(doing: impl Display) -> impl FnOnce(kube::Error) -> Self {
         move |error| Self::failed(format!("cannot {doing}: {}", cluster::describe(&error)))

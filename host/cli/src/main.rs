@@ -1,9 +1,11 @@
 //! The `trimtab` command.
 
+mod answer;
 mod connection;
 mod crds;
 mod eval;
 mod failure;
+mod history;
 mod input;
 mod migrate;
 mod output;
@@ -11,6 +13,7 @@ mod plugin;
 mod rollout;
 mod run;
 mod standby;
+mod status;
 
 use std::process::ExitCode;
 
@@ -40,6 +43,14 @@ enum Command {
     Crds,
     /// Make one decision, and check it as the operator would
     Eval(eval::Args),
+    /// Print the host's recorded decisions, one JSON object to a line
+    Journal(history::ExportArgs),
+    /// Say what was last decided about an object, by what, and why
+    Explain(history::explain::Args),
+    /// Show which recorded answers another plugin would change
+    Replay(history::replay::Args),
+    /// Show every policy, and every subject that waits or has a fault
+    Status(status::Args),
     /// Work with plugins
     #[command(subcommand)]
     Plugin(plugin::Command),
@@ -58,6 +69,10 @@ async fn dispatch(Cli { command, connection }: Cli) -> Result<(), Failure> {
         Command::Run(args) => run::run(args, &connection).await,
         Command::Rollout(command) => rollout::run(command, &connection).await,
         Command::Standby(command) => standby::run(command, &connection).await,
+        Command::Journal(args) => history::export(args),
+        Command::Explain(args) => history::explain::run(args, connection.namespace.as_deref()),
+        Command::Replay(args) => history::replay::run(args, &connection).await,
+        Command::Status(args) => status::run(args, &connection).await,
         Command::Crds => crds::print(),
         Command::Eval(args) => eval::run(args, &connection).await,
         Command::Plugin(command) => plugin::run(command),

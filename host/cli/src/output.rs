@@ -31,9 +31,17 @@ pub fn note(line: &str) {
 }
 
 pub fn json(value: &impl Serialize) -> Result<(), Failure> {
+    json_text(&serde_json::to_string_pretty(value)?)
+}
+
+pub fn json_line(value: &impl Serialize) -> Result<(), Failure> {
+    json_text(&serde_json::to_string(value)?)
+}
+
+fn json_text(text: &str) -> Result<(), Failure> {
     // serde_json escapes only the controls below space; terminals act on others too.
     let mut safe = String::new();
-    for c in serde_json::to_string_pretty(value)?.chars() {
+    for c in text.chars() {
         if c == '\n' || !trimtab_decision::text::is_active(c) {
             safe.push(c);
         } else {

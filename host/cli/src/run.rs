@@ -14,7 +14,7 @@ pub struct Args {
     /// The folder that file: plugins are read from. No path may leave it
     #[arg(long, value_name = "DIR", default_value = "/etc/trimtab/plugins")]
     plugin_dir: PathBuf,
-    /// A folder for data that may be lost [default: $XDG_STATE_HOME/trimtab]
+    /// A folder for the journal and a cache. It may be lost [default: $XDG_STATE_HOME/trimtab]
     #[arg(long, value_name = "DIR")]
     state_dir: Option<PathBuf>,
     /// Where to serve /healthz, /readyz and /metrics. Port 0 takes a free one, and logs it
@@ -77,7 +77,7 @@ fn listen_address(text: &str) -> Result<SocketAddr, &'static str> {
     address.parse().map_err(|_| "write an address and a port, such as 127.0.0.1:9464")
 }
 
-fn default_state_dir() -> Option<PathBuf> {
+pub fn default_state_dir() -> Option<PathBuf> {
     let named =
         std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
     Some(named.or_else(|| Some(std::env::home_dir()?.join(".local/state")))?.join("trimtab"))

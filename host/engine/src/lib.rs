@@ -14,6 +14,7 @@ mod component;
 mod digest;
 mod engine;
 pub mod files;
+pub mod journal;
 mod limits;
 mod plugin;
 mod reference;

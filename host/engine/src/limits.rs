@@ -1,5 +1,7 @@
 use std::time::Duration;
 
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
 pub const MAX_PLUGIN_BYTES: u64 = 64 << 20;
 pub(crate) const MAX_ANSWER_BYTES: usize = 4 << 20;
 pub(crate) const MAX_LOG_BYTES: usize = 64 << 10;
@@ -9,13 +11,26 @@ const BASE_FUEL: u64 = 500_000_000;
 const FUEL_PER_REQUEST_BYTE: u64 = 2_000;
 
 /// What one call may use.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Limits {
     /// Bytes, all memories together.
     pub memory: u64,
     /// The whole budget. None scales it with the request.
     pub fuel: Option<u64>,
+    #[serde(
+        rename = "timeoutMillis",
+        serialize_with = "to_millis",
+        deserialize_with = "from_millis"
+    )]
     pub timeout: Duration,
+}
+
+fn to_millis<S: Serializer>(timeout: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
+    u64::try_from(timeout.as_millis()).unwrap_or(u64::MAX).serialize(serializer)
+}
+
+fn from_millis<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+    u64::deserialize(deserializer).map(Duration::from_millis)
 }
 
 impl Default for Limits {

@@ -18,7 +18,7 @@ pub struct Plugin {
 }
 
 /// One decision.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Outcome<D: Decision> {
     pub answer: Result<Checked<D>, Fault>,
     pub usage: Usage,

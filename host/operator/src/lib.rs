@@ -50,7 +50,7 @@ pub struct Options {
     /// Holds plugin ConfigMaps, and the host's copies of active plugins.
     pub namespace: String,
     pub plugin_dir: PathBuf,
-    /// A cache. Without it, only plugins too large for a ConfigMap are forgotten at a restart.
+    /// For the journal, and for copies of plugins too large for a ConfigMap. It may be lost.
     pub state_dir: Option<PathBuf>,
     pub listen: SocketAddr,
     pub controllers: Vec<Controller>,

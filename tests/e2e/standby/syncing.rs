@@ -89,6 +89,7 @@ async fn nothing_starts_a_second_sync_writes_nothing_and_what_is_deleted_stays_g
         "pvc/ledger-data",
         "--wait=false",
     ])?;
+    source.kubectl(&["label", "service", "web", "db", "tier=front"])?;
     // The interval alone brings this sync.
     source.edit(STANDBYS, "shop", json!({"intervalSeconds": 2})).await?;
     standby.wait_until_gone(SETS, "db").await?;
@@ -99,6 +100,10 @@ async fn nothing_starts_a_second_sync_writes_nothing_and_what_is_deleted_stays_g
         (&settings["data"], &settings["metadata"]["uid"]),
         (&json!({"colour": "red"}), &uid)
     );
+    let updated = standby
+        .wait_for(SERVICES, "web", |web| web["metadata"]["labels"]["tier"] == "front")
+        .await?;
+    assert_eq!(updated["spec"], web["spec"]);
     assert!(standby.stash_of("ledger").await.is_err());
     assert_eq!(standby.transition(&["activate"]).await?.status, Some(0));
     assert!(standby.list(DATABASES).await?.is_empty());
@@ -182,7 +187,12 @@ async fn a_plugin_sees_no_value_and_can_start_nothing() -> Result<()> {
         standby.get("/api/v1/namespaces/default/secrets", "password").await?["data"]["password"],
         "aHVudGVyMi1odW50ZXIy"
     );
-    let log = host.log();
+    let journal = source
+        .trimtab(&["journal", "--state-dir", &host.state_dir().to_string_lossy()])
+        .await?
+        .stdout;
+    assert_mentions(&journal, "Secret default/password");
+    let log = host.log() + &journal;
     assert_mentions(&log, r#"{\"password\":\"\"}"#);
     assert!(["hunter2", "aHVudGVy", r#"\"red\""#].iter().all(|value| !log.contains(value)));
 

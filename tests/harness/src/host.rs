@@ -14,7 +14,7 @@ use crate::{ControlPlane, process::Process, until};
 pub struct Host {
     process: Process,
     address: String,
-    _state: TempDir,
+    state: TempDir,
 }
 
 impl ControlPlane {
@@ -51,13 +51,17 @@ impl ControlPlane {
             Ok(Ok(rest.split_once(' ').context("the line is not whole")?.0.to_owned()))
         })
         .await??;
-        Ok(Host { process, address, _state: state })
+        Ok(Host { process, address, state })
     }
 }
 
 impl Host {
     pub fn pid(&self) -> u32 {
         self.process.id()
+    }
+
+    pub fn state_dir(&self) -> &Path {
+        self.state.path()
     }
 
     pub fn log(&self) -> String {

@@ -98,9 +98,11 @@ async fn submit(
     api: &Api<StorageMigration>,
     spec: MigrationSpec,
 ) -> Result<StorageMigration, Failure> {
-    let existing = api.list(&ListParams::default()).await.map_err(|error| match cluster::status_code(&error) {
-        Some(404) => Failure::failed("trimtab's CRDs are not installed; run `trimtab crds | kubectl apply --server-side -f -`"),
-        _ => Failure::cannot("list StorageMigrations")(error),
+    let existing = api.list(&ListParams::default()).await.map_err(|error| {
+        match cluster::status_code(&error) {
+            Some(404) => Failure::crds_missing(),
+            _ => Failure::cannot("list StorageMigrations")(error),
+        }
     })?;
     let is_twin = |m: &StorageMigration| {
         m.spec == spec && m.phase() == Phase::Pending && m.metadata.deletion_timestamp.is_none()

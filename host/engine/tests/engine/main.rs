@@ -4,5 +4,6 @@
 
 mod cases;
 mod files;
+mod journal;
 mod limits;
 mod loading;

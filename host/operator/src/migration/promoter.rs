@@ -81,8 +81,10 @@ impl Promoter {
         let all = self.shared.list().await?;
         let mut edits = Vec::new();
         if all.iter().any(|m| !m.phase().is_finished()) {
-            let ruling =
-                self.policies.decide::<Promotion>(Subject::default(), queue::request(&all)).await;
+            let ruling = self
+                .policies
+                .decide::<Promotion>(Subject::every::<StorageMigration>(), queue::request(&all))
+                .await;
             self.direct_workers(&all, &ruling);
             edits = self.edit_pending(&all, &ruling).await;
             match &ruling.answer {

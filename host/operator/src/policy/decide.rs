@@ -8,7 +8,10 @@ use kube::{
 };
 use trimtab_api::{DecidedBy, DecisionPolicy, policy::RevisionSpec};
 use trimtab_decision::{Checked, Context, Decision, DecisionKind};
-use trimtab_engine::{WasmDecision, builtin};
+use trimtab_engine::{
+    WasmDecision, builtin,
+    journal::{Author, Record},
+};
 
 use super::{Loaded, Policies, Subject, references::Versions, revision::Revision, routing};
 use crate::{cluster::failure, report::Cause, subject};
@@ -69,7 +72,15 @@ impl Policies {
             references,
             extra: std::mem::take(&mut context.extra),
         };
-        let outcome = revision.call::<D>(request).await;
+        let request = Arc::new(request);
+        let outcome = revision.call::<D>(request.clone()).await;
+        if let (Some(journal), Some(DecidedBy { policy, plugin, digest })) =
+            (&self.0.journal, by.clone())
+        {
+            let author = Author { policy, plugin, digest, limits: revision.limits };
+            let (about, outcome) = (subject.about.clone(), outcome.clone());
+            journal.add(move || Record::new(about, author, &*request, outcome));
+        }
         for line in &outcome.usage.log {
             tracing::debug!(plugin = revision.record.spec.plugin, line);
         }

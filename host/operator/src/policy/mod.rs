@@ -22,7 +22,7 @@ use tokio::sync::{OnceCell, watch};
 use tokio_util::task::AbortOnDropHandle;
 use trimtab_api::DecisionPolicy;
 use trimtab_decision::DecisionKind;
-use trimtab_engine::{Engine, files::PluginFolder};
+use trimtab_engine::{Engine, files::PluginFolder, journal::Journal};
 
 use self::{archive::Archive, keeper::Keeper, revision::Revision};
 pub(crate) use self::{archive::LABEL as COPY_LABEL, decide::Ruling, routing::Subject};
@@ -36,6 +36,8 @@ use crate::{
 
 /// A fault is tried again, as a timeout can be the machine's doing.
 pub(crate) const FAULT_RETRY: std::time::Duration = std::time::Duration::from_secs(15);
+
+const JOURNAL_BYTES: u64 = 64 << 20;
 
 #[derive(Clone)]
 struct Loaded {
@@ -52,6 +54,7 @@ struct Shared {
     cluster: Cluster,
     engine: Engine,
     metrics: Metrics,
+    journal: Option<Journal>,
     namespace: String,
     plugin_folder: PluginFolder,
     archive: Archive,
@@ -67,7 +70,11 @@ struct Shared {
 impl Policies {
     pub fn new(cluster: Cluster, engine: Engine, metrics: Metrics, options: &Options) -> Self {
         let api = Api::all(cluster.watch_client.clone());
+        let warn = |error: std::io::Error| tracing::warn!(%error, "cannot write the journal; decisions go on without it");
+        let journal =
+            options.state_dir.clone().map(|folder| Journal::start(folder, JOURNAL_BYTES, warn));
         Self(Arc::new(Shared {
+            journal: journal.and_then(|started| started.map_err(warn).ok()),
             specs: Watch::start("DecisionPolicies", api, watcher::Config::default()),
             archive: Archive::new(&cluster, &options.namespace, options.state_dir.as_deref()),
             namespace: options.namespace.clone(),

@@ -20,7 +20,7 @@ pub struct Revision {
     pub settings: Json,
     pub references: References,
     plugin: Arc<Plugin>,
-    limits: Limits,
+    pub limits: Limits,
     turns: Arc<Semaphore>,
 }
 
@@ -60,12 +60,12 @@ impl Revision {
         })
     }
 
-    pub async fn call<D: WasmDecision>(&self, request: D::Request) -> Outcome<D> {
+    pub async fn call<D: WasmDecision>(&self, request: Arc<D::Request>) -> Outcome<D> {
         let turn = self.turns.clone().acquire_owned().await;
         let (plugin, limits) = (self.plugin.clone(), self.limits);
         blocking(move || {
             let _turn = turn;
-            plugin.decide(&request, &limits)
+            plugin.decide::<D>(&request, &limits)
         })
         .await
     }

@@ -2,14 +2,31 @@
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
+use kube::{Resource, ResourceExt};
 use trimtab_api::{DecisionPolicy, Selector};
 use trimtab_decision::DecisionKind;
+use trimtab_engine::journal::About;
 
-/// What selectors look at. The default stands for the whole cluster.
+/// What a decision is about, with the labels that selectors look at.
 #[derive(Clone, Debug, Default)]
 pub struct Subject {
+    pub about: About,
     pub labels: BTreeMap<String, String>,
     pub namespace_labels: BTreeMap<String, String>,
+}
+
+impl Subject {
+    pub fn of<K: Resource<DynamicType = ()>>(object: &K) -> Self {
+        let mut subject = Self { labels: object.labels().clone(), ..Self::every::<K>() };
+        (subject.about.namespace, subject.about.name) =
+            (object.namespace().unwrap_or_default(), object.name_any());
+        subject
+    }
+
+    /// For a decision about all objects of a kind at once.
+    pub fn every<K: Resource<DynamicType = ()>>() -> Self {
+        Self { about: About { kind: K::kind(&()).into(), ..About::default() }, ..Self::default() }
+    }
 }
 
 /// Of the policies that match, the highest priority wins, then the lowest name.
@@ -46,6 +63,7 @@ mod tests {
         };
         let policies: Vec<_> = specs.iter().map(policy).collect();
         let subject = Subject {
+            about: About::default(),
             labels: serde_json::from_value(labels).unwrap(),
             namespace_labels: serde_json::from_value(namespace_labels).unwrap(),
         };

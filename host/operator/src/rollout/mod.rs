@@ -10,6 +10,7 @@
 
 mod departure;
 mod news;
+mod observed;
 mod plan;
 pub mod pods;
 mod reconciler;

@@ -13,8 +13,9 @@ use trimtab_decision::batch::Batch;
 
 use super::{
     FINALIZER, Shared, departure,
+    observed::Observed,
     plan::{self, Plan, Step},
-    pods::{self, Members, Pod},
+    pods::{self, Pod},
     request,
     workload::{Template, Workload},
 };
@@ -32,50 +33,6 @@ pub struct RolloutReconciler {
     rollout: Latest<BatchRollout>,
     /// A revision never changes, so its images are read once.
     previous_images: Option<(String, BTreeMap<String, String>)>,
-}
-
-struct Observed {
-    rollout: Arc<BatchRollout>,
-    siblings: Vec<Arc<BatchRollout>>,
-    set: Option<Arc<Workload>>,
-    pods: Vec<Arc<Pod>>,
-}
-
-impl Observed {
-    fn members(&self) -> Option<Members<'_>> {
-        let set = self.set.as_deref().filter(|set| set.metadata.deletion_timestamp.is_none())?;
-        Some(Members::new(
-            set,
-            self.pods.iter().map(Arc::as_ref),
-            subject::timestamp(&subject::now()),
-        ))
-    }
-
-    fn refusal(&self, set: &Workload) -> Option<Plan> {
-        plan::refusal(&self.rollout, set, self.siblings.iter().map(Arc::as_ref))
-    }
-
-    /// Whether the plan does more than report, so that it must not rest on watches, which lag.
-    fn is_consequential(&self, plan: &Plan) -> bool {
-        let course = |s: &RolloutStatus| {
-            (
-                s.phase,
-                s.revision.clone(),
-                s.claim.clone(),
-                s.record.first_targets.len(),
-                s.escaped_pods.len(),
-            )
-        };
-        plan.follows_plugin
-            || !plan.delete.is_empty()
-            || self.set.as_ref().is_some_and(|set| self.needs_write(set, plan.partition))
-            || course(&plan.status) != course(&self.rollout.status.clone().unwrap_or_default())
-    }
-
-    fn needs_write(&self, set: &Workload, partition: Option<i32>) -> bool {
-        partition.is_some()
-            && (partition != set.partition() || set.claim() != self.rollout.metadata.uid.as_ref())
-    }
 }
 
 impl Reconciler for RolloutReconciler {
@@ -227,7 +184,7 @@ impl RolloutReconciler {
             previous_images,
             zone_of,
         );
-        let subject = Subject { labels: rollout.labels().clone(), namespace_labels };
+        let subject = Subject { namespace_labels, ..Subject::of(&**rollout) };
         let generation = members.set.metadata.generation;
         tokio::select! {
             ruling = shared.policies.decide::<Batch>(subject, request) => {

@@ -2,7 +2,6 @@
 
 use std::{sync::Arc, time::Duration};
 
-use kube::ResourceExt;
 use trimtab_api::{StatusRollup, rollup::RollupStatus};
 use trimtab_decision::conditions::{
     self, Conditions as Merging, HOST_TYPES, Merged, STANDARD_TYPES, Status,
@@ -77,7 +76,7 @@ impl Reconciler for Merger {
             sources: for_plugin,
             previous: merged_conditions(&status).collect(),
         };
-        let subject = Subject { labels: rollup.labels().clone(), ..Subject::default() };
+        let subject = Subject::of(&*rollup);
         let ruling = self.shared.policies.decide::<Merging>(subject, request).await;
 
         (status.sources, status.decided_by) = (stored, ruling.by);

@@ -145,12 +145,9 @@ async fn ask(
     };
     request.context.extra = [(COPY_KINDS, standby.spec.copy_kinds.join(","))].into_iter().collect();
 
-    let ruling = policies
-        .decide::<StandbyPlacement>(
-            Subject { labels: standby.labels().clone(), ..Subject::default() },
-            request,
-        )
-        .await;
+    let mut subject = Subject::of(standby);
+    subject.about.object = identity.to_string();
+    let ruling = policies.decide::<StandbyPlacement>(subject, request).await;
     *by = ruling.by;
     match ruling.answer.map(|answer| answer.into_answer().placement) {
         Ok(Placement::Skip) if is_owned => Fate::Recreated,

@@ -207,7 +207,7 @@ impl DriverReconciler {
                 .is_none_or(|users| !users.is_empty()),
         };
         let installed = request.installed;
-        let subject = Subject { labels: driver.labels().clone(), ..Subject::default() };
+        let subject = Subject::of(&*driver);
         let ruling = shared.policies.decide::<DriverStart>(subject, request).await;
         pass.status.decided_by = ruling.by.clone();
         let answer = match &ruling.answer {

@@ -1,0 +1,115 @@
+//! `trimtab status`: every policy, and every subject that is not Ready, in one table.
+
+use kube::{
+    Api,
+    api::{ApiResource, DynamicObject, ListParams},
+};
+use serde::Serialize;
+use serde_json::Value;
+use trimtab_api::{
+    BatchRollout, DecisionPolicy, Standby, StatusRollup, StorageDriver, StorageMigration,
+};
+use trimtab_decision::text;
+use trimtab_operator::cluster;
+
+use crate::{
+    connection::Connection,
+    failure::Failure,
+    output::{self, Format},
+};
+
+const MESSAGE_BYTES: usize = 120;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Also show subjects that are Ready
+    #[arg(long)]
+    all: bool,
+    /// json has whole digests and messages
+    #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
+    output: Format,
+}
+
+#[derive(Serialize)]
+struct Row {
+    kind: String,
+    namespace: String,
+    name: String,
+    ready: bool,
+    reason: String,
+    message: String,
+    plugin: String,
+    digest: String,
+}
+
+pub async fn run(args: Args, connection: &Connection) -> Result<(), Failure> {
+    let (client, _) = connection.client().await?;
+    let kinds = [
+        ApiResource::erase::<DecisionPolicy>(&()),
+        ApiResource::erase::<StorageMigration>(&()),
+        ApiResource::erase::<BatchRollout>(&()),
+        ApiResource::erase::<StorageDriver>(&()),
+        ApiResource::erase::<StatusRollup>(&()),
+        ApiResource::erase::<Standby>(&()),
+    ];
+    let mut rows = Vec::new();
+    for kind in &kinds {
+        let listed =
+            Api::<DynamicObject>::all_with(client.clone(), kind).list(&ListParams::default()).await;
+        let objects = listed.map_err(|error| match cluster::status_code(&error) {
+            Some(404) => Failure::crds_missing(),
+            _ => Failure::cannot(format!("list {}", kind.plural))(error),
+        })?;
+        rows.extend(objects.into_iter().map(|object| row(&kind.kind, object)));
+    }
+    let count = rows.len();
+    rows.retain(|row| args.all || !row.ready || row.kind == "DecisionPolicy");
+    if args.output == Format::Json {
+        return output::json(&rows);
+    }
+
+    let hidden = count - rows.len();
+    let heading = ["OBJECT", "READY", "REASON", "PLUGIN", "DIGEST", "MESSAGE"].map(String::from);
+    let lines = rows.into_iter().map(|row| {
+        let slash = if row.namespace.is_empty() { "" } else { "/" };
+        [
+            format!("{} {}{slash}{}", row.kind, row.namespace, row.name),
+            if row.ready { "yes" } else { "no" }.into(),
+            row.reason,
+            row.plugin,
+            row.digest.trim_start_matches("sha256:").chars().take(12).collect(),
+            text::cut(if row.ready { "" } else { &row.message }, MESSAGE_BYTES).into(),
+        ]
+    });
+    output::table([heading].into_iter().chain(lines))?;
+    if hidden > 0 {
+        output::note(&format!("and {hidden} Ready, which --all shows"));
+    }
+    Ok(())
+}
+
+fn row(kind: &str, object: DynamicObject) -> Row {
+    let (status, text) =
+        (&object.data["status"], |value: &Value| value.as_str().unwrap_or_default().to_owned());
+    let is_current = status["observedGeneration"].as_i64() == object.metadata.generation;
+    let ready = status["conditions"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .find(|condition| condition["type"] == "Ready");
+    let (ready, reason, message) = match ready.filter(|_| is_current) {
+        Some(ready) => (ready["status"] == "True", text(&ready["reason"]), text(&ready["message"])),
+        None => (false, "NotObserved".into(), "no host has seen its latest spec".into()),
+    };
+    let author = status.get("active").unwrap_or(&status["decidedBy"]);
+    Row {
+        kind: kind.into(),
+        namespace: object.metadata.namespace.clone().unwrap_or_default(),
+        name: object.metadata.name.clone().unwrap_or_default(),
+        plugin: text(&author["plugin"]),
+        digest: text(&author["digest"]),
+        ready,
+        reason,
+        message,
+    }
+}

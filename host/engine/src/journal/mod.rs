@@ -1,0 +1,125 @@
+//! What was decided, as JSON Lines under the state folder.
+
+mod reader;
+mod segments;
+mod writer;
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use trimtab_decision::{Decision, DecisionKind, Fault, Timestamp};
+
+pub use self::{
+    reader::{Damage, read_folder, read_lines},
+    writer::Journal,
+};
+use crate::{Limits, Outcome};
+
+/// A release reads every version before its own.
+pub const VERSION: u32 = 1;
+
+/// What a decision was about.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(default)]
+pub struct About {
+    pub kind: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub namespace: String,
+    /// Empty for `promotion`, which is about every migration.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub name: String,
+    /// For `placement`: which of the Standby's objects.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub object: String,
+}
+
+impl fmt::Display for About {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { kind, namespace, name, object } = self;
+        match (namespace.as_str(), name.as_str()) {
+            (_, "") => write!(f, "every {kind}")?,
+            ("", _) => write!(f, "{kind} {name}")?,
+            _ => write!(f, "{kind} {namespace}/{name}")?,
+        }
+        if object.is_empty() { Ok(()) } else { write!(f, ", {object}") }
+    }
+}
+
+/// What made a decision.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Author {
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub policy: Option<String>,
+    pub plugin: String,
+    pub digest: String,
+    /// A replay needs them to meet the same faults.
+    pub limits: Limits,
+}
+
+/// One line. The request and the answer are in their JSON form.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    pub version: u32,
+    pub time: Timestamp,
+    pub decision: DecisionKind,
+    pub subject: About,
+    #[serde(flatten)]
+    pub author: Author,
+    pub request: Value,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub answer: Option<Value>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fault: Option<Fault>,
+    pub fuel: u64,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub log: Vec<String>,
+}
+
+impl Record {
+    pub fn new<D: Decision>(
+        subject: About,
+        author: Author,
+        request: &D::Request,
+        outcome: Outcome<D>,
+    ) -> Self {
+        Self {
+            version: VERSION,
+            time: D::context(request).now,
+            decision: D::KIND,
+            subject,
+            author,
+            request: json!(request),
+            answer: outcome.answer.as_ref().ok().map(|answer| json!(**answer)),
+            fault: outcome.answer.err(),
+            fuel: outcome.usage.fuel,
+            log: outcome.usage.log,
+        }
+    }
+
+    /// The part of the answer that the host acts on: no reason and no message, and sets in order.
+    pub fn substance(&self) -> Option<Value> {
+        let mut answer = self.answer.clone()?;
+        let fields = answer.as_object_mut()?;
+        let recheck_at = fields.get("why").map(|why| why["recheckAt"].clone());
+        fields.insert("why".into(), json!({"recheckAt": recheck_at}));
+        for condition in
+            fields.get_mut("conditions").and_then(Value::as_array_mut).into_iter().flatten()
+        {
+            *condition = json!({"type": condition["type"], "status": condition["status"]});
+        }
+        for set in ["promote", "pause", "conditions"] {
+            fields
+                .get_mut(set)
+                .and_then(Value::as_array_mut)
+                .into_iter()
+                .for_each(|items| items.sort_by_cached_key(Value::to_string));
+        }
+        Some(answer)
+    }
+
+    pub fn agrees_with(&self, other: &Self) -> bool {
+        let reason = |record: &Self| record.fault.as_ref().map(|fault| fault.reason);
+        self.substance() == other.substance() && reason(self) == reason(other)
+    }
+}

@@ -1,0 +1,95 @@
+use std::{fs, path::Path, sync::mpsc};
+
+use serde_json::{Value, from_value, json};
+use trimtab_engine::journal::{self, Damage, Journal, Record};
+
+/// Version 1 of the format, which every later release must read.
+const VERSION_1: &str = r#"{"version":1,"time":"2026-01-10T14:00:00Z","decision":"batch","subject":{"kind":"BatchRollout","namespace":"a","name":"db"},"policy":"p","plugin":"builtin:fixed-steps","digest":"sha256:0","limits":{"memory":67108864,"fuel":null,"timeoutMillis":2000},"request":{"context":{"now":"2026-01-10T14:00:00Z"},"replicas":1},"answer":{"targets":[1],"gate":"proceed","why":{"reason":"A","message":"a"}},"fuel":7,"log":["hello"]}"#;
+
+fn record(second: u32, replicas: usize) -> Record {
+    let mut record: Record = serde_json::from_str(VERSION_1).unwrap();
+    record.request =
+        json!({"context": {"now": format!("2026-01-10T14:00:{second:02}Z")}, "replicas": replicas});
+    record
+}
+
+fn write(state_dir: &Path, max_bytes: u64, records: impl IntoIterator<Item = Record>) {
+    let journal = Journal::start(state_dir.into(), max_bytes, |error| panic!("{error}")).unwrap();
+    records.into_iter().for_each(|record| journal.add(|| record));
+    journal.close();
+}
+
+fn replicas_in(state_dir: &Path) -> (Vec<Value>, Damage) {
+    let (mut replicas, mut damage) = Default::default();
+    journal::read_folder(state_dir, &mut damage, |record| {
+        Vec::push(&mut replicas, record.request["replicas"].clone())
+    })
+    .unwrap();
+    (replicas, damage)
+}
+
+#[test]
+fn version_1_is_read_whole() {
+    assert_eq!(
+        json!(serde_json::from_str::<Record>(VERSION_1).unwrap()),
+        serde_json::from_str::<Value>(VERSION_1).unwrap()
+    );
+}
+
+#[test]
+fn repeats_are_left_out_and_a_torn_line_costs_only_itself() {
+    let state = tempfile::tempdir().unwrap();
+    write(
+        state.path(),
+        1 << 20,
+        [record(0, 1), record(1, 1), record(2, 2), record(3, 1), record(4, 3)],
+    );
+    let segment = state.path().join("journal/0000000001.jsonl");
+    let whole = fs::read(&segment).unwrap();
+    fs::write(&segment, [br#"{"version":2}"#, &b"\n"[..], &whole[..whole.len() - 40]].concat())
+        .unwrap();
+
+    write(state.path(), 1 << 20, [record(5, 4)]);
+    assert_eq!(
+        replicas_in(state.path()),
+        ([1, 2, 1, 4].map(Value::from).into(), Damage { unreadable: 1, newer: 1 })
+    );
+}
+
+#[test]
+fn the_oldest_records_make_room() {
+    let state = tempfile::tempdir().unwrap();
+    write(state.path(), 40_000, (0..500).map(|replicas| record(0, replicas)));
+    let files = fs::read_dir(state.path().join("journal")).unwrap();
+    let size: u64 = files.map(|file| file.unwrap().metadata().unwrap().len()).sum();
+    let (kept, _) = replicas_in(state.path());
+    assert!((30_000..=40_000).contains(&size), "{size}");
+    assert_eq!(kept, (500 - kept.len()..500).map(Value::from).collect::<Vec<_>>());
+}
+
+#[test]
+fn a_disk_that_refuses_is_reported_once() {
+    let (not_a_folder, (sender, troubles)) =
+        (tempfile::NamedTempFile::new().unwrap(), mpsc::channel());
+    let journal = Journal::start(not_a_folder.path().into(), 1 << 20, move |error| {
+        sender.send(error).unwrap()
+    })
+    .unwrap();
+    (0..5000).for_each(|replicas| journal.add(move || record(0, replicas)));
+    journal.close();
+    assert_eq!(troubles.iter().count(), 1);
+}
+
+#[test]
+fn wording_and_order_are_no_change_but_a_time_to_ask_again_is() {
+    let answering = |answer| Record { answer: from_value(answer).unwrap(), ..record(0, 1) };
+    let condition = |type_, reason| json!({"type": type_, "status": "True", "reason": reason});
+    let old = answering(
+        json!({"conditions": [condition("A", "One"), condition("B", "One")], "why": {"reason": "One"}}),
+    );
+    let reworded = json!({"conditions": [condition("B", "Two"), condition("A", "Two")], "why": {"message": "two"}});
+    assert!(old.agrees_with(&answering(reworded.clone())));
+    let mut timed = reworded;
+    timed["why"]["recheckAt"] = "2026-01-10T15:00:00Z".into();
+    assert!(!old.agrees_with(&answering(timed)));
+}
