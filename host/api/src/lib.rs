@@ -37,6 +37,6 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
     let versions = crds.iter_mut().flat_map(|crd| &mut crd.spec.versions);
     versions
         .filter_map(|version| version.schema.as_mut()?.open_api_v3_schema.as_mut())
-        .for_each(schema::bound_integers);
+        .for_each(schema::finish);
     crds
 }

@@ -36,9 +36,23 @@ pub fn conditions(_: &mut SchemaGenerator) -> Schema {
     })
 }
 
+/// Mends what deriving leaves, all the way down.
+pub fn finish(schema: &mut JSONSchemaProps) {
+    bound_integer(schema);
+    // `kubectl explain` wraps lines itself.
+    schema.description = schema.description.take().map(|text| text.replace('\n', " "));
+    schema.properties.iter_mut().flat_map(|fields| fields.values_mut()).for_each(finish);
+    if let Some(JSONSchemaPropsOrArray::Schema(items)) = &mut schema.items {
+        finish(items);
+    }
+    if let Some(JSONSchemaPropsOrBool::Schema(values)) = &mut schema.additional_properties {
+        finish(values);
+    }
+}
+
 /// The API server does not enforce `format: int32`, and one number that does not fit its field
 /// would make every list of that kind unreadable.
-pub fn bound_integers(schema: &mut JSONSchemaProps) {
+fn bound_integer(schema: &mut JSONSchemaProps) {
     let range = match schema.format.as_deref() {
         Some("int64") => Some((-9e18, 9e18)),
         format if format == Some("int32") || schema.x_kubernetes_int_or_string == Some(true) => {
@@ -49,12 +63,5 @@ pub fn bound_integers(schema: &mut JSONSchemaProps) {
     if let Some((least, most)) = range {
         schema.minimum.get_or_insert(least);
         schema.maximum.get_or_insert(most);
-    }
-    schema.properties.iter_mut().flat_map(|fields| fields.values_mut()).for_each(bound_integers);
-    if let Some(JSONSchemaPropsOrArray::Schema(items)) = &mut schema.items {
-        bound_integers(items);
-    }
-    if let Some(JSONSchemaPropsOrBool::Schema(values)) = &mut schema.additional_properties {
-        bound_integers(values);
     }
 }

@@ -106,19 +106,20 @@ fn ask_again<D: WasmDecision>(
 
 fn difference(old: &Record, new: &Record) -> Vec<String> {
     let lines_of = |record: &Record| -> Vec<String> {
-        let rows = record
-            .substance()
-            .iter()
-            .flat_map(crate::answer::rows)
-            .map(|[label, text]| format!("{label} {text}"))
-            .collect::<Vec<_>>();
-        rows.into_iter().chain(record.fault.iter().map(|fault| format!("fault: {fault}"))).collect()
+        let (mut lines, mut field) = (Vec::new(), String::new());
+        // Each line gets its field's label, or the first of a list would differ from the rest.
+        for [label, text] in record.substance().iter().flat_map(crate::answer::rows) {
+            field = if label.is_empty() { field } else { label };
+            lines.push(format!("{field} {text}"));
+        }
+        lines.extend(record.fault.iter().map(|fault| format!("fault: {fault}")));
+        lines
     };
     let (before, after) = (lines_of(old), lines_of(new));
     let only_in = |sign: char, one: &[String], other: &[String]| -> Vec<String> {
         one.iter()
             .filter(|line| !other.contains(line))
-            .map(|line| format!("  {sign} {}", line.trim_start()))
+            .map(|line| format!("  {sign} {line}"))
             .collect()
     };
     let why = new
@@ -151,4 +152,31 @@ fn case(number: usize, record: &Record) -> Value {
         }
     }
     case
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn saying(degraded: &str) -> Record {
+        let conditions = [
+            json!({"type": "Progressing", "status": "False"}),
+            json!({"type": "Degraded", "status": degraded}),
+        ];
+        let limits = Limits::default();
+        let record = json!({"version": 1, "time": "2026-01-10T14:00:00Z", "decision": "conditions", "subject": {"kind": "StatusRollup", "name": "r"},
+            "plugin": "p", "digest": "d", "limits": limits, "request": {}, "answer": {"conditions": conditions, "why": {"reason": "Why"}}, "fuel": 0});
+        serde_json::from_value(record).unwrap()
+    }
+
+    #[test]
+    fn a_difference_shows_only_the_condition_that_changed() {
+        let expected = [
+            "2026-01-10T14:00:00Z  StatusRollup r",
+            "  - conditions: Degraded=True",
+            "  + conditions: Degraded=False",
+            "    now because Why",
+        ];
+        assert_eq!(difference(&saying("True"), &saying("False")), expected);
+    }
 }
