@@ -1,5 +1,5 @@
 # Keeps a governed StatefulSet held within the very write that would let pods out, with no webhook.
-# Needs MutatingAdmissionPolicy. On 1.34 and 1.35 that is a feature gate, with
+# Needs MutatingAdmissionPolicy. On 1.34 that is a feature gate, with
 # --runtime-config=admissionregistration.k8s.io/v1beta1=true.
 apiVersion: admissionregistration.k8s.io/v1beta1
 kind: MutatingAdmissionPolicy
