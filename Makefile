@@ -12,7 +12,7 @@ demo: build
 	@exec $(TARGET_DIR)/debug/trimtab-demo
 
 test: toolchain
-	cargo test --locked --workspace
+	cargo test --locked --workspace --no-fail-fast
 
 lint: toolchain
 	cargo fmt --all --check

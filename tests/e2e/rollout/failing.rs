@@ -16,7 +16,7 @@ async fn a_broken_image_reaches_one_batch_rolls_back_and_the_next_template_compl
     let batches = json!([{"replicas": 1, "maxUnavailable": "100%"}, {"replicas": 2}, {}]);
     for (name, spec) in [("ordered", json!({})), ("parallel", parallel())] {
         let plan =
-            json!({"batches": batches, "progressDeadlineSeconds": 3, "onFailure": "Rollback"});
+            json!({"batches": batches, "progressDeadlineSeconds": 8, "onFailure": "Rollback"});
         let db = site.set(name).govern(5, spec, plan).await?;
         let history = site.history().await?;
 
@@ -46,10 +46,11 @@ async fn a_fix_or_a_revert_frees_the_pod_that_kubernetes_leaves_stuck() -> Resul
     let site = Site::start().await?;
     let db = site.set("db").govern(3, json!({}), json!({"numBatches": 3})).await?;
     for then in ["v1", "v2"] {
-        db.edit_plan(json!({"progressDeadlineSeconds": 2})).await?;
         db.set_image("broken").await?;
-        db.reaches("ProgressDeadlineExceeded").await?;
         db.runs("v1 v1 broken").await?;
+        db.edit_plan(json!({"progressDeadlineSeconds": 2})).await?;
+        db.reaches("ProgressDeadlineExceeded").await?;
+        assert_eq!(db.images().await?, "v1 v1 broken");
 
         db.edit_plan(json!({"progressDeadlineSeconds": 600})).await?;
         db.set_image(then).await?;

@@ -4,6 +4,7 @@ use std::{
     net::TcpListener,
     path::{Path, PathBuf},
     process::Command,
+    sync::atomic::{AtomicU16, Ordering},
 };
 
 use anyhow::{Context, Result, ensure};
@@ -164,11 +165,14 @@ impl ControlPlane {
 
 /// Below the range that outgoing connections draw from, so that none takes one before it is used.
 fn free_ports() -> Result<([u16; 3], Vec<TcpListener>)> {
-    let start = (pki::random()? % 12_000) as u16 + 18_000;
-    let held: Vec<_> = (start..32_000)
-        .filter_map(|port| TcpListener::bind(("127.0.0.1", port)).ok())
-        .take(3)
-        .collect();
+    // Each is free for a moment before its server binds it, so no port is offered twice.
+    static OFFERED: AtomicU16 = AtomicU16::new(0);
+    let base = 10_000 + (std::process::id() % 20) as u16 * 1_000;
+    let candidates =
+        std::iter::repeat_with(|| base + OFFERED.fetch_add(1, Ordering::Relaxed) % 1_000)
+            .take(1_000);
+    let held: Vec<_> =
+        candidates.filter_map(|port| TcpListener::bind(("127.0.0.1", port)).ok()).take(3).collect();
     let ports: Vec<_> =
         held.iter().filter_map(|listener| Some(listener.local_addr().ok()?.port())).collect();
     Ok((ports.try_into().ok().context("no free ports on loopback")?, held))

@@ -118,6 +118,10 @@ impl Planner<'_> {
                 _ if is_held_already => None,
                 Some(index) => Some(members.describe(index)),
                 None if set.replicas() == 0 => Some("it to have a replica".into()),
+                // Until then its pods would look as if they had escaped a rollout.
+                None if !set.revisions_agree() && members.outdated().next().is_none() => {
+                    Some("Kubernetes to make its revision current".into())
+                }
                 None => members.has_surplus.then(|| "it to finish scaling down".into()),
             };
             if let Some(awaited) = awaited {

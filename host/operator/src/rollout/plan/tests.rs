@@ -189,3 +189,13 @@ fn a_deleted_rollout_leaves_no_lower_a_partition_than_it_released() {
     scene.set["status"]["updateRevision"] = "newer".into();
     assert_eq!(left(&scene), Some(HOLD));
 }
+
+#[test]
+fn a_set_that_has_just_finished_updating_is_claimed_only_once_kubernetes_says_so() {
+    let mut scene = Scene::new("nn", json!({}), 2, 2);
+    scene.rollout.status = None;
+    assert_eq!(scene.proceed(&[2], NOW).partition, None);
+    scene.set["status"]["currentRevision"] = "new".into();
+    let plan = scene.proceed(&[2], NOW);
+    assert_eq!((plan.partition, plan.status.phase), (Some(HOLD), Phase::Idle));
+}
