@@ -1,5 +1,7 @@
 //! Which pods a release covers, and whether they work.
 
+use std::collections::BTreeSet;
+
 use trimtab_api::rollout::HOLD;
 
 use super::pods::{Members, Pod};
@@ -107,6 +109,7 @@ impl<'a> Window<'a> {
         changed.sort_by_key(|index| {
             (self.members.pods.get(index).map(|pod| &pod.metadata.creation_timestamp), *index)
         });
-        changed.into_iter().skip(self.released as usize)
+        // By ordinal, as pods that are created in parallel have no order of their own.
+        changed.into_iter().skip(self.released as usize).collect::<BTreeSet<_>>().into_iter()
     }
 }
