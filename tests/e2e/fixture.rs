@@ -89,6 +89,13 @@ impl Cluster {
         tokio::task::spawn_blocking(move || command.output()).await??.try_into()
     }
 
+    /// The output of a command that must succeed. `line` is split at spaces.
+    pub async fn succeeds(&self, line: &str) -> Result<String> {
+        let ran = self.trimtab(&line.split(' ').collect::<Vec<_>>()).await?;
+        assert_eq!(ran.status, Some(0), "{line}: {}", ran.stderr);
+        Ok(ran.stdout)
+    }
+
     /// Applies files of CRDs, and waits until they are served.
     pub async fn apply_crds(&self, files: &[PathBuf]) -> Result<()> {
         for file in files.iter().filter_map(|file| file.to_str()) {

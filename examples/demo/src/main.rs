@@ -2,6 +2,7 @@
 
 mod driver;
 mod migration;
+mod policy;
 mod rollout;
 mod rollup;
 mod stage;
@@ -18,6 +19,7 @@ async fn tour() -> Result<()> {
     let stage = Stage::set_up().await?;
     migration::play(&stage).await?;
     rollout::play(&stage).await?;
+    policy::play(&stage).await?;
     rollup::play(&stage).await?;
     driver::play(&stage).await?;
     stage.confirm_no_restart()?;

@@ -69,6 +69,22 @@ impl Stage {
         Ok(())
     }
 
+    /// For a command whose point is its status of 1. Only the end of its output is shown.
+    pub fn trimtab_fails(&self, line: &str) -> Result<()> {
+        show(&format!("$ trimtab {line} | tail -5"));
+        let output = self.plane.command(&self.trimtab).args(line.split(' ')).output()?;
+        ensure!(output.status.code() == Some(1), "{}", String::from_utf8_lossy(&output.stderr));
+        let text = String::from_utf8_lossy(&output.stdout);
+        text.lines().skip(text.lines().count().saturating_sub(5)).for_each(show);
+        Ok(())
+    }
+
+    /// The host's, as commands on this stage reach it.
+    pub fn state_dir(&self) -> Result<String> {
+        let folder = self.host.as_ref().context("no host is running")?.state_dir();
+        Ok(folder.strip_prefix(self.plane.path(""))?.display().to_string())
+    }
+
     /// Shuts the cluster and its host down, and goes on with `other`, where no host runs.
     pub fn move_to(self, other: ControlPlane) -> Self {
         Self { host: None, kubelet: Kubelet::start(&other), plane: other, trimtab: self.trimtab }

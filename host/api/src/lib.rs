@@ -15,7 +15,7 @@ mod shared;
 pub mod standby;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::CustomResourceExt;
+use kube::{CustomResourceExt, core::ApiResource};
 
 pub use driver::StorageDriver;
 pub use migration::StorageMigration;
@@ -24,6 +24,17 @@ pub use rollout::BatchRollout;
 pub use rollup::StatusRollup;
 pub use shared::{DecidedBy, ProgressTimer, Selector, find_condition};
 pub use standby::Standby;
+
+pub fn resources() -> [ApiResource; 6] {
+    [
+        DecisionPolicy::api_resource(),
+        StorageMigration::api_resource(),
+        BatchRollout::api_resource(),
+        StorageDriver::api_resource(),
+        StatusRollup::api_resource(),
+        Standby::api_resource(),
+    ]
+}
 
 pub fn crds() -> Vec<CustomResourceDefinition> {
     let mut crds = vec![

@@ -11,6 +11,8 @@ use serde_json::{Map, Value};
 
 use crate::{Selector, schema};
 
+const PLUGIN: &str = r"^(builtin|file|configmap|oci):.+";
+
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "trimtab.dev",
@@ -71,15 +73,72 @@ pub struct PolicySpec {
     /// Of the policies that match a subject the highest wins, then the lowest name.
     #[serde(default)]
     pub priority: i32,
+    /// A Secret of type `kubernetes.io/dockerconfigjson` in the host's namespace, for `oci://`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 253), pattern(r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"))]
+    pub pull_secret: Option<String>,
+    /// Requires a signature on the plugin and on the candidate, unless they are built in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub verify: Option<Verify>,
+    /// A plugin that is asked beside the active one, to compare their answers.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub candidate: Option<Candidate>,
+    /// Swap in a new revision without first trying it on its subjects' latest requests.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub skip_gate: bool,
+    /// For how long three faults make a new revision give way to the previous one. Default 600; 0
+    /// turns that off.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0))]
+    pub probation_seconds: Option<i32>,
+}
+
+impl PolicySpec {
+    pub fn candidate_revision(&self) -> Option<RevisionSpec> {
+        let Candidate { plugin, settings, limits, .. } = self.candidate.clone()?;
+        let references = self.revision.references.clone();
+        Some(RevisionSpec {
+            plugin,
+            settings,
+            references,
+            limits: limits.or(self.revision.limits.clone()),
+        })
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Verify {
+    /// The content of `cosign.pub`: an ECDSA P-256 key in PEM.
+    #[schemars(length(min = 1, max = 4096))]
+    pub public_key: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Candidate {
+    /// As `spec.plugin`.
+    #[schemars(length(max = 1024), pattern(PLUGIN))]
+    pub plugin: String,
+    /// Its own settings. It does not get the policy's.
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    #[schemars(schema_with = "schema::any_object")]
+    pub settings: Map<String, Value>,
+    /// What one call may use. Default: the policy's limits.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub limits: Option<Limits>,
+    /// The share of subjects that follow its answers. With 0, and always for promotion, none do.
+    #[serde(default)]
+    #[schemars(range(min = 0, max = 100))]
+    pub percent: i32,
 }
 
 // Everything that is swapped together.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RevisionSpec {
-    /// `builtin:NAME`, `file:PATH` inside the host's plugin folder, or `configmap:NAME/KEY` in the
-    /// host's namespace.
-    #[schemars(length(max = 1024), pattern(r"^(builtin|file|configmap|oci):.+"))]
+    /// `builtin:NAME`, `file:PATH` inside the host's plugin folder, `configmap:NAME/KEY` in the
+    /// host's namespace, or `oci://REGISTRY/REPO:TAG` or `@sha256:DIGEST`.
+    #[schemars(length(max = 1024), pattern(PLUGIN))]
     pub plugin: String,
     /// Given to the plugin, which checks them before they take effect.
     #[serde(default, skip_serializing_if = "Map::is_empty")]
@@ -147,6 +206,15 @@ pub struct PolicyStatus {
     /// The revision that was active before it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub previous: Option<LoadedRevision>,
+    /// What the tag in `spec.plugin` meant when the spec last changed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pin: Option<Pin>,
+    /// The spec's revision, if the gate refused it or it was rolled back.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rejected: Option<Rejection>,
+    /// How the candidate compares with the active revision. It starts over when either changes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub candidate: Option<CandidateStatus>,
     #[serde(default)]
     #[schemars(schema_with = "schema::conditions")]
     pub conditions: Vec<Condition>,
@@ -158,6 +226,76 @@ pub struct LoadedRevision {
     pub spec: RevisionSpec,
     /// SHA-256 of the plugin's bytes.
     pub digest: String,
+    /// The digest of its manifest, if it came from a registry.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub manifest: Option<String>,
     /// When it became active.
     pub since: Time,
+}
+
+impl LoadedRevision {
+    pub fn is_same(&self, other: &Self) -> bool {
+        self.spec == other.spec && self.digest == other.digest
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Pin {
+    /// The digest of the artifact's manifest.
+    pub manifest: String,
+    /// SHA-256 of the plugin's bytes.
+    pub digest: String,
+    /// Identifies the spec that it was resolved and verified for.
+    pub spec_hash: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Rejection {
+    /// SHA-256 of the plugin's bytes.
+    pub digest: String,
+    /// Identifies the spec that it was tried with.
+    pub spec_hash: String,
+    /// `GateFailed` or `RolledBack`.
+    pub reason: String,
+    /// The fault, and its subject.
+    pub message: String,
+    /// The subject that the gate tries again once it has a new request.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub subject: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct CandidateStatus {
+    /// SHA-256 of the candidate's bytes.
+    pub digest: String,
+    /// What its tag meant when it last changed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pin: Option<Pin>,
+    /// Identifies the two revisions that were compared.
+    pub comparison_hash: String,
+    /// Decisions that it answered as the active revision did, reasons and messages aside.
+    pub agreed: i64,
+    /// Decisions that it answered otherwise.
+    pub diverged: i64,
+    /// Decisions that it gave no usable answer to.
+    pub faults: i64,
+    /// Decisions that it was too far behind to be asked about.
+    pub skipped: i64,
+    /// The latest divergence or fault of each of a few subjects.
+    pub examples: Vec<Divergence>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Divergence {
+    /// What the decision was about.
+    pub subject: String,
+    /// When it was made.
+    pub time: Time,
+    /// The active revision's answer or fault.
+    pub active: String,
+    /// The candidate's.
+    pub candidate: String,
 }

@@ -1,4 +1,4 @@
-//! Finding the cluster, as kubectl does.
+//! Finding the cluster as kubectl does, and registries as docker does.
 
 use std::{path::PathBuf, time::Duration};
 
@@ -7,9 +7,11 @@ use kube::{
     config::{KubeConfigOptions, Kubeconfig},
 };
 
+use trimtab_engine::oci::{Access, Artifact, Login};
+
 use crate::failure::Failure;
 
-const DEFAULT_HOST_NAMESPACE: &str = "trimtab-system";
+pub const DEFAULT_HOST_NAMESPACE: &str = "trimtab-system";
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Cluster options")]
@@ -24,9 +26,12 @@ pub struct Connection {
     /// plugin ConfigMaps [default: the pod's own, or trimtab-system]
     #[arg(short, long, global = true, value_parser = namespace_name)]
     pub namespace: Option<String>,
+    /// A registry, besides loopback, that is reached by plain HTTP. May be repeated
+    #[arg(long, global = true, value_name = "HOST[:PORT]", value_delimiter = ',')]
+    pub insecure_registry: Vec<String>,
 }
 
-fn namespace_name(text: &str) -> Result<String, &'static str> {
+pub fn namespace_name(text: &str) -> Result<String, &'static str> {
     let is_legal = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
     let legal = (1..=63).contains(&text.len())
         && text.chars().all(is_legal)
@@ -37,14 +42,31 @@ fn namespace_name(text: &str) -> Result<String, &'static str> {
 }
 
 impl Connection {
+    pub fn access_to(&self, artifact: &Artifact) -> Result<Access, Failure> {
+        let login = Login::of_this_user(artifact.registry()).map_err(|why| {
+            Failure::bad_input(format!(
+                "cannot use docker's login for {}: {why}",
+                artifact.registry()
+            ))
+        })?;
+        Ok(Access { login, insecure: self.insecure_registry.clone() })
+    }
+
+    pub fn names_a_kubeconfig(&self) -> bool {
+        self.kubeconfig.is_some()
+            || self.context.is_some()
+            || std::env::var_os("KUBECONFIG").is_some_and(|paths| !paths.is_empty())
+            || std::env::home_dir().is_some_and(|home| home.join(".kube/config").exists())
+    }
+
+    pub fn host_namespace(&self) -> &str {
+        self.namespace.as_deref().unwrap_or(DEFAULT_HOST_NAMESPACE)
+    }
+
     /// The configuration, and the host's namespace.
     pub async fn resolve(&self) -> Result<(Config, String), Failure> {
         // kube's own `infer` would fall from a broken kubeconfig to the pod's account.
-        let names_a_kubeconfig = self.kubeconfig.is_some()
-            || self.context.is_some()
-            || std::env::var_os("KUBECONFIG").is_some_and(|paths| !paths.is_empty())
-            || std::env::home_dir().is_some_and(|home| home.join(".kube/config").exists());
-        if !names_a_kubeconfig {
+        if !self.names_a_kubeconfig() {
             let config = Config::incluster().map_err(|_| {
                 Failure::bad_input("no cluster is configured; set KUBECONFIG or pass --kubeconfig")
             })?;
@@ -60,7 +82,7 @@ impl Connection {
         let config = Config::from_custom_kubeconfig(file.map_err(unusable)?, &options)
             .await
             .map_err(unusable)?;
-        Ok((config, self.namespace.as_deref().unwrap_or(DEFAULT_HOST_NAMESPACE).into()))
+        Ok((config, self.host_namespace().into()))
     }
 
     /// A client whose default namespace is kubectl's, and the host's namespace.

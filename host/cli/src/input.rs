@@ -10,7 +10,7 @@ use trimtab_decision::{
     Json,
     document::{Document, DocumentError},
 };
-use trimtab_engine::{Engine, LoadError, Plugin, PluginRef, builtin, files};
+use trimtab_engine::{Engine, LoadError, Plugin, PluginRef, builtin, files, oci};
 use trimtab_operator::policy::source;
 
 use crate::{connection::Connection, failure::Failure};
@@ -29,7 +29,20 @@ pub fn document<T: DeserializeOwned + Send>(path: &Path) -> Result<T, Failure> {
     parsed.map_err(|error| Failure::bad_input(format!("{name}: {error}")))
 }
 
+/// A file that is text, however it was saved.
+pub fn text(path: &Path) -> Result<String, Failure> {
+    let document = File::open(path).map_err(DocumentError::from).and_then(Document::read);
+    Ok(document
+        .map_err(|error| Failure::bad_input(format!("{}: {error}", path.display())))?
+        .text()
+        .into())
+}
+
+/// `text` is the settings themselves, or `@FILE`.
 pub fn settings(text: &str) -> Result<Json, Failure> {
+    if let Some(path) = text.strip_prefix('@') {
+        return Ok(Value::Object(document::<Option<_>>(path.as_ref())?.unwrap_or_default()).into());
+    }
     let parsed = Document::decode(text.as_bytes())
         .and_then(|document| document.parse::<Map<String, Value>>());
     let fields = parsed.map_err(|error| {
@@ -42,7 +55,22 @@ pub async fn plugin(
     reference: &PluginRef,
     connection: &Connection,
 ) -> Result<Arc<Plugin>, Failure> {
-    let bytes = match reference {
+    load(reference, &plugin_bytes(reference, connection).await?)
+}
+
+pub fn load(reference: &PluginRef, bytes: &[u8]) -> Result<Arc<Plugin>, Failure> {
+    Engine::new()?.load(bytes).map_err(|error| refusal(reference, &error))
+}
+
+pub async fn plugin_bytes(
+    reference: &PluginRef,
+    connection: &Connection,
+) -> Result<Vec<u8>, Failure> {
+    Ok(match reference {
+        PluginRef::Oci(artifact) => {
+            let pulled = oci::pull(artifact, &connection.access_to(artifact)?, None).await;
+            pulled.map_err(|error| Failure::failed(format!("{artifact}: {error}")))?.bytes
+        }
         PluginRef::Builtin(name) => builtin::bytes(name).map_err(Failure::bad_input)?.to_vec(),
         PluginRef::File(path) => files::read_anywhere(path).map_err(Failure::bad_input)?,
         PluginRef::ConfigMap { name, key } => {
@@ -53,8 +81,7 @@ pub async fn plugin(
             source::bytes_in(&config_map, key)
                 .map_err(|why| Failure::bad_input(format!("{place} {why}")))?
         }
-    };
-    Engine::new()?.load(&bytes).map_err(|error| refusal(reference, &error))
+    })
 }
 
 pub fn refusal(reference: &PluginRef, error: &LoadError) -> Failure {

@@ -10,6 +10,7 @@ mod input;
 mod migrate;
 mod output;
 mod plugin;
+mod policy;
 mod rollout;
 mod run;
 mod standby;
@@ -54,6 +55,9 @@ enum Command {
     /// Work with plugins
     #[command(subcommand)]
     Plugin(plugin::Command),
+    /// Swap, promote and roll back a DecisionPolicy's plugin
+    #[command(subcommand)]
+    Policy(policy::Command),
     /// Migrate a resource to its storage version, and show the progress
     Migrate(migrate::Args),
     /// Follow and steer a BatchRollout
@@ -69,13 +73,14 @@ async fn dispatch(Cli { command, connection }: Cli) -> Result<(), Failure> {
         Command::Run(args) => run::run(args, &connection).await,
         Command::Rollout(command) => rollout::run(command, &connection).await,
         Command::Standby(command) => standby::run(command, &connection).await,
-        Command::Journal(args) => history::export(args),
-        Command::Explain(args) => history::explain::run(args, connection.namespace.as_deref()),
+        Command::Journal(args) => history::export(args, &connection).await,
+        Command::Explain(args) => history::explain::run(args, &connection).await,
         Command::Replay(args) => history::replay::run(args, &connection).await,
         Command::Status(args) => status::run(args, &connection).await,
         Command::Crds => crds::print(),
         Command::Eval(args) => eval::run(args, &connection).await,
-        Command::Plugin(command) => plugin::run(command),
+        Command::Plugin(command) => plugin::run(command, &connection).await,
+        Command::Policy(command) => policy::run(command, &connection).await,
         Command::Migrate(args) => migrate::run(args, &connection).await,
     }
 }

@@ -25,6 +25,11 @@ pub fn result(text: &str) -> Result<(), Failure> {
     }
 }
 
+pub fn file(path: &std::path::Path, content: &[u8]) -> Result<(), Failure> {
+    std::fs::write(path, content)
+        .map_err(|error| Failure::failed(format!("cannot write {}: {error}", path.display())))
+}
+
 pub fn note(line: &str) {
     // With stderr gone there is nobody left to tell.
     let _ = writeln!(io::stderr(), "{}", printable(line));
@@ -32,6 +37,11 @@ pub fn note(line: &str) {
 
 pub fn json(value: &impl Serialize) -> Result<(), Failure> {
     json_text(&serde_json::to_string_pretty(value)?)
+}
+
+pub fn yaml(documents: &[impl Serialize]) -> Result<(), Failure> {
+    let documents: Result<Vec<_>, _> = documents.iter().map(serde_saphyr::to_string).collect();
+    result(&documents?.join("---\n"))
 }
 
 pub fn json_line(value: &impl Serialize) -> Result<(), Failure> {

@@ -7,7 +7,7 @@ use tracing_subscriber::{filter::Targets, prelude::*};
 use trimtab_decision::DecisionKind;
 use trimtab_operator::{Controller, MigrationOptions, Options, duration};
 
-use crate::{connection::Connection, failure::Failure};
+use crate::{connection::Connection, failure::Failure, output::Format};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -20,6 +20,15 @@ pub struct Args {
     /// Where to serve /healthz, /readyz and /metrics. Port 0 takes a free one, and logs it
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:9464", value_parser = listen_address)]
     listen: SocketAddr,
+    /// Serve the journal on this port of 127.0.0.1, for `trimtab journal` to reach by port-forward
+    #[arg(long, value_name = "PORT")]
+    journal_port: Option<u16>,
+    /// Whether to act only while holding the Lease `trimtab`. Turn it off only for a lone host
+    #[arg(long, value_name = "BOOL", default_value_t = true, action = clap::ArgAction::Set, num_args = 0..=1, default_missing_value = "true")]
+    leader_elect: bool,
+    /// How long after a leader's last renewal another takes over. It stops writing at two thirds
+    #[arg(long, value_name = "TIME", default_value = "15s", value_parser = lease_duration)]
+    lease_duration: Duration,
     /// The controllers to run [default: all]
     #[arg(long, value_name = "NAMES", value_enum, value_delimiter = ',', ignore_case = true)]
     controllers: Vec<ControllerName>,
@@ -39,6 +48,9 @@ pub struct Args {
     /// error, warn, info or debug. debug shows what plugins log
     #[arg(long, value_name = "LEVEL", default_value = "info")]
     log_level: Level,
+    /// json writes one object to a line
+    #[arg(long, value_enum, default_value_t, value_name = "FORMAT")]
+    log_format: Format,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -77,6 +89,13 @@ fn listen_address(text: &str) -> Result<SocketAddr, &'static str> {
     address.parse().map_err(|_| "write an address and a port, such as 127.0.0.1:9464")
 }
 
+fn lease_duration(text: &str) -> Result<Duration, String> {
+    let duration = duration::parse(text)?;
+    (duration >= Duration::from_secs(1))
+        .then_some(duration)
+        .ok_or("a lease lasts at least 1s".into())
+}
+
 pub fn default_state_dir() -> Option<PathBuf> {
     let named =
         std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
@@ -87,6 +106,10 @@ pub async fn run(args: Args, connection: &Connection) -> Result<(), Failure> {
     // Libraries stay quiet: kube logs each failure that we report, and at debug whole responses.
     let ours = Targets::new().with_target("trimtab", args.log_level);
     let lines = tracing_subscriber::fmt::layer().with_writer(io::stderr).with_target(false);
+    let lines = match args.log_format {
+        Format::Text => lines.boxed(),
+        Format::Json => lines.json().flatten_event(true).boxed(),
+    };
     tracing_subscriber::registry().with(lines).with(ours).init();
 
     let (config, namespace) = connection.resolve().await?;
@@ -100,6 +123,9 @@ pub async fn run(args: Args, connection: &Connection) -> Result<(), Failure> {
         plugin_dir: std::path::absolute(&args.plugin_dir)?,
         state_dir: args.state_dir.or_else(default_state_dir),
         listen: args.listen,
+        journal_port: args.journal_port,
+        lease_duration: args.leader_elect.then_some(args.lease_duration),
+        insecure_registries: connection.insecure_registry.clone(),
         controllers: controllers.iter().map(Controller::from).collect(),
         require_policy: args.require_policy,
         migration: MigrationOptions {
@@ -110,11 +136,13 @@ pub async fn run(args: Args, connection: &Connection) -> Result<(), Failure> {
     };
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    tokio::select! {
-        ended = trimtab_operator::run(config, options) => ended?,
-        _ = terminate.recv() => {}
-        _ = interrupt.recv() => {}
-    }
+    let stop = async {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    };
+    trimtab_operator::run(config, options, stop).await?;
     tracing::info!("stopped");
     Ok(())
 }

@@ -2,13 +2,10 @@
 
 use kube::{
     Api,
-    api::{ApiResource, DynamicObject, ListParams},
+    api::{DynamicObject, ListParams},
 };
 use serde::Serialize;
 use serde_json::Value;
-use trimtab_api::{
-    BatchRollout, DecisionPolicy, Standby, StatusRollup, StorageDriver, StorageMigration,
-};
 use trimtab_decision::text;
 use trimtab_operator::cluster;
 
@@ -40,18 +37,14 @@ struct Row {
     message: String,
     plugin: String,
     digest: String,
+    /// A policy's `status.candidate`.
+    #[serde(skip_serializing_if = "Value::is_null")]
+    candidate: Value,
 }
 
 pub async fn run(args: Args, connection: &Connection) -> Result<(), Failure> {
     let (client, _) = connection.client().await?;
-    let kinds = [
-        ApiResource::erase::<DecisionPolicy>(&()),
-        ApiResource::erase::<StorageMigration>(&()),
-        ApiResource::erase::<BatchRollout>(&()),
-        ApiResource::erase::<StorageDriver>(&()),
-        ApiResource::erase::<StatusRollup>(&()),
-        ApiResource::erase::<Standby>(&()),
-    ];
+    let kinds = trimtab_api::resources();
     let mut rows = Vec::new();
     for kind in &kinds {
         let listed =
@@ -71,6 +64,15 @@ pub async fn run(args: Args, connection: &Connection) -> Result<(), Failure> {
     let hidden = count - rows.len();
     let heading = ["OBJECT", "READY", "REASON", "PLUGIN", "DIGEST", "MESSAGE"].map(String::from);
     let lines = rows.into_iter().map(|row| {
+        let [agreed, diverged, faults] =
+            ["agreed", "diverged", "faults"].map(|count| &row.candidate[count]);
+        let message = match (row.ready, row.candidate.is_null()) {
+            (false, _) => text::cut(&row.message, MESSAGE_BYTES).into(),
+            (true, false) => {
+                format!("candidate: {agreed} agreed, {diverged} diverged, {faults} faults")
+            }
+            (true, true) => String::new(),
+        };
         let slash = if row.namespace.is_empty() { "" } else { "/" };
         [
             format!("{} {}{slash}{}", row.kind, row.namespace, row.name),
@@ -78,7 +80,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<(), Failure> {
             row.reason,
             row.plugin,
             row.digest.trim_start_matches("sha256:").chars().take(12).collect(),
-            text::cut(if row.ready { "" } else { &row.message }, MESSAGE_BYTES).into(),
+            message,
         ]
     });
     output::table([heading].into_iter().chain(lines))?;
@@ -108,6 +110,7 @@ fn row(kind: &str, object: DynamicObject) -> Row {
         name: object.metadata.name.clone().unwrap_or_default(),
         plugin: text(&author["plugin"]),
         digest: text(&author["digest"]),
+        candidate: status["candidate"].clone(),
         ready,
         reason,
         message,

@@ -61,6 +61,10 @@ impl Document {
         Ok(Self(text.into()))
     }
 
+    pub fn text(&self) -> &str {
+        &self.0
+    }
+
     /// Each YAML document that holds anything. Errors in one still give the whole text's line.
     pub fn split(&self) -> Vec<Self> {
         let mut documents = vec![String::new()];

@@ -5,7 +5,7 @@
 //!                       (once a digest)         (a fresh instance each call)
 //! ```
 //!
-//! Everything here blocks. An async caller runs it off its workers.
+//! Everything here but [`oci`] blocks. An async caller runs it off its workers.
 
 mod bindings;
 pub mod builtin;
@@ -16,6 +16,7 @@ mod engine;
 pub mod files;
 pub mod journal;
 mod limits;
+pub mod oci;
 mod plugin;
 mod reference;
 
@@ -25,5 +26,5 @@ pub use component::LoadError;
 pub use digest::Digest;
 pub use engine::{Engine, EngineError};
 pub use limits::{Limits, MAX_PLUGIN_BYTES};
-pub use plugin::{Outcome, Plugin};
+pub use plugin::{Interfaces, Outcome, Plugin};
 pub use reference::{BadReference, PluginRef};

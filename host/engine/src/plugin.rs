@@ -24,6 +24,13 @@ pub struct Outcome<D: Decision> {
     pub usage: Usage,
 }
 
+/// The WIT interfaces of a plugin, with their versions.
+#[derive(Clone, Debug, serde::Serialize)]
+pub struct Interfaces {
+    pub imports: Vec<String>,
+    pub exports: Vec<String>,
+}
+
 impl Plugin {
     pub(crate) fn new(engine: Engine, digest: Digest, linked: Linked) -> Self {
         Self { engine, digest, linked }
@@ -35,6 +42,15 @@ impl Plugin {
 
     pub fn decision(&self) -> DecisionKind {
         self.linked.decision
+    }
+
+    pub fn interfaces(&self) -> Interfaces {
+        let (engine, description) =
+            (self.linked.pre.engine(), self.linked.pre.component().component_type());
+        Interfaces {
+            imports: description.imports(engine).map(|(name, _)| name.into()).collect(),
+            exports: description.exports(engine).map(|(name, _)| name.into()).collect(),
+        }
     }
 
     pub fn describe(&self, limits: &Limits) -> Result<Info, Fault> {

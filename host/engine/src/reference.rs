@@ -1,11 +1,14 @@
 use std::{fmt, path::PathBuf, str::FromStr};
 
+use crate::oci::Artifact;
+
 /// Where a plugin comes from, written the same in a policy and on the command line.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum PluginRef {
     Builtin(String),
     File(PathBuf),
     ConfigMap { name: String, key: String },
+    Oci(Artifact),
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -19,7 +22,7 @@ impl PluginRef {
     /// As [`FromStr`], but text that names no source is a path.
     pub fn from_argument(text: &str) -> Result<Self, BadReference> {
         match text.split_once(':') {
-            Some(("builtin" | "file" | "configmap", _)) => text.parse(),
+            Some(("builtin" | "file" | "configmap" | "oci", _)) => text.parse(),
             _ if text.is_empty() || text.contains("://") => text.parse(),
             _ => Ok(Self::File(text.into())),
         }
@@ -39,7 +42,10 @@ impl FromStr for PluginRef {
                 .filter(|(name, key)| is_plain(name) && is_plain(key))
                 .map(|(name, key)| Self::ConfigMap { name: name.into(), key: key.into() })
                 .ok_or_else(|| bad("write configmap:NAME/KEY")),
-            _ => Err(bad("write builtin:NAME, file:PATH or configmap:NAME/KEY")),
+            Some(("oci", _)) => text.parse().map(Self::Oci).map_err(bad),
+            _ => Err(bad(
+                "write builtin:NAME, file:PATH, configmap:NAME/KEY or oci://REGISTRY/REPO:TAG",
+            )),
         }
     }
 }
@@ -56,6 +62,7 @@ impl fmt::Display for PluginRef {
             Self::Builtin(name) => write!(f, "builtin:{name}"),
             Self::File(path) => write!(f, "file:{}", path.display()),
             Self::ConfigMap { name, key } => write!(f, "configmap:{name}/{key}"),
+            Self::Oci(artifact) => artifact.fmt(f),
         }
     }
 }
@@ -66,7 +73,12 @@ mod tests {
 
     #[test]
     fn references_print_as_they_were_written() {
-        for text in ["builtin:union", "file:team/a b.wasm", "configmap:a.b/plugin.wasm"] {
+        for text in [
+            "builtin:union",
+            "file:team/a b.wasm",
+            "configmap:a.b/plugin.wasm",
+            "oci://r.test:5000/a/b:1.2",
+        ] {
             assert_eq!(text.parse::<PluginRef>().unwrap().to_string(), text);
         }
     }
@@ -82,6 +94,11 @@ mod tests {
             "configmap:../k",
             "configmap:a?x/k",
             "https://a/b",
+            "oci:a/b:1",
+            "oci://r.test/a",
+            "oci://r.test/../a:1",
+            "oci://u@r.test/a:1",
+            "oci://r.test/a@sha256:0",
         ];
         for text in texts {
             assert!(text.parse::<PluginRef>().is_err(), "{text}");

@@ -5,17 +5,30 @@ const FIRST: Duration = Duration::from_millis(200);
 const LONGEST: Duration = Duration::from_secs(10);
 
 /// Doubling delays between tries of something that keeps failing.
-#[derive(Debug, Default)]
-pub struct Backoff(Duration);
+#[derive(Debug)]
+pub struct Backoff {
+    last: Duration,
+    longest: Duration,
+}
+
+impl Default for Backoff {
+    fn default() -> Self {
+        Self::up_to(LONGEST)
+    }
+}
 
 impl Backoff {
+    pub fn up_to(longest: Duration) -> Self {
+        Self { last: Duration::ZERO, longest }
+    }
+
     pub fn next(&mut self) -> Duration {
-        self.0 = (self.0 * 2).clamp(FIRST, LONGEST);
-        self.0
+        self.last = (self.last * 2).clamp(FIRST, self.longest);
+        self.last
     }
 
     pub fn reset(&mut self) {
-        *self = Self::default();
+        self.last = Duration::ZERO;
     }
 }
 

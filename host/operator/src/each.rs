@@ -11,6 +11,7 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::{
     backoff::{self, Backoff},
     cluster::{failure, status_code, watch::Watch, write::Object},
+    metrics::METRICS,
     report::Cause,
 };
 
@@ -88,7 +89,7 @@ impl Tasks {
             let mut tasks = self.0.lock();
             tasks.entry(object.uid().unwrap_or_default()).or_insert_with(|| {
                 let wake = Arc::new(Notify::new());
-                let name = format!("{} {}", K::kind(&()), crate::subject::path(object.meta()));
+                let name = (K::kind(&()).into_owned(), crate::subject::path(object.meta()));
                 let task =
                     keep_reconciling(name, reconciler_for(object, wake.clone()), wake.clone());
                 Task { wake, _handle: AbortOnDropHandle::new(tokio::spawn(task)) }
@@ -116,7 +117,11 @@ impl Tasks {
     }
 }
 
-async fn keep_reconciling(name: String, mut reconciler: impl Reconciler, wake: Arc<Notify>) {
+async fn keep_reconciling(
+    (kind, name): (String, String),
+    mut reconciler: impl Reconciler,
+    wake: Arc<Notify>,
+) {
     let mut backoff = Backoff::default();
     loop {
         let outcome =
@@ -131,6 +136,14 @@ async fn keep_reconciling(name: String, mut reconciler: impl Reconciler, wake: A
                 )
                 .into())
             });
+        METRICS.count_reconcile(
+            &kind,
+            match &outcome {
+                Ok(_) => "done",
+                Err(Setback::Stale) => "stale",
+                Err(Setback::Failed(_)) => "failed",
+            },
+        );
         let delay = match outcome {
             Ok(delay) => {
                 backoff.reset();
@@ -138,7 +151,7 @@ async fn keep_reconciling(name: String, mut reconciler: impl Reconciler, wake: A
             }
             Err(Setback::Stale) => Some(backoff.next()),
             Err(Setback::Failed(cause)) => {
-                tracing::warn!("{name}: {}", cause.message);
+                tracing::warn!("{kind} {name}: {}", cause.message);
                 reconciler.report(cause).await;
                 // Not woken early: the report itself is a change, and would make this a busy loop.
                 tokio::time::sleep(backoff.next()).await;
@@ -200,7 +213,7 @@ mod tests {
     async fn a_panic_is_reported_and_the_task_goes_on() {
         let (sender, mut reports) = mpsc::unbounded_channel();
         let _task = AbortOnDropHandle::new(tokio::spawn(keep_reconciling(
-            "it".into(),
+            ("Kind".into(), "it".into()),
             Faulty(sender),
             Arc::default(),
         )));

@@ -15,6 +15,7 @@ mod each;
 mod health;
 mod http_server;
 mod json;
+mod leader;
 mod metrics;
 mod migration;
 pub mod policy;
@@ -24,17 +25,29 @@ mod rollup;
 pub mod standby;
 mod subject;
 
-use std::{collections::BTreeSet, net::SocketAddr, path::PathBuf, time::Duration};
+use std::{
+    collections::BTreeSet,
+    net::{Ipv4Addr, SocketAddr},
+    path::PathBuf,
+    pin::pin,
+    time::Duration,
+};
 
+use kube::Api;
 use tokio::{net::TcpListener, task::JoinSet};
+use trimtab_api::DecisionPolicy;
 use trimtab_decision::DecisionKind;
 use trimtab_engine::{Engine, EngineError};
 
 use crate::{
-    cluster::{Cluster, lookout::Lookouts},
-    metrics::Metrics,
+    cluster::{Cluster, fence::Fence, lookout::Lookouts, watch::Watch},
+    leader::Elector,
+    metrics::METRICS,
     policy::Policies,
 };
+
+/// For each of the two steps of stopping. Together they fit in a pod's default grace period.
+const STOP_PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Controller {
@@ -53,6 +66,12 @@ pub struct Options {
     /// For the journal, and for copies of plugins too large for a ConfigMap. It may be lost.
     pub state_dir: Option<PathBuf>,
     pub listen: SocketAddr,
+    /// Where on loopback to serve the journal, if at all.
+    pub journal_port: Option<u16>,
+    /// None if this is the only host, and need not be elected.
+    pub lease_duration: Option<Duration>,
+    /// Registries besides loopback that speak plain HTTP.
+    pub insecure_registries: Vec<String>,
     pub controllers: Vec<Controller>,
     /// Decisions that the default built-ins may not make.
     pub require_policy: Vec<DecisionKind>,
@@ -78,21 +97,82 @@ pub enum RunError {
     Stopped(#[from] tokio::task::JoinError),
 }
 
-/// Runs the host until the future is dropped.
-pub async fn run(config: kube::Config, options: Options) -> Result<(), RunError> {
-    let cannot_listen = |error| RunError::Listen(options.listen, error);
-    let listener = TcpListener::bind(options.listen).await.map_err(cannot_listen)?;
-    let address = listener.local_addr().map_err(cannot_listen)?;
+async fn listen(address: SocketAddr) -> Result<(TcpListener, SocketAddr), RunError> {
+    let bound = TcpListener::bind(address)
+        .await
+        .and_then(|listener| Ok((listener.local_addr()?, listener)));
+    bound
+        .map(|(address, listener)| (listener, address))
+        .map_err(|error| RunError::Listen(address, error))
+}
+
+/// Runs the host until `stop` ends. Then it finishes the writes in flight, and hands over.
+pub async fn run(
+    config: kube::Config,
+    options: Options,
+    stop: impl Future<Output = ()>,
+) -> Result<(), RunError> {
+    let (engine, unfenced) = (Engine::new()?, Cluster::connect(config.clone(), Fence::default())?);
+    let mut servers = JoinSet::new();
+    if let (Some(port), Some(state_dir)) = (options.journal_port, &options.state_dir) {
+        let (listener, address) = listen((Ipv4Addr::LOCALHOST, port).into()).await?;
+        tracing::info!("the journal is at {address}/journal");
+        servers.spawn(http_server::serve_journal(listener, state_dir.clone()));
+    }
+    let (listener, address) = listen(options.listen).await?;
     tracing::info!(cluster = %config.cluster_url, namespace = options.namespace, "listening on {address}");
+    // A replica that stands by is ready too, if it could take over.
+    let in_touch = Watch::<DecisionPolicy>::start(
+        "DecisionPolicies",
+        Api::all(unfenced.watch_client.clone()),
+        Default::default(),
+    );
+    servers.spawn(http_server::serve_health(listener, move || in_touch.view().only().map(drop)));
 
-    let cluster = Cluster::connect(config)?;
-    let metrics = Metrics::new();
-    let policies = Policies::new(cluster.clone(), Engine::new()?, metrics.clone(), &options);
+    let elector =
+        options.lease_duration.map(|duration| Elector::new(unfenced, &options.namespace, duration));
+    let mut stop = pin!(stop);
+    loop {
+        let fence = Fence::default();
+        let term = async {
+            let cluster = Cluster::connect(config.clone(), fence.clone())?;
+            let Some(elector) = &elector else { return control(cluster, &engine, &options).await };
+            let deadline = elector.acquire().await;
+            fence.allow_until(deadline);
+            tracing::info!("leading");
+            tokio::select! {
+                cause = elector.hold(deadline, &fence) => tracing::warn!("no longer leading: {cause}"),
+                ended = control(cluster, &engine, &options) => ended?,
+            }
+            Ok(())
+        };
+        let drained = async {
+            stop.as_mut().await;
+            tokio::time::timeout(STOP_PATIENCE, fence.close()).await.is_ok()
+        };
+        tokio::select! {
+            ended = term => ended?,
+            is_drained = drained => {
+                if let Some(elector) = elector.as_ref().filter(|_| is_drained) {
+                    let _ = tokio::time::timeout(STOP_PATIENCE, elector.release()).await;
+                }
+                return Ok(());
+            }
+        }
+        METRICS.stand_by();
+        if fence.is_closed() {
+            return Ok(());
+        }
+        let _ = tokio::time::timeout(Duration::ZERO, fence.close()).await;
+    }
+}
 
+/// Runs the controllers, from fresh lists, until the future is dropped.
+async fn control(cluster: Cluster, engine: &Engine, options: &Options) -> Result<(), RunError> {
+    METRICS.leader.set(1);
+    let policies = Policies::new(cluster.clone(), engine.clone(), options);
     let lookouts = Lookouts::new(cluster.clone(), &options.namespace);
-
     let mut tasks = JoinSet::new();
-    tasks.spawn(http_server::serve(listener, metrics, policies.clone()));
     tasks.spawn(policy::run(policies.clone()));
     for controller in BTreeSet::from_iter(&options.controllers) {
         let (cluster, policies) = (cluster.clone(), policies.clone());

@@ -117,7 +117,9 @@ async fn a_plugin_s_pause_outlasts_a_fault_and_a_restart() -> Result<()> {
     let done = widgets.in_etcd()?;
 
     drop(host);
-    cluster.edit(POLICIES, "unruly", json!({"settings": {"mode": "panic"}})).await?;
+    cluster
+        .edit(POLICIES, "unruly", json!({"settings": {"mode": "panic"}, "probationSeconds": 0}))
+        .await?;
     cluster.edit(MIGRATIONS, "m", json!({"maxObjectsPerSecond": null})).await?;
     let _host = cluster.host().await?;
     assert_mentions(

@@ -76,7 +76,13 @@ async fn union_waits_out_its_inertia_and_a_fault_shows_as_degraded() -> Result<(
     let old = cluster.wait_for_reason(ROLLUPS, "r", "a_Slow::b_2_disk_full").await?;
     assert_eq!(condition(&old, "Degraded")["message"], "a: two\nb-2: one");
 
-    cluster.edit(POLICIES, "p", json!({"limits": {"fuel": 10}})).await?;
+    cluster
+        .edit(
+            POLICIES,
+            "p",
+            json!({"limits": {"fuel": 10}, "skipGate": true, "probationSeconds": 0}),
+        )
+        .await?;
     let faulted = cluster.wait_for_reason(ROLLUPS, "r", "OutOfFuel").await?;
     assert_eq!(condition(&faulted, "Degraded")["reason"], "OutOfFuel");
     assert_eq!(condition(&faulted, "Available"), condition(&old, "Available"));

@@ -1,4 +1,4 @@
-//! Finds etcd and the Kubernetes binaries, installing them from conda-forge the first time.
+//! Finds the real programs that tests run, installing them into a cache the first time.
 
 use std::{
     env,
@@ -29,29 +29,90 @@ pub fn folder() -> Result<PathBuf> {
         return Ok(named);
     }
 
+    let packages = [
+        format!("kubernetes-server={KUBERNETES}"),
+        format!("kubernetes-client={KUBERNETES}"),
+        format!("etcd={ETCD}"),
+    ];
+    let prefix = cached(&format!("kubernetes-{KUBERNETES}"), |prefix| install(prefix, &packages));
+    let alternative = format!(
+        "K8S_BIN may name a folder that holds {} (Kubernetes {KUBERNETES})",
+        NEEDED.join(", ")
+    );
+    Ok(prefix.context(alternative)?.join("bin"))
+}
+
+/// A program from conda-forge, in the version that the tests are known to work with.
+pub fn tool(program: &str) -> Result<PathBuf> {
+    let package = match program {
+        "cosign" => "cosign=3.0.4".into(),
+        "oras" => "oras=1.2.3".into(),
+        "helm" => "kubernetes-helm=4.2.0".into(),
+        "promtool" => "prometheus=2.34.0".into(),
+        "opa" => "opa=1.17.0".into(),
+        "python" => "python=3.12".into(),
+        "kubelet" => format!("kubernetes-node={KUBERNETES}"),
+        _ => bail!("no package is known for {program}"),
+    };
+    Ok(cached(&package.replace('=', "-"), |prefix| install(prefix, &[package]))?
+        .join("bin")
+        .join(program))
+}
+
+/// conda-forge has no registry, so this is Debian's: installed, or else unpacked into the cache.
+pub fn registry() -> Result<PathBuf> {
+    const PROGRAM: &str = "usr/bin/docker-registry";
+    let installed = Path::new("/").join(PROGRAM);
+    if installed.exists() {
+        return Ok(installed);
+    }
+    let prefix = cached("docker-registry", |prefix| {
+        fs::create_dir_all(prefix.join("lists/partial"))?;
+        // With lists of its own, apt needs no root.
+        let apt = r#"apt-get -qq -o Dir::State::lists="$PWD/lists" -o Dir::Cache="$PWD" -o APT::Sandbox::User="$(id -un)""#;
+        let script = format!(
+            "{apt} update && {apt} download docker-registry && dpkg-deb -x ./*.deb . && rm -rf lists ./*.bin"
+        );
+        succeed(Command::new("sh").args(["-c", &script]).current_dir(prefix))
+    });
+    Ok(prefix.context("install the package docker-registry")?.join(PROGRAM))
+}
+
+pub fn succeed(command: &mut Command) -> Result<()> {
+    let status = command.stdin(Stdio::null()).stdout(io::stderr()).status();
+    ensure!(
+        status
+            .with_context(|| format!("cannot start {}", command.get_program().display()))?
+            .success(),
+        "{command:?} failed"
+    );
+    Ok(())
+}
+
+/// The folder `name` in the cache, which `fill` makes the first time.
+pub fn cached(name: &str, fill: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
     let cache = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
     let cache = cache.or_else(|| Some(env::home_dir()?.join(".cache")));
-    let cache =
-        cache.context("there is no home folder to install into; set K8S_BIN")?.join("trimtab");
+    let cache = cache.context("there is no home folder to install into")?.join("trimtab");
     fs::create_dir_all(&cache)?;
     // Tests start together, and only one may install.
-    let lock = File::create(cache.join("lock"))?;
+    let lock = File::create(cache.join(format!("{name}.lock")))?;
     lock.lock()?;
 
-    let prefix = cache.join(format!("kubernetes-{KUBERNETES}"));
+    let prefix = cache.join(name);
     // Written last, so that an interrupted install is done again.
     let complete = prefix.join("complete");
     if !complete.exists() {
         if prefix.exists() {
             fs::remove_dir_all(&prefix)?;
         }
-        install(&prefix)?;
+        fill(&prefix)?;
         File::create(complete)?;
     }
-    Ok(prefix.join("bin"))
+    Ok(prefix)
 }
 
-fn install(prefix: &Path) -> Result<()> {
+fn install(prefix: &Path, packages: &[String]) -> Result<()> {
     for tool in ["micromamba", "mamba", "conda"] {
         let started = Command::new(tool)
             .args([
@@ -64,11 +125,7 @@ fn install(prefix: &Path) -> Result<()> {
                 "--prefix",
             ])
             .arg(prefix)
-            .args([
-                format!("kubernetes-server={KUBERNETES}"),
-                format!("kubernetes-client={KUBERNETES}"),
-                format!("etcd={ETCD}"),
-            ])
+            .args(packages)
             .stdin(Stdio::null())
             .stdout(io::stderr())
             .spawn();
@@ -76,19 +133,9 @@ fn install(prefix: &Path) -> Result<()> {
             Err(error) if error.kind() == ErrorKind::NotFound => continue,
             other => other?,
         };
-        eprintln!(
-            "Installing Kubernetes {KUBERNETES} and etcd into {} with {tool}.",
-            prefix.display()
-        );
-        ensure!(child.wait()?.success(), "{tool} could not install them; {}", alternative());
+        eprintln!("Installing {} into {} with {tool}.", packages.join(", "), prefix.display());
+        ensure!(child.wait()?.success(), "{tool} could not install {}", packages.join(", "));
         return Ok(());
     }
-    bail!(
-        "a real control plane is needed. Install micromamba, mamba or conda, and it is fetched for you; {}",
-        alternative()
-    )
-}
-
-fn alternative() -> String {
-    format!("or set K8S_BIN to a folder that holds {} (Kubernetes {KUBERNETES})", NEEDED.join(", "))
+    bail!("install micromamba, mamba or conda, which then fetches {}", packages.join(", "))
 }

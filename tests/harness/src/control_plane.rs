@@ -164,7 +164,7 @@ impl ControlPlane {
 }
 
 /// Below the range that outgoing connections draw from, so that none takes one before it is used.
-fn free_ports() -> Result<([u16; 3], Vec<TcpListener>)> {
+pub(crate) fn free_ports<const N: usize>() -> Result<([u16; N], Vec<TcpListener>)> {
     // Each is free for a moment before its server binds it, so no port is offered twice.
     static OFFERED: AtomicU16 = AtomicU16::new(0);
     let base = 10_000 + (std::process::id() % 20) as u16 * 1_000;
@@ -172,7 +172,7 @@ fn free_ports() -> Result<([u16; 3], Vec<TcpListener>)> {
         std::iter::repeat_with(|| base + OFFERED.fetch_add(1, Ordering::Relaxed) % 1_000)
             .take(1_000);
     let held: Vec<_> =
-        candidates.filter_map(|port| TcpListener::bind(("127.0.0.1", port)).ok()).take(3).collect();
+        candidates.filter_map(|port| TcpListener::bind(("127.0.0.1", port)).ok()).take(N).collect();
     let ports: Vec<_> =
         held.iter().filter_map(|listener| Some(listener.local_addr().ok()?.port())).collect();
     Ok((ports.try_into().ok().context("no free ports on loopback")?, held))

@@ -41,6 +41,10 @@ impl ControlPlane {
         command
             .args(["run", "--listen", "127.0.0.1:0", "--plugin-dir", "plugins", "--state-dir"])
             .arg(state.path());
+        // Or each restart after a kill would wait for the Lease to run out.
+        if !flags.contains(&"--lease-duration") {
+            command.arg("--leader-elect=false");
+        }
         let process = Process::start(command.args(flags), state.path().with_extension("log"))?;
         let address = until("the host to listen", async || {
             if let Err(ended) = process.ensure_running() {
@@ -72,9 +76,28 @@ impl Host {
         self.process.ensure_running()
     }
 
+    /// Such as `TERM` or `STOP`.
+    pub fn signal(&self, name: &str) -> Result<()> {
+        self.ensure_running()?;
+        crate::binaries::succeed(
+            std::process::Command::new("sh").args(["-c", &format!("kill -{name} {}", self.pid())]),
+        )
+    }
+
+    pub async fn logs(&self, words: &str) -> Result<()> {
+        until(words, async || {
+            self.log().contains(words).then_some(()).with_context(|| self.process.log_tail())
+        })
+        .await
+    }
+
     /// The whole HTTP response, status line first.
     pub fn http_get(&self, path: &str) -> Result<String> {
-        let mut stream = TcpStream::connect(&self.address)?;
+        Self::http_get_at(&self.address, path)
+    }
+
+    pub fn http_get_at(address: &str, path: &str) -> Result<String> {
+        let mut stream = TcpStream::connect(address)?;
         write!(stream, "GET {path} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n")?;
         let mut response = String::new();
         stream.read_to_string(&mut response)?;

@@ -3,13 +3,14 @@
 //! Everything started here ends when its value is dropped. Nothing reads the user's kubeconfig.
 
 mod api;
-mod binaries;
+pub mod binaries;
 mod control_plane;
 pub mod history;
 mod host;
 pub mod kubelet;
 mod pki;
 mod process;
+pub mod registry;
 pub mod stateful_set;
 mod wait;
 pub mod webhook;

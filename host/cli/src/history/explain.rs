@@ -6,8 +6,8 @@ use serde_json::Value;
 use trimtab_decision::DecisionKind;
 use trimtab_engine::journal::Record;
 
-use super::Folder;
-use crate::{answer, failure::Failure, output};
+use super::Place;
+use crate::{answer, connection::Connection, failure::Failure, output};
 
 const KINDS: [(&str, &str); 5] = [
     ("StorageMigration", "migration"),
@@ -24,7 +24,10 @@ pub struct Args {
     #[arg(value_name = "KIND/NAME", value_parser = kind_and_name)]
     subject: (&'static str, String),
     #[command(flatten)]
-    folder: Folder,
+    place: Place,
+    /// Where the host runs [default: trimtab-system]
+    #[arg(long, value_name = "NAMESPACE", value_parser = crate::connection::namespace_name)]
+    host_namespace: Option<String>,
 }
 
 fn kind_and_name(text: &str) -> Result<(&'static str, String), String> {
@@ -46,26 +49,29 @@ fn migration_in<'a>(record: &'a Record, name: &str) -> Option<&'a Value> {
         .find(|migration| migration["meta"]["name"] == name)
 }
 
-/// With no `namespace`, it explains the rollouts of that name in every one.
-pub fn run(
-    Args { subject: (kind, name), folder }: Args,
-    namespace: Option<&str>,
+/// With no namespace, it explains the rollouts of that name in every one.
+pub async fn run(
+    Args { subject: (kind, name), place, host_namespace }: Args,
+    connection: &Connection,
 ) -> Result<(), Failure> {
-    let mut latest = BTreeMap::new();
-    folder.read(|record| {
-        let subject = &record.subject;
-        let is_here = subject.namespace.is_empty()
-            || namespace.is_none_or(|namespace| namespace == subject.namespace);
-        // A finished migration stays in requests, and nothing more is decided about it.
-        let is_open =
-            |migration: &Value| migration["phase"] == "pending" || migration["phase"] == "running";
-        if subject.kind == kind
-            && is_here
-            && (subject.name == name || migration_in(&record, &name).is_some_and(is_open))
-        {
-            latest.insert(subject.to_string(), record);
-        }
-    })?;
+    let (mut latest, namespace) = (BTreeMap::new(), connection.namespace.as_deref());
+    place
+        .read(connection, host_namespace.as_deref(), |record| {
+            let subject = &record.subject;
+            let is_here = subject.namespace.is_empty()
+                || namespace.is_none_or(|namespace| namespace == subject.namespace);
+            // A finished migration stays in requests, and nothing more is decided about it.
+            let is_open = |migration: &Value| {
+                migration["phase"] == "pending" || migration["phase"] == "running"
+            };
+            if subject.kind == kind
+                && is_here
+                && (subject.name == name || migration_in(&record, &name).is_some_and(is_open))
+            {
+                latest.insert(subject.to_string(), record);
+            }
+        })
+        .await?;
     if latest.is_empty() {
         return Err(Failure::failed(format!(
             "the journal holds no decision about the {kind} {name}"

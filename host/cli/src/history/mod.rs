@@ -2,6 +2,7 @@
 
 pub mod explain;
 pub mod replay;
+mod replicas;
 
 use std::{
     fs::File,
@@ -12,22 +13,39 @@ use std::{
 use trimtab_decision::DecisionKind;
 use trimtab_engine::journal::{self, Damage, Record};
 
-use crate::{failure::Failure, output};
+use crate::{connection::Connection, failure::Failure, output};
 
 #[derive(clap::Args)]
-pub struct Folder {
-    /// The host's state folder [default: $XDG_STATE_HOME/trimtab]
+pub struct Place {
+    /// Read a host's state folder, and not the hosts in the cluster
     #[arg(long, value_name = "DIR")]
     state_dir: Option<PathBuf>,
 }
 
-impl Folder {
-    fn read(self, visit: impl FnMut(Record)) -> Result<(), Failure> {
-        let folder = self.state_dir.or_else(crate::run::default_state_dir);
-        read(
-            &folder.ok_or_else(|| Failure::bad_input("name the host's folder with --state-dir"))?,
-            visit,
-        )
+impl Place {
+    /// With no host in the cluster, it reads what a `trimtab run` on this machine has written.
+    async fn read(
+        self,
+        connection: &Connection,
+        host_namespace: Option<&str>,
+        visit: impl FnMut(Record),
+    ) -> Result<(), Failure> {
+        if let Some(folder) = self.state_dir {
+            return read(&folder, visit);
+        }
+        let local =
+            crate::run::default_state_dir().filter(|folder| folder.join("journal").is_dir());
+        match (replicas::find(connection, host_namespace).await, local) {
+            (Ok(found), _) => found.read(visit).await,
+            (Err(_), Some(folder)) => {
+                output::note(&format!(
+                    "found no host in the cluster; reading {}",
+                    folder.display()
+                ));
+                read(&folder, visit)
+            }
+            (Err(failure), None) => Err(failure),
+        }
     }
 }
 
@@ -35,19 +53,24 @@ impl Folder {
 #[command(after_help = "Example:\n  trimtab journal --decision batch > journal.jsonl")]
 pub struct ExportArgs {
     #[command(flatten)]
-    folder: Folder,
+    place: Place,
     /// Only this decision
     #[arg(long)]
     decision: Option<DecisionKind>,
 }
 
-pub fn export(ExportArgs { folder, decision }: ExportArgs) -> Result<(), Failure> {
+pub async fn export(
+    ExportArgs { place, decision }: ExportArgs,
+    connection: &Connection,
+) -> Result<(), Failure> {
     let mut printed = Ok(());
-    folder.read(|record| {
-        if printed.is_ok() && decision.is_none_or(|wanted| wanted == record.decision) {
-            printed = output::json_line(&record);
-        }
-    })?;
+    place
+        .read(connection, connection.namespace.as_deref(), |record| {
+            if printed.is_ok() && decision.is_none_or(|wanted| wanted == record.decision) {
+                printed = output::json_line(&record);
+            }
+        })
+        .await?;
     printed
 }
 
@@ -72,6 +95,11 @@ fn read(path: &Path, mut visit: impl FnMut(Record)) -> Result<(), Failure> {
             path.display()
         )));
     }
+    warn_of(damage);
+    Ok(())
+}
+
+fn warn_of(damage: Damage) {
     for (count, why) in
         [(damage.unreadable, "torn or unreadable"), (damage.newer, "from a later release")]
     {
@@ -79,5 +107,4 @@ fn read(path: &Path, mut visit: impl FnMut(Record)) -> Result<(), Failure> {
             output::note(&format!("warning: lines passed over as {why}: {count}"));
         }
     }
-    Ok(())
 }

@@ -67,9 +67,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<(), Failure> {
     }
     if let Some(path) = &args.save_cases {
         let text = serde_json::to_string_pretty(&json!({"decision": decision, "cases": cases}))?;
-        std::fs::write(path, text + "\n").map_err(|error| {
-            Failure::failed(format!("cannot write {}: {error}", path.display()))
-        })?;
+        output::file(path, (text + "\n").as_bytes())?;
     }
 
     let mut lines: Vec<_> = changes

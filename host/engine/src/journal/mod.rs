@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use trimtab_decision::{Decision, DecisionKind, Fault, Timestamp};
 
 pub use self::{
-    reader::{Damage, read_folder, read_lines},
+    reader::{Damage, read_files, read_folder, read_lines},
     writer::Journal,
 };
 use crate::{Limits, Outcome};

@@ -24,14 +24,22 @@ pub fn read_folder(
     damage: &mut Damage,
     mut visit: impl FnMut(Record),
 ) -> io::Result<()> {
+    read_files(state_dir)?.try_for_each(|file| read_lines(file?.as_slice(), damage, &mut visit))
+}
+
+/// The content of each file, oldest first. It ends in a line break even if its last line is torn.
+pub fn read_files(
+    state_dir: &Path,
+) -> io::Result<impl Iterator<Item = io::Result<Vec<u8>>> + use<>> {
     let dir = segments::open(state_dir)?;
-    for (number, _) in segments::list(&dir)? {
-        match dir.open(segments::name(number)) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-            file => read_lines(file?, damage, &mut visit)?,
-        }
-    }
-    Ok(())
+    Ok(segments::list(&dir)?.into_iter().map(move |(number, _)| {
+        let mut content = match dir.read(segments::name(number)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
+            content => content?,
+        };
+        content.push(b'\n');
+        Ok(content)
+    }))
 }
 
 pub fn read_lines(

@@ -142,7 +142,9 @@ impl Lookout {
             return Ok(site.clone());
         }
         let site = Site {
-            cluster: remote::connect(&secret).await.map_err(|why| unusable(&why))?,
+            cluster: remote::connect(&secret, self.all.home.cluster.fence.clone())
+                .await
+                .map_err(|why| unusable(&why))?,
             secret: identity,
         };
         self.sites.insert(name.into(), site.clone());

@@ -2,13 +2,14 @@
 
 pub(crate) mod discovery;
 pub(crate) mod events;
+pub(crate) mod fence;
 pub(crate) mod lookout;
 mod remote;
 pub(crate) mod sanitize;
 pub(crate) mod slim;
 pub(crate) mod status;
 pub(crate) mod watch;
-pub(crate) mod write;
+pub mod write;
 
 use std::{error::Error, time::Duration};
 
@@ -18,9 +19,12 @@ use kube::{
     Client, Config,
     client::{ClientBuilder, DynBody},
 };
-use tower::util::MapResponseLayer;
+use tower::{layer::layer_fn, util::MapResponseLayer};
 
-use self::sanitize::Sanitizer;
+use self::{
+    fence::{Fence, Fenced},
+    sanitize::Sanitizer,
+};
 use crate::report::Cause;
 
 /// The API server gives up on a request after 60 seconds, and its reply says why.
@@ -35,14 +39,19 @@ pub(crate) struct Cluster {
     pub watch_client: Client,
     /// The others leave out `managedFields`.
     pub managed_fields_client: Client,
+    fence: Fence,
 }
 
 impl Cluster {
-    pub fn connect(config: Config) -> kube::Result<Self> {
-        Self::connect_within(config, REQUEST_TIMEOUT)
+    pub fn connect(config: Config, fence: Fence) -> kube::Result<Self> {
+        Self::connect_within(config, fence, REQUEST_TIMEOUT)
     }
 
-    fn connect_within(mut config: Config, request_timeout: Duration) -> kube::Result<Self> {
+    fn connect_within(
+        mut config: Config,
+        fence: Fence,
+        request_timeout: Duration,
+    ) -> kube::Result<Self> {
         config.default_retry = false;
         config.reset_reader_on_write = true;
         let client = |timeout, sanitizer: Sanitizer| {
@@ -56,12 +65,15 @@ impl Cluster {
                     })
                 })
             });
-            ClientBuilder::try_from(config).map(|builder| builder.with_layer(&layer).build())
+            let fenced = layer_fn(|inner| Fenced(inner, fence.clone()));
+            ClientBuilder::try_from(config)
+                .map(|builder| builder.with_layer(&layer).with_layer(&fenced).build())
         };
         Ok(Self {
             client: client(request_timeout, Sanitizer::default())?,
             watch_client: client(WATCH_TIMEOUT, Sanitizer::default())?,
             managed_fields_client: client(request_timeout, Sanitizer::keeping_managed_fields())?,
+            fence,
         })
     }
 }
@@ -78,7 +90,10 @@ pub fn describe(error: &kube::Error) -> String {
     if let kube::Error::Api(status) = error {
         return match status.message.as_str() {
             "" => "the API server's reply cannot be read".into(),
-            message => message.into(),
+            message => match missing_rule(message) {
+                Some(rule) => format!("{message}; the RBAC rule to add is {rule}"),
+                None => message.into(),
+            },
         };
     }
     let mut root: &dyn Error = error;
@@ -91,6 +106,17 @@ pub fn describe(error: &kube::Error) -> String {
         }
         _ => root.to_string(),
     }
+}
+
+/// The API server names what it refused only in prose.
+fn missing_rule(message: &str) -> Option<String> {
+    let (_, refusal) = message.split_once("is forbidden: User ")?.1.split_once("\" cannot ")?;
+    let (verb, rest) = refusal.split_once(" resource \"")?;
+    let (resource, rest) = rest.split_once("\" in API group \"")?;
+    let (group, _) = rest.split_once('"')?;
+    // Whatever is listed is watched next.
+    let verbs = if matches!(verb, "list" | "watch") { "get, list, watch" } else { verb };
+    Some(format!("{{apiGroups: [\"{group}\"], resources: [{resource}], verbs: [{verbs}]}}"))
 }
 
 /// What a subject says while `doing` keeps failing.

@@ -9,20 +9,20 @@ use kube::{
 };
 use trimtab_decision::document::Document;
 
-use super::{Cluster, describe};
+use super::{Cluster, describe, fence::Fence};
 
 const KEY: &str = "kubeconfig";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// An error completes the sentence "the Secret …", and never quotes it.
-pub async fn connect(secret: &Secret) -> Result<Cluster, String> {
+pub async fn connect(secret: &Secret, fence: Fence) -> Result<Cluster, String> {
     let bytes =
         secret.data.as_ref().and_then(|data| data.get(KEY)).ok_or(format!("has no key {KEY:?}"))?;
     let mut config = configure(&bytes.0).await?;
     config.connect_timeout = Some(CONNECT_TIMEOUT);
     config.write_timeout = Some(REQUEST_TIMEOUT);
-    Cluster::connect_within(config, REQUEST_TIMEOUT)
+    Cluster::connect_within(config, fence, REQUEST_TIMEOUT)
         .map_err(|error| format!("holds credentials that cannot be used: {}", describe(&error)))
 }
 

@@ -2,8 +2,9 @@
 
 use std::fmt::Debug;
 
+use k8s_openapi::{NamespaceResourceScope, api::core::v1::Namespace};
 use kube::{
-    Api, Resource, ResourceExt,
+    Api, Client, Resource, ResourceExt,
     api::{DeleteParams, DynamicObject, Patch, PatchParams, PostParams, Preconditions},
 };
 use serde::{Serialize, de::DeserializeOwned};
@@ -31,6 +32,24 @@ fn patch_params() -> PatchParams {
 fn guarded(read: &impl Resource, mut patch: Value) -> Patch<Value> {
     patch["metadata"]["resourceVersion"] = json!(read.resource_version());
     Patch::Merge(patch)
+}
+
+/// Creates an object in the host's namespace, and that too if it is missing: a host run from a laptop
+/// has no chart to make it.
+pub async fn create_at_home<K>(client: &Client, namespace: &str, object: &K) -> kube::Result<K>
+where
+    K: Object<DynamicType = (), Scope = NamespaceResourceScope>,
+{
+    let (api, params) = (Api::namespaced(client.clone(), namespace), post_params());
+    match api.create(&params, object).await {
+        Err(error) if super::status_code(&error) == Some(404) => {
+            let mut home = Namespace::default();
+            home.metadata.name = Some(namespace.into());
+            Api::all(client.clone()).create(&params, &home).await?;
+            api.create(&params, object).await
+        }
+        created => created,
+    }
 }
 
 pub async fn patch<K: Object>(api: &Api<K>, read: &K, patch: Value) -> kube::Result<K> {

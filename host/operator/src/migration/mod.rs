@@ -27,11 +27,12 @@ use std::sync::Arc;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{Api, Client, api::ListParams, core::PartialObjectMeta, runtime::watcher};
 use tokio::sync::Semaphore;
-use trimtab_api::StorageMigration;
+use trimtab_api::{StorageMigration, migration::Phase};
 
 use crate::{
     MigrationOptions,
     cluster::{Cluster, failure, watch::Watch},
+    metrics::METRICS,
     policy::Policies,
     report::Cause,
 };
@@ -79,5 +80,23 @@ pub(crate) async fn run(cluster: Cluster, policies: Policies, options: Migration
         options,
     });
     shared.migrations.until(|view| view.listed).await;
-    tokio::join!(promoter::run(shared.clone(), policies), auto::run(&shared));
+    tokio::join!(
+        promoter::run(shared.clone(), policies),
+        auto::run(&shared),
+        measure(&shared.migrations)
+    );
+}
+
+async fn measure(migrations: &Watch<StorageMigration>) {
+    fn remaining(migration: &StorageMigration) -> Option<i64> {
+        let status = migration.status.as_ref().filter(|_| migration.phase() == Phase::Running)?;
+        Some(status.total.unwrap_or_default().saturating_sub(status.rewritten).max(0))
+    }
+    let publish = || {
+        let running: Vec<_> =
+            migrations.view().all().filter_map(|migration| remaining(migration)).collect();
+        METRICS.migrations_running.set(running.len() as i64);
+        METRICS.migration_remaining.set(running.into_iter().fold(0, i64::saturating_add));
+    };
+    migrations.on_next_changes(remaining, publish).await;
 }

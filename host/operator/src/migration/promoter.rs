@@ -19,6 +19,7 @@ use super::{
 use crate::{
     backoff::{self, Backoff},
     cluster::{failure, status_code, write},
+    metrics::METRICS,
     policy::{FAULT_RETRY, Policies, Ruling, Subject},
     report::Cause,
     subject,
@@ -52,7 +53,9 @@ pub async fn run(shared: Arc<Shared>, policies: Policies) {
             (m.metadata.generation, m.phase(), m.labels().clone(), m.annotations().clone())
         });
         promoter.ask_again = None;
-        match promoter.pass().await {
+        let passed = promoter.pass().await;
+        METRICS.count_reconcile("StorageMigration", if passed.is_ok() { "done" } else { "failed" });
+        match passed {
             Ok(()) => backoff.reset(),
             Err(cause) => {
                 tracing::warn!("{}", cause.message);
@@ -80,11 +83,11 @@ impl Promoter {
         self.workers.retain(|_, (_, directive)| !directive.is_closed());
         let all = self.shared.list().await?;
         let mut edits = Vec::new();
-        if all.iter().any(|m| !m.phase().is_finished()) {
-            let ruling = self
-                .policies
-                .decide::<Promotion>(Subject::every::<StorageMigration>(), queue::request(&all))
-                .await;
+        let subject = Subject::every::<StorageMigration>();
+        if all.iter().all(|m| m.phase().is_finished()) {
+            self.policies.forget(&subject);
+        } else {
+            let ruling = self.policies.decide::<Promotion>(subject, queue::request(&all)).await;
             self.direct_workers(&all, &ruling);
             edits = self.edit_pending(&all, &ruling).await;
             match &ruling.answer {

@@ -8,10 +8,7 @@ use std::{
     sync::Arc,
 };
 
-use k8s_openapi::{
-    ByteString,
-    api::core::v1::{ConfigMap, Namespace},
-};
+use k8s_openapi::{ByteString, api::core::v1::ConfigMap};
 use kube::{
     Api, Client, ResourceExt,
     api::{ListParams, ObjectMeta},
@@ -27,7 +24,7 @@ use super::{
     source::{self, Bytes},
 };
 use crate::{
-    cluster::{Cluster, failure, status_code, watch::Watch, write},
+    cluster::{Cluster, failure, watch::Watch, write},
     report::Cause,
 };
 
@@ -42,13 +39,28 @@ pub struct Archive {
     config_maps: Api<ConfigMap>,
     copies: Watch<PartialObjectMeta<ConfigMap>>,
     cache: Option<ByteCache>,
-    /// The digest that each policy is about to name in its status, by UID.
-    claims: Mutex<BTreeMap<String, Digest>>,
+    /// The digests that each policy is about to name in its status, by UID.
+    claims: Mutex<BTreeMap<(String, Role), Digest>>,
     /// A sweep must not delete a copy that a keeper has just found to exist.
     turn: tokio::sync::Mutex<()>,
 }
 
-fn name_for(digest: &Digest) -> String {
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Role {
+    Active,
+    Previous,
+    Candidate,
+}
+
+pub fn digests_named(policy: &DecisionPolicy) -> Vec<Digest> {
+    let Some(status) = &policy.status else { return Vec::new() };
+    let loaded = status.active.iter().chain(&status.previous).map(|record| &record.digest);
+    let candidate = status.candidate.iter().map(|candidate| &candidate.digest);
+    loaded.chain(candidate).filter_map(|digest| digest.parse().ok()).collect()
+}
+
+/// The ConfigMap that holds the host's copy of a plugin, under the key `plugin.wasm`.
+pub fn copy_name(digest: &Digest) -> String {
     format!("{PREFIX}{}", digest.hex())
 }
 
@@ -71,15 +83,18 @@ impl Archive {
         }
     }
 
-    /// Ok(false) if the plugin is too large to be kept in the cluster.
-    pub async fn keep(
-        &self,
-        policy_uid: &str,
-        digest: &Digest,
-        bytes: Arc<Bytes>,
-    ) -> Result<bool, Cause> {
+    /// Spares a copy from sweeps, in place of the one that had this role.
+    pub fn claim(&self, policy_uid: &str, role: Role, digest: Option<&str>) {
+        let (mut claims, key) = (self.claims.lock(), (policy_uid.into(), role));
+        match digest.and_then(|digest| digest.parse().ok()) {
+            Some(digest) => claims.insert(key, digest),
+            None => claims.remove(&key),
+        };
+    }
+
+    /// Claim it first. Ok(false) if the plugin is too large to be kept in the cluster.
+    pub async fn keep(&self, digest: &Digest, bytes: Arc<Bytes>) -> Result<bool, Cause> {
         let _turn = self.turn.lock().await;
-        self.claims.lock().insert(policy_uid.into(), digest.clone());
         if let Some(cache) = self.cache.clone() {
             let (digest, bytes) = (digest.clone(), bytes.clone());
             if let Err(error) = blocking(move || cache.put(&digest, &bytes)).await {
@@ -95,7 +110,7 @@ impl Archive {
     }
 
     async fn store(&self, digest: &Digest, bytes: &[u8]) -> kube::Result<()> {
-        let name = name_for(digest);
+        let name = copy_name(digest);
         if let Some(existing) = self.config_maps.get_opt(&name).await? {
             if source::bytes_in(&existing, KEY).is_ok_and(|stored| stored == bytes) {
                 return Ok(());
@@ -112,22 +127,12 @@ impl Archive {
             binary_data: Some([(KEY.into(), ByteString(bytes.into()))].into()),
             data: None,
         };
-        let params = write::post_params();
-        match self.config_maps.create(&params, &copy).await {
-            // A host run from a laptop has no chart to make its namespace.
-            Err(error) if status_code(&error) == Some(404) => {
-                let mut namespace = Namespace::default();
-                namespace.metadata.name = Some(self.namespace.clone());
-                Api::all(self.client.clone()).create(&params, &namespace).await?;
-                self.config_maps.create(&params, &copy).await.map(drop)
-            }
-            created => created.map(drop),
-        }
+        write::create_at_home(&self.client, &self.namespace, &copy).await.map(drop)
     }
 
     /// Ends when someone deletes the copy.
     pub async fn lost(&self, digest: Option<&Digest>) {
-        let Some(name) = digest.map(name_for) else { return std::future::pending().await };
+        let Some(name) = digest.map(copy_name) else { return std::future::pending().await };
         for wanted in [true, false] {
             self.copies.until(|view| view.get(&self.namespace, &name).is_some() == wanted).await;
         }
@@ -139,29 +144,26 @@ impl Archive {
         if let Some(bytes) = blocking(move || cache?.get(&wanted)).await {
             return Ok(Some(bytes));
         }
-        let copy = self.config_maps.get_opt(&name_for(digest)).await?;
+        let copy = self.config_maps.get_opt(&copy_name(digest)).await?;
         let bytes = copy.and_then(|copy| source::bytes_in(&copy, KEY).ok());
         Ok(bytes.filter(|bytes| Digest::of(bytes) == *digest))
     }
 
-    /// Removes the copies that no policy names as active or previous, or is about to.
+    /// Removes the copies that no policy names in its status, or is about to.
     pub async fn sweep(&self) -> kube::Result<()> {
         let _turn = self.turn.lock().await;
         let copies = self.config_maps.list_metadata(&ListParams::default().labels(LABEL)).await?;
         let policies = Api::<DecisionPolicy>::all(self.client.clone());
         let policies = policies.list(&ListParams::default()).await?.items;
 
-        let statuses = policies.iter().filter_map(|policy| policy.status.as_ref());
-        let records = statuses.flat_map(|status| status.active.iter().chain(&status.previous));
-        let mut used: BTreeSet<Digest> =
-            records.filter_map(|record| record.digest.parse().ok()).collect();
-        self.claims.lock().retain(|uid, digest| {
+        let mut used: BTreeSet<Digest> = policies.iter().flat_map(digests_named).collect();
+        self.claims.lock().retain(|(uid, _), digest| {
             let exists = policies.iter().any(|policy| policy.metadata.uid.as_ref() == Some(uid));
             used.extend(exists.then(|| digest.clone()));
             exists
         });
 
-        let names: BTreeSet<_> = used.iter().map(name_for).collect();
+        let names: BTreeSet<_> = used.iter().map(copy_name).collect();
         for copy in copies {
             if copy.name_any().starts_with(PREFIX) && !names.contains(&copy.name_any()) {
                 write::delete(&self.config_maps, &copy).await?;

@@ -1,20 +1,23 @@
 //! Asks the right plugin about a subject.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Instant};
 
 use kube::{
     Api, ResourceExt,
     api::{ListParams, ObjectMeta},
 };
 use trimtab_api::{DecidedBy, DecisionPolicy, policy::RevisionSpec};
-use trimtab_decision::{Checked, Context, Decision, DecisionKind};
+use trimtab_decision::{Checked, Decision, DecisionKind};
 use trimtab_engine::{
-    WasmDecision, builtin,
+    Outcome, WasmDecision, builtin,
     journal::{Author, Record},
 };
 
-use super::{Loaded, Policies, Subject, references::Versions, revision::Revision, routing};
-use crate::{cluster::failure, report::Cause, subject};
+use super::{
+    Loaded, Policies, Subject, candidate::Trial, gate::Question, origin::Fetched,
+    references::Versions, revision::Revision, routing,
+};
+use crate::{cluster::failure, metrics::METRICS, report::Cause, subject};
 
 /// What came of asking.
 pub struct Ruling<D: Decision> {
@@ -34,11 +37,26 @@ impl<D: Decision> Ruling<D> {
 
 /// What an answer rests on, besides its subject.
 struct Basis {
-    subject: Subject,
+    subject: Arc<Subject>,
     /// Its UID, and the generation that had been tried.
     policy: Option<(Option<String>, Option<i64>)>,
     revision: Arc<Revision>,
     references: Versions,
+}
+
+struct Call<D: Decision> {
+    revision: Arc<Revision>,
+    request: Arc<D::Request>,
+    references: Versions,
+    outcome: Outcome<D>,
+}
+
+fn decided_by(policy: Option<String>, revision: &Revision) -> DecidedBy {
+    DecidedBy {
+        policy,
+        plugin: revision.record.spec.plugin.clone(),
+        digest: revision.record.digest.clone(),
+    }
 }
 
 impl Policies {
@@ -51,54 +69,99 @@ impl Policies {
         mut request: D::Request,
     ) -> Ruling<D> {
         let hold = |by, cause| Ruling { by, answer: Err(cause), basis: None };
-        let (policy, revision) = match self.revision_for(D::KIND, &subject).await {
+        let (policy, active, trial) = match self.revision_for(D::KIND, &subject).await {
             Ok(found) => found,
             Err(cause) => return hold(None, cause),
         };
-        let by = Some(DecidedBy {
-            policy: policy.as_ref().and_then(|policy| policy.name.clone()),
-            plugin: revision.record.spec.plugin.clone(),
-            digest: revision.record.digest.clone(),
-        });
-        let (references, versions) = match revision.references.read() {
-            Ok(read) => read,
-            Err(cause) => return hold(by, cause),
+        let name = policy.as_ref().and_then(|policy| policy.name.clone());
+        D::context_mut(&mut request).now = subject::timestamp(&subject::now());
+        let (request, references) = match active.prepare::<D>(request) {
+            Ok(prepared) => prepared,
+            Err(cause) => return hold(Some(decided_by(name, &active)), cause),
         };
+        let (subject, started) = (Arc::new(subject), Instant::now());
+        let question = Question::new::<D>(subject.clone(), request.clone());
+        self.0.questions.remember(question.clone());
 
-        let context = D::context_mut(&mut request);
-        *context = Context {
-            now: subject::timestamp(&subject::now()),
-            settings: revision.settings.clone(),
-            references,
-            extra: std::mem::take(&mut context.extra),
-        };
-        let request = Arc::new(request);
-        let outcome = revision.call::<D>(request.clone()).await;
-        if let (Some(journal), Some(DecidedBy { policy, plugin, digest })) =
-            (&self.0.journal, by.clone())
+        let mut canary = None;
+        if let Some(trial) = trial.as_ref().filter(|trial| trial.is_followed_by(&subject.about))
+            && let Ok((request, references)) = trial.revision.prepare::<D>((*request).clone())
         {
-            let author = Author { policy, plugin, digest, limits: revision.limits };
-            let (about, outcome) = (subject.about.clone(), outcome.clone());
-            journal.add(move || Record::new(about, author, &*request, outcome));
+            let outcome = trial.revision.call::<D>(request.clone()).await;
+            canary = Some(Call { revision: trial.revision.clone(), request, references, outcome });
         }
-        for line in &outcome.usage.log {
-            tracing::debug!(plugin = revision.record.spec.plugin, line);
+        let of_candidate = canary.as_ref().map(|call| call.outcome.clone());
+        let (call, of_active) = match canary.filter(|call| call.outcome.answer.is_ok()) {
+            Some(call) => (call, None),
+            None => {
+                let outcome = active.call::<D>(request.clone()).await;
+                if outcome.answer.is_err() {
+                    active.faults.send_modify(|(count, last)| {
+                        (*count, *last) = (count.saturating_add(1), Some(question))
+                    });
+                }
+                let copy = trial.as_ref().map(|_| outcome.clone());
+                (
+                    Call {
+                        revision: active.clone(),
+                        request: request.clone(),
+                        references,
+                        outcome,
+                    },
+                    copy,
+                )
+            }
+        };
+        if let Some(trial) = trial {
+            trial.compare(subject.about.clone(), request, (active, of_active), of_candidate);
         }
-        self.0
-            .metrics
-            .count_decision(D::KIND, outcome.answer.as_ref().err().map(|fault| fault.reason));
+
+        let by = decided_by(name, &call.revision);
+        self.record(&subject, by.clone(), &call, started);
         let policy = policy.map(|policy| (policy.uid, policy.generation));
         Ruling {
-            by,
-            answer: outcome.answer.map_err(Cause::from),
-            basis: Some(Basis { subject, policy, revision, references: versions }),
+            by: Some(by),
+            answer: call.outcome.answer.map_err(Cause::from),
+            basis: Some(Basis {
+                subject,
+                policy,
+                revision: call.revision,
+                references: call.references,
+            }),
+        }
+    }
+
+    fn record<D: WasmDecision>(
+        &self,
+        subject: &Subject,
+        by: DecidedBy,
+        call: &Call<D>,
+        started: Instant,
+    ) {
+        let Outcome { answer, usage } = &call.outcome;
+        for line in &usage.log {
+            tracing::debug!(plugin = by.plugin, line);
+        }
+        METRICS.count_decision(
+            D::KIND,
+            started.elapsed(),
+            usage.fuel,
+            answer.as_ref().err().map(|fault| fault.reason),
+        );
+        if let Some(journal) = &self.0.journal {
+            let DecidedBy { policy, plugin, digest } = by;
+            let author = Author { policy, plugin, digest, limits: call.revision.limits };
+            let (about, request, outcome) =
+                (subject.about.clone(), call.request.clone(), call.outcome.clone());
+            journal.add(move || Record::new(about, author, &*request, outcome));
         }
     }
 
     /// Whether the API server still has the policy and references that `ruling` rests on.
     ///
     /// Watches of different kinds are not ordered, so a subject can be seen before a policy or a
-    /// freeze that was created ahead of it, or while an edited policy is still loading. Ask this before a step that cannot be undone.
+    /// freeze that was created ahead of it, or while an edited policy is still loading. Ask this
+    /// before a step that cannot be undone.
     pub async fn still_stands<D: Decision>(&self, ruling: &Ruling<D>) -> Result<bool, Cause> {
         let Some(basis) = &ruling.basis else { return Ok(false) };
         let client = &self.0.cluster.client;
@@ -115,21 +178,22 @@ impl Policies {
         &self,
         kind: DecisionKind,
         subject: &Subject,
-    ) -> Result<(Option<ObjectMeta>, Arc<Revision>), Cause> {
+    ) -> Result<(Option<ObjectMeta>, Arc<Revision>, Option<Arc<Trial>>), Cause> {
         self.0.specs.until(|view| view.listed).await;
         loop {
             let changed = self.next_change();
             let policy =
                 routing::winner(self.0.specs.view().all().map(Arc::as_ref), kind, subject).cloned();
             let Some(policy) = policy else {
-                return Ok((None, self.default_revision(kind).await?));
+                return Ok((None, self.default_revision(kind).await?, None));
             };
             let loaded = self.0.loaded.borrow().get(&policy.uid().unwrap_or_default()).cloned();
             match loaded {
-                Some(Loaded { tried, active }) => {
+                Some(Loaded { tried, active, candidate }) => {
                     return Ok((
                         Some(ObjectMeta { generation: tried, ..policy.metadata }),
                         active?,
+                        candidate,
                     ));
                 }
                 None => changed.await,
@@ -150,7 +214,9 @@ impl Policies {
                 .map_err(|error| Cause::new("PluginUnavailable", error.to_string()))?;
             let spec =
                 RevisionSpec { plugin: format!("builtin:{name}"), ..RevisionSpec::default() };
-            Revision::load(&self.0, kind, &spec, Arc::new(bytes.into())).await.map(Arc::new)
+            Revision::load(&self.0, kind.name(), &spec, &Fetched::new(bytes.into(), None).await)
+                .await
+                .map(Arc::new)
         };
         cell.get_or_try_init(load).await.cloned()
     }

@@ -3,10 +3,14 @@
 //! One `keeper` task per DecisionPolicy loads revisions and publishes them here. Controllers call
 //! [`Policies::decide`], and never see a plugin.
 
+mod active;
 mod archive;
+mod candidate;
 mod decide;
+mod gate;
 mod keeper;
-mod limits;
+pub mod limits;
+mod origin;
 mod references;
 mod revision;
 mod routing;
@@ -24,13 +28,14 @@ use trimtab_api::DecisionPolicy;
 use trimtab_decision::DecisionKind;
 use trimtab_engine::{Engine, files::PluginFolder, journal::Journal};
 
-use self::{archive::Archive, keeper::Keeper, revision::Revision};
+pub use self::archive::copy_name;
+use self::{archive::Archive, candidate::Trial, gate::Questions, revision::Revision};
 pub(crate) use self::{archive::LABEL as COPY_LABEL, decide::Ruling, routing::Subject};
 use crate::{
     Options,
     backoff::Backoff,
     cluster::{Cluster, describe, watch::Watch},
-    metrics::Metrics,
+    metrics::METRICS,
     report::Cause,
 };
 
@@ -45,6 +50,7 @@ struct Loaded {
     tried: Option<i64>,
     /// The active revision, or why there is none.
     active: Result<Arc<Revision>, Cause>,
+    candidate: Option<Arc<Trial>>,
 }
 
 #[derive(Clone)]
@@ -53,7 +59,8 @@ pub(crate) struct Policies(Arc<Shared>);
 struct Shared {
     cluster: Cluster,
     engine: Engine,
-    metrics: Metrics,
+    questions: Questions,
+    insecure_registries: Vec<String>,
     journal: Option<Journal>,
     namespace: String,
     plugin_folder: PluginFolder,
@@ -68,7 +75,7 @@ struct Shared {
 }
 
 impl Policies {
-    pub fn new(cluster: Cluster, engine: Engine, metrics: Metrics, options: &Options) -> Self {
+    pub fn new(cluster: Cluster, engine: Engine, options: &Options) -> Self {
         let api = Api::all(cluster.watch_client.clone());
         let warn = |error: std::io::Error| tracing::warn!(%error, "cannot write the journal; decisions go on without it");
         let journal =
@@ -84,14 +91,14 @@ impl Policies {
             defaults: DecisionKind::ALL.iter().map(|kind| (*kind, OnceCell::new())).collect(),
             cluster,
             engine,
-            metrics,
+            questions: Questions::default(),
+            insecure_registries: options.insecure_registries.clone(),
         }))
     }
 
-    /// Whether the host is in touch with the cluster's policies.
-    pub fn watching(&self) -> Result<(), String> {
-        let specs = self.0.specs.view();
-        specs.only().map(drop)
+    /// Tells the gate that nothing more will be asked about `subject`.
+    pub fn forget(&self, subject: &Subject) {
+        self.0.questions.forget(&subject.about);
     }
 
     /// Calls `changed` for ever, whenever a policy, a plugin or a reference changes.
@@ -115,7 +122,15 @@ impl Policies {
 
 pub(crate) async fn run(Policies(shared): Policies) {
     shared.specs.until(|view| view.listed).await;
-    tokio::join!(run_keepers(&shared), sweep_archive(&shared));
+    let count_not_ready = shared.specs.on_next_changes(is_ready, || {
+        let count = shared.specs.view().all().filter(|policy| !is_ready(policy)).count();
+        METRICS.policies_not_ready.set(count as i64);
+    });
+    tokio::join!(run_keepers(&shared), sweep_archive(&shared), count_not_ready);
+}
+
+fn is_ready(policy: &DecisionPolicy) -> bool {
+    policy.status.as_ref().is_some_and(|status| crate::report::is_true(&status.conditions, "Ready"))
 }
 
 /// Keeps one keeper running for each policy, and tells controllers when routing may have changed.
@@ -132,7 +147,7 @@ async fn run_keepers(shared: &Arc<Shared>) {
         });
         for (uid, policy) in &policies {
             keepers.entry(uid.clone()).or_insert_with(|| {
-                AbortOnDropHandle::new(tokio::spawn(Keeper::new(shared.clone(), policy).run()))
+                AbortOnDropHandle::new(tokio::spawn(keeper::run(shared.clone(), policy.clone())))
             });
         }
         shared.loaded.send_modify(|loaded| loaded.retain(|uid, _| policies.contains_key(uid)));
@@ -143,7 +158,7 @@ async fn run_keepers(shared: &Arc<Shared>) {
 async fn sweep_archive(shared: &Shared) {
     let mut backoff = Backoff::default();
     loop {
-        let changed = shared.specs.next_change(|policy| policy.status.as_ref()?.active.clone());
+        let changed = shared.specs.next_change(archive::digests_named);
         match shared.archive.sweep().await {
             Ok(()) => {
                 backoff.reset();

@@ -3,12 +3,18 @@
 use std::sync::Arc;
 
 use serde_json::Value;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, watch};
 use trimtab_api::policy::{LoadedRevision, RevisionSpec};
 use trimtab_decision::{DecisionKind, Json};
 use trimtab_engine::{Limits, Outcome, Plugin, WasmDecision};
 
-use super::{Shared, limits, references::References, source::Bytes};
+use super::{
+    Shared,
+    gate::Question,
+    limits,
+    origin::Fetched,
+    references::{References, Versions},
+};
 use crate::{cluster::sanitize, report::Cause, subject};
 
 /// So that a slow plugin with many subjects leaves the engine's other slots free.
@@ -17,7 +23,10 @@ const CALLS_PER_REVISION: usize = 2;
 pub struct Revision {
     /// As the policy's status shows it.
     pub record: LoadedRevision,
-    pub settings: Json,
+    pub kind: DecisionKind,
+    /// How many decisions it has faulted on, and the last of them.
+    pub faults: watch::Sender<(u32, Option<Question>)>,
+    settings: Json,
     pub references: References,
     plugin: Arc<Plugin>,
     pub limits: Limits,
@@ -25,20 +34,24 @@ pub struct Revision {
 }
 
 impl Revision {
-    /// Compiles `bytes`, and has the plugin check its settings.
+    /// Compiles the plugin, and has the plugin check its settings.
     pub(super) async fn load(
         shared: &Shared,
-        kind: DecisionKind,
+        decision: &str,
         spec: &RevisionSpec,
-        bytes: Arc<Bytes>,
+        fetched: &Fetched,
     ) -> Result<Self, Cause> {
+        let kind = decision
+            .parse::<DecisionKind>()
+            .map_err(|error| Cause::new("UnknownDecision", error.to_string()))?;
         let limits =
             limits::read(spec.limits.as_ref()).map_err(|why| Cause::new("InvalidLimits", why))?;
         if spec.settings.values().any(sanitize::is_cut) {
             return Err(Cause::new("InvalidSettings", "the settings are nested too deeply"));
         }
         let settings = Json::from(Value::Object(spec.settings.clone()));
-        let (engine, given) = (shared.engine.clone(), settings.clone());
+        let (engine, given, bytes) =
+            (shared.engine.clone(), settings.clone(), fetched.bytes.clone());
         let plugin = blocking(move || {
             let plugin = engine.load(&bytes)?;
             plugin.accepts(kind, &given, &limits).map(|()| plugin)
@@ -50,14 +63,32 @@ impl Revision {
             record: LoadedRevision {
                 spec: spec.clone(),
                 digest: plugin.digest().to_string(),
+                manifest: fetched.manifest.clone(),
                 since: subject::now(),
             },
+            kind,
+            faults: watch::Sender::default(),
             references: References::watch(&shared.cluster, &spec.references).await,
             turns: Arc::new(Semaphore::new(CALLS_PER_REVISION)),
             settings,
             plugin,
             limits,
         })
+    }
+
+    pub fn is(&self, spec: &RevisionSpec, fetched: &Fetched) -> bool {
+        self.record.spec == *spec && self.record.digest == fetched.digest.to_string()
+    }
+
+    /// Gives `request` this revision's settings and references.
+    pub fn prepare<D: WasmDecision>(
+        &self,
+        mut request: D::Request,
+    ) -> Result<(Arc<D::Request>, Versions), Cause> {
+        let (references, versions) = self.references.read()?;
+        let context = D::context_mut(&mut request);
+        (context.settings, context.references) = (self.settings.clone(), references);
+        Ok((Arc::new(request), versions))
     }
 
     pub async fn call<D: WasmDecision>(&self, request: Arc<D::Request>) -> Outcome<D> {

@@ -1,4 +1,4 @@
-//! Where a policy's plugin comes from, and noticing when it changes there.
+//! Plugins that the host can read without a registry, and noticing when they change.
 
 use std::{borrow::Cow, path::PathBuf, time::Duration};
 
@@ -6,7 +6,7 @@ use futures::{FutureExt, future::BoxFuture};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Api, ResourceExt};
 use trimtab_engine::{
-    PluginRef, builtin,
+    builtin,
     files::{FileError, PluginFolder},
 };
 
@@ -25,25 +25,13 @@ pub(super) enum Source {
     Builtin(String),
     File(PluginFolder, PathBuf),
     ConfigMap { watch: Watch<ConfigMap>, place: String, key: String },
-    Invalid(Cause),
 }
 
 impl Source {
-    pub fn open(shared: &Shared, reference: &str) -> Self {
-        match reference.parse() {
-            Ok(PluginRef::Builtin(name)) => Self::Builtin(name),
-            Ok(PluginRef::File(path)) => Self::File(shared.plugin_folder.clone(), path),
-            Ok(PluginRef::ConfigMap { name, key }) => {
-                let api = Api::namespaced(shared.cluster.watch_client.clone(), &shared.namespace);
-                let place = format!("the ConfigMap {}/{name}", shared.namespace);
-                Self::ConfigMap {
-                    watch: Watch::start(&place, api, watch::by_name(&name)),
-                    place,
-                    key,
-                }
-            }
-            Err(error) => Self::Invalid(Cause::new("InvalidReference", error.to_string())),
-        }
+    pub fn config_map(shared: &Shared, name: &str, key: String) -> Self {
+        let api = Api::namespaced(shared.cluster.watch_client.clone(), &shared.namespace);
+        let place = format!("the ConfigMap {}/{name}", shared.namespace);
+        Self::ConfigMap { watch: Watch::start(&place, api, watch::by_name(name)), place, key }
     }
 
     /// The bytes as they are now, and a future that ends when they may have changed.
@@ -51,7 +39,6 @@ impl Source {
         let unavailable = |message: String| Cause::new("PluginUnavailable", message);
         let never = std::future::pending().boxed();
         match self {
-            Self::Invalid(cause) => (Err(cause.clone()), never),
             Self::Builtin(name) => {
                 let bytes = builtin::bytes(name).map_err(|error| unavailable(error.to_string()));
                 (bytes.map(Cow::Borrowed), never)

@@ -7,14 +7,11 @@ use crate::{
     output::{self, Format},
 };
 
-#[derive(clap::Subcommand)]
-pub enum Command {
-    /// List the built-in plugins
-    List {
-        /// json adds digests and settings schemas
-        #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
-        output: Format,
-    },
+#[derive(clap::Args)]
+pub struct Args {
+    /// json adds digests and settings schemas
+    #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
+    output: Format,
 }
 
 #[derive(Serialize)]
@@ -27,7 +24,7 @@ struct Listed {
     digest: String,
 }
 
-pub fn run(Command::List { output: format }: Command) -> Result<(), Failure> {
+pub fn run(Args { output: format }: Args) -> Result<(), Failure> {
     let engine = Engine::new()?;
     let mut plugins = Vec::new();
     for name in builtin::names() {

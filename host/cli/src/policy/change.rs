@@ -1,0 +1,200 @@
+//! An edited policy: printed for Git, or written and then followed until the host has answered.
+
+use std::time::Duration;
+
+use futures::{StreamExt, TryStreamExt};
+use k8s_openapi::{ByteString, api::core::v1::ConfigMap};
+use kube::{
+    Api, Client, ResourceExt,
+    api::ObjectMeta,
+    runtime::{WatchStreamExt, watcher},
+};
+use serde_json::{Value, json};
+use trimtab_api::{DecisionPolicy, find_condition};
+use trimtab_engine::Digest;
+use trimtab_operator::{
+    cluster::{self, write},
+    duration,
+    policy::source,
+};
+
+use crate::{connection::Connection, failure::Failure, output};
+
+const CONFIG_MAP_BYTES: usize = 1 << 20;
+const KEY: &str = "plugin.wasm";
+
+#[derive(clap::Args)]
+pub struct Delivery {
+    /// Print the manifests, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// How to print them
+    #[arg(short, long, value_name = "FORMAT", value_parser = ["yaml", "json"], requires = "dry_run")]
+    output: Option<String>,
+    /// How long to wait for the host's verdict. 0 does not wait
+    #[arg(long, value_name = "TIME", default_value = "2m", value_parser = duration::parse)]
+    timeout: Duration,
+}
+
+pub struct Change {
+    /// As it was read, with a new spec.
+    pub policy: DecisionPolicy,
+    pub config_map: Option<ConfigMap>,
+    pub awaits_candidate: bool,
+    /// The bytes that should come to be active.
+    pub digest: Option<String>,
+}
+
+/// A ConfigMap for `bytes`, and the reference to it. Its name is by content, so that the spec always
+/// changes with the plugin, and an earlier spec still means the earlier plugin.
+pub fn carry(policy: &DecisionPolicy, bytes: Vec<u8>) -> Result<(String, ConfigMap), Failure> {
+    if policy.spec.verify.is_some() {
+        return Err(Failure::bad_input(
+            "the policy requires a signature; use `trimtab plugin push`, sign it, and apply the oci:// reference",
+        ));
+    }
+    if bytes.len() > CONFIG_MAP_BYTES {
+        return Err(Failure::bad_input(
+            "the plugin is over 1 MiB and does not fit in a ConfigMap; use `trimtab plugin push`, and apply the oci:// reference",
+        ));
+    }
+    let stem: String = policy.name_any().replace('.', "-").chars().take(200).collect();
+    let name = format!("{stem}-{}", Digest::of(&bytes).hex().chars().take(12).collect::<String>());
+    let labels = Some([("trimtab.dev/applied".into(), "true".into())].into());
+    let config_map = ConfigMap {
+        metadata: ObjectMeta { name: Some(name.clone()), labels, ..ObjectMeta::default() },
+        immutable: Some(true),
+        binary_data: Some([(KEY.into(), ByteString(bytes))].into()),
+        data: None,
+    };
+    Ok((format!("configmap:{name}/{KEY}"), config_map))
+}
+
+impl Change {
+    pub async fn deliver(
+        mut self,
+        delivery: &Delivery,
+        connection: &Connection,
+    ) -> Result<(), Failure> {
+        if delivery.dry_run {
+            self.config_map.iter_mut().for_each(|carrier| {
+                carrier.metadata.namespace = Some(connection.host_namespace().into())
+            });
+            return self.print(delivery.output.as_deref() == Some("json"));
+        }
+        let (client, namespace) = connection.client().await?;
+        if let Some(carrier) = &self.config_map {
+            store(&client, &namespace, carrier).await?;
+        }
+        let written = self.write(Api::all(client.clone())).await?;
+        if delivery.timeout.is_zero() {
+            return output::result(&format!("{}: written", written.name_any()));
+        }
+        let late =
+            |_| Failure::failed("the policy is written, but no host has answered; is one running?");
+        tokio::time::timeout(delivery.timeout, self.verdict(client, &written))
+            .await
+            .map_err(late)?
+    }
+
+    fn print(&self, as_json: bool) -> Result<(), Failure> {
+        let ObjectMeta { name, labels, mut annotations, .. } = self.policy.metadata.clone();
+        annotations
+            .iter_mut()
+            .for_each(|all| drop(all.remove("kubectl.kubernetes.io/last-applied-configuration")));
+        let metadata = ObjectMeta {
+            name,
+            labels,
+            annotations: annotations.filter(|all| !all.is_empty()),
+            ..ObjectMeta::default()
+        };
+        let policy = DecisionPolicy { metadata, spec: self.policy.spec.clone(), status: None };
+        let items: Vec<Value> =
+            self.config_map.iter().map(|carrier| json!(carrier)).chain([json!(policy)]).collect();
+        if as_json {
+            return output::json(&json!({"apiVersion": "v1", "kind": "List", "items": items}));
+        }
+        output::yaml(&items)
+    }
+
+    /// A status written meanwhile is no conflict; another spec is.
+    async fn write(&self, api: Api<DecisionPolicy>) -> Result<DecisionPolicy, Failure> {
+        let (mut policy, name) = (self.policy.clone(), self.policy.name_any());
+        loop {
+            let written = match policy.resource_version() {
+                Some(_) => api.replace(&name, &write::post_params(), &policy).await,
+                None => api.create(&write::post_params(), &policy).await,
+            };
+            match written.as_ref().err().and_then(cluster::status_code) {
+                Some(409) => {}
+                Some(404) if policy.uid().is_none() => return Err(Failure::crds_missing()),
+                _ => return written.map_err(Failure::cannot(format!("write the policy {name}"))),
+            }
+            let live =
+                api.get(&name).await.map_err(Failure::cannot(format!("read the policy {name}")))?;
+            if (live.uid(), live.metadata.generation) != (policy.uid(), policy.metadata.generation)
+            {
+                return Err(Failure::failed(format!(
+                    "the policy {name} was edited meanwhile; look at it, and try again"
+                )));
+            }
+            policy.metadata = live.metadata;
+        }
+    }
+
+    async fn verdict(&self, client: Client, written: &DecisionPolicy) -> Result<(), Failure> {
+        let name = written.name_any();
+        let config = watcher::Config::default().fields(&format!("metadata.name={name}"));
+        let mut versions = watcher::watcher(Api::<DecisionPolicy>::all(client), config)
+            .default_backoff()
+            .applied_objects()
+            .boxed();
+        loop {
+            let Ok(Some(live)) = versions.try_next().await else { continue };
+            if live.metadata.generation > written.metadata.generation {
+                return Err(Failure::failed(format!(
+                    "the policy {name} was written, and has been edited again"
+                )));
+            }
+            let status = live.status.unwrap_or_default();
+            let said = find_condition(
+                &status.conditions,
+                if self.awaits_candidate { "CandidateReady" } else { "Ready" },
+            );
+            let Some(said) =
+                said.filter(|said| said.observed_generation == written.metadata.generation)
+            else {
+                continue;
+            };
+            let active = status.active.map(|active| active.digest);
+            return match &self.digest {
+                _ if said.status != "True" => {
+                    Err(Failure::failed(format!("{name}: {}: {}", said.reason, said.message)))
+                }
+                Some(wanted) if active.as_ref() != Some(wanted) => Err(Failure::failed(format!(
+                    "{name}: {}, but its source no longer has {wanted}",
+                    said.message
+                ))),
+                _ => output::result(&trimtab_decision::text::printable(&format!(
+                    "{name}: {}: {}",
+                    said.reason, said.message
+                ))),
+            };
+        }
+    }
+}
+
+async fn store(client: &Client, namespace: &str, carrier: &ConfigMap) -> Result<(), Failure> {
+    let place = format!("the ConfigMap {namespace}/{}", carrier.name_any());
+    let stored = match write::create_at_home(client, namespace, carrier).await {
+        Err(error) if cluster::status_code(&error) == Some(409) => {
+            Api::namespaced(client.clone(), namespace).get(&carrier.name_any()).await
+        }
+        created => created,
+    };
+    let stored = stored.map_err(Failure::cannot(format!("write {place}")))?;
+    if source::bytes_in(&stored, KEY) != source::bytes_in(carrier, KEY) {
+        return Err(Failure::failed(format!("{place} exists, and holds something else")));
+    }
+    Ok(())
+}

@@ -1,0 +1,221 @@
+//! `trimtab policy`: each command works out a [`Change`], and then prints it or makes it.
+
+mod change;
+
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::{Api, Client, ResourceExt};
+use serde_json::{Map, Value};
+use trimtab_api::{
+    DecisionPolicy,
+    policy::{Candidate, LoadedRevision, PolicySpec, RevisionSpec},
+};
+use trimtab_engine::{Digest, PluginRef};
+use trimtab_operator::policy::{copy_name, limits, source};
+
+use self::change::{Change, Delivery};
+use crate::{connection::Connection, failure::Failure, input};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Put a plugin into a policy, creating the policy if need be, and wait until it is active
+    Apply(ApplyArgs),
+    /// Make the candidate the policy's plugin
+    #[command(after_help = "Example:\n  trimtab policy promote databases --dry-run -o yaml")]
+    Promote(Named),
+    /// Go back to the previous revision or, if the spec's is not active, to the one that is
+    #[command(after_help = "Example:\n  trimtab policy rollback databases")]
+    Rollback(Named),
+}
+
+#[derive(clap::Args)]
+pub struct Named {
+    /// The DecisionPolicy
+    #[arg(value_parser = input::object_name)]
+    name: String,
+    #[command(flatten)]
+    delivery: Delivery,
+}
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  trimtab policy apply databases --plugin canary.wasm --settings '{\"soakSeconds\": 300}'\n  \
+    trimtab policy apply databases --plugin next.wasm --candidate --percent 10"
+)]
+pub struct ApplyArgs {
+    #[command(flatten)]
+    named: Named,
+    /// A file, which goes into a ConfigMap, or any other plugin reference
+    #[arg(long, value_name = "REF", value_parser = PluginRef::from_argument)]
+    plugin: PluginRef,
+    /// JSON, or @FILE [default: those that the policy has]
+    #[arg(long, value_name = "JSON")]
+    settings: Option<String>,
+    /// Refuse a plugin that makes another decision
+    #[arg(long)]
+    decision: Option<trimtab_decision::DecisionKind>,
+    /// Make it the candidate, and leave the active plugin alone
+    #[arg(long)]
+    candidate: bool,
+    /// The share of subjects that follow the candidate
+    #[arg(long, requires = "candidate", default_value_t = 0, value_parser = clap::value_parser!(i32).range(0..=100))]
+    percent: i32,
+}
+
+pub async fn run(command: Command, connection: &Connection) -> Result<(), Failure> {
+    let (change, delivery) = match command {
+        Command::Apply(args) => (apply(&args, connection).await?, args.named.delivery),
+        Command::Promote(Named { name, delivery }) => {
+            (promote(existing(&name, connection).await?)?, delivery)
+        }
+        Command::Rollback(Named { name, delivery }) => {
+            (rollback(existing(&name, connection).await?, connection).await?, delivery)
+        }
+    };
+    change.deliver(&delivery, connection).await
+}
+
+async fn find(name: &str, client: Client) -> Result<Option<DecisionPolicy>, Failure> {
+    Api::all(client).get_opt(name).await.map_err(Failure::cannot(format!("read the policy {name}")))
+}
+
+async fn existing(name: &str, connection: &Connection) -> Result<DecisionPolicy, Failure> {
+    let found = find(name, connection.client().await?.0).await?;
+    found.ok_or_else(|| Failure::failed(format!("there is no DecisionPolicy {name}")))
+}
+
+async fn apply(args: &ApplyArgs, connection: &Connection) -> Result<Change, Failure> {
+    let name = &args.named.name;
+    let bytes = input::plugin_bytes(&args.plugin, connection).await?;
+    let plugin = input::load(&args.plugin, &bytes)?;
+    let found = match connection.client().await {
+        Ok((client, _)) => find(name, client).await?,
+        // With no cluster at all, manifests can still be written for Git.
+        Err(_) if args.named.delivery.dry_run && !connection.names_a_kubeconfig() => None,
+        Err(failure) => return Err(failure),
+    };
+    if args.candidate && found.is_none() {
+        return Err(Failure::failed(format!(
+            "there is no DecisionPolicy {name} to give a candidate"
+        )));
+    }
+    let decision = args.decision.unwrap_or(plugin.decision()).to_string();
+    let mut policy = found.unwrap_or_else(|| {
+        DecisionPolicy::new(name, PolicySpec { decision, ..PolicySpec::default() })
+    });
+
+    let spec = &policy.spec;
+    let current =
+        spec.candidate_revision().filter(|_| args.candidate).unwrap_or(spec.revision.clone());
+    let settings: Map<String, Value> = match &args.settings {
+        Some(text) => input::settings(text)?.parse().map_err(Failure::bad_input)?,
+        None => current.settings,
+    };
+    let limits = limits::read(current.limits.as_ref()).map_err(Failure::bad_input)?;
+    plugin
+        .accepts(spec.decision.parse()?, &Value::Object(settings.clone()).into(), &limits)
+        .map_err(|error| input::refusal(&args.plugin, &error))?;
+
+    let (reference, config_map) = match &args.plugin {
+        PluginRef::File(_) => {
+            change::carry(&policy, bytes).map(|(reference, carrier)| (reference, Some(carrier)))?
+        }
+        other => (other.to_string(), None),
+    };
+    if args.candidate {
+        let limits = policy.spec.candidate.take().and_then(|candidate| candidate.limits);
+        policy.spec.candidate =
+            Some(Candidate { plugin: reference, settings, limits, percent: args.percent });
+    } else {
+        (policy.spec.revision.plugin, policy.spec.revision.settings) = (reference, settings);
+    }
+    Ok(Change { policy, config_map, awaits_candidate: args.candidate, digest: None })
+}
+
+/// A tag may have moved since the revision was tried.
+fn pinned(mut revision: RevisionSpec, manifest: Option<&String>) -> RevisionSpec {
+    if let (Ok(PluginRef::Oci(artifact)), Some(Ok(manifest))) =
+        (revision.plugin.parse(), manifest.map(|text| text.parse()))
+    {
+        revision.plugin = artifact.pinned_to(manifest).to_string();
+    }
+    revision
+}
+
+fn promote(mut policy: DecisionPolicy) -> Result<Change, Failure> {
+    let name = policy.name_any();
+    let revision = policy
+        .spec
+        .candidate_revision()
+        .ok_or_else(|| Failure::failed(format!("the policy {name} has no candidate")))?;
+    let status = policy.status.clone().unwrap_or_default();
+    let ready = trimtab_api::find_condition(&status.conditions, "CandidateReady");
+    match ready.filter(|ready| ready.observed_generation == policy.metadata.generation) {
+        Some(ready) if ready.status == "True" => {}
+        Some(ready) => {
+            return Err(Failure::failed(format!(
+                "the candidate of {name} is not loaded: {}",
+                ready.message
+            )));
+        }
+        None => {
+            return Err(Failure::failed(format!("no host has tried the candidate of {name} yet")));
+        }
+    }
+    let tried = status.candidate.unwrap_or_default();
+    policy.spec.revision = pinned(revision, tried.pin.as_ref().map(|pin| &pin.manifest));
+    policy.spec.candidate = None;
+    Ok(Change { policy, config_map: None, awaits_candidate: false, digest: Some(tried.digest) })
+}
+
+async fn rollback(mut policy: DecisionPolicy, connection: &Connection) -> Result<Change, Failure> {
+    let status = policy.status.clone().unwrap_or_default();
+    let ready = trimtab_api::find_condition(&status.conditions, "Ready");
+    let is_refused =
+        ready.is_some_and(|ready| ready.status != "True" && ready.reason != "ReferenceUnreadable");
+    let is_ahead = status.active.as_ref().is_some_and(|active| active.spec != policy.spec.revision);
+    let digests: Vec<_> =
+        status.active.iter().chain(&status.previous).map(|record| &record.digest).collect();
+    let has_other_bytes = status
+        .rejected
+        .as_ref()
+        .map_or(!is_refused && digests.first() != digests.last(), |rejected| {
+            digests.first() != Some(&&rejected.digest)
+        });
+    let target = if is_refused || is_ahead { status.active } else { status.previous };
+    let LoadedRevision { spec, digest, manifest, .. } = target.ok_or_else(|| {
+        Failure::failed(format!("the policy {} has no earlier revision", policy.name_any()))
+    })?;
+
+    // A file or a ConfigMap may have been overwritten. Then only the host's copy has the old bytes.
+    let wanted: Digest = digest.parse().map_err(Failure::failed)?;
+    let is_overwritten = match spec.plugin.parse()? {
+        PluginRef::File(_) => {
+            spec.plugin == policy.spec.revision.plugin
+                && (spec == policy.spec.revision || has_other_bytes)
+        }
+        source @ PluginRef::ConfigMap { .. } => !input::plugin_bytes(&source, connection)
+            .await
+            .is_ok_and(|bytes| Digest::of(&bytes) == wanted),
+        _ => false,
+    };
+    let is_builtin = spec.plugin.starts_with("builtin:");
+    policy.spec.revision = pinned(spec, manifest.as_ref());
+    let mut config_map = None;
+    if is_overwritten {
+        let (client, namespace) = connection.client().await?;
+        let copy = Api::<ConfigMap>::namespaced(client, &namespace).get(&copy_name(&wanted)).await;
+        let copy = copy.map_err(Failure::cannot(format!("read the host's copy of {digest}")))?;
+        let bytes =
+            source::bytes_in(&copy, "plugin.wasm").ok().filter(|bytes| Digest::of(bytes) == wanted);
+        let bytes = bytes
+            .ok_or_else(|| Failure::failed(format!("the host's copy of {digest} is damaged")))?;
+        let (reference, carrier) = change::carry(&policy, bytes)?;
+        (policy.spec.revision.plugin, config_map) = (reference, Some(carrier));
+    }
+    Ok(Change {
+        policy,
+        config_map,
+        awaits_candidate: false,
+        digest: (!is_builtin).then_some(digest),
+    })
+}

@@ -1,0 +1,374 @@
+//! Which revision of one policy is active: loading, the gate, probation, and the last good one.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use kube::ResourceExt;
+use tokio::sync::watch;
+use trimtab_api::{
+    DecisionPolicy,
+    policy::{LoadedRevision, Pin, PolicySpec, Rejection},
+};
+use trimtab_decision::FaultReason;
+
+use super::{
+    Shared,
+    archive::Role,
+    gate,
+    keeper::Followed,
+    origin::{self, Fetched, Origin, is_builtin},
+    revision::Revision,
+};
+use crate::{
+    backoff::{self, Backoff},
+    metrics::METRICS,
+    report::Cause,
+    subject,
+};
+
+const PROBATION_SECONDS: i32 = 600;
+const PROBATION_FAULTS: u32 = 3;
+const GATE_POLL: Duration = Duration::from_secs(2);
+
+/// What has been made of the spec.
+#[derive(Clone, Default)]
+pub struct Standing {
+    /// The generation that was last tried. None until one has been.
+    pub tried: Option<i64>,
+    pub revision: Option<Arc<Revision>>,
+    /// With nothing loaded the record stays, since a later try may yet restore it.
+    pub record: Option<LoadedRevision>,
+    pub previous: Option<LoadedRevision>,
+    pub pin: Option<Pin>,
+    pub rejected: Option<Rejection>,
+    /// Why the spec's revision is not the active one.
+    pub refusal: Option<Cause>,
+    /// Whether the active revision would survive a restart, and why.
+    pub retained: Option<(bool, Cause)>,
+}
+
+struct Active {
+    shared: Arc<Shared>,
+    uid: String,
+    now: Standing,
+    /// The active plugin, while it may still have to be copied. None for a built-in.
+    uncopied: Option<Fetched>,
+    /// When the gate last ran, and what it refused, which is kept so as not to compile it again.
+    gated: (Instant, Option<Arc<Revision>>),
+    /// Whether something failed that may work unchanged a little later.
+    retry: bool,
+}
+
+pub async fn run(followed: &Followed, first: &DecisionPolicy, standing: &watch::Sender<Standing>) {
+    let (shared, status) = (followed.shared.clone(), first.status.clone().unwrap_or_default());
+    let mut origin = Origin::new(&shared, status.pin);
+    let now = Standing {
+        record: status.active,
+        previous: status.previous,
+        rejected: status.rejected,
+        ..Standing::default()
+    };
+    let mut active = Active {
+        shared,
+        uid: first.uid().unwrap_or_default(),
+        now,
+        uncopied: None,
+        gated: (Instant::now(), None),
+        retry: false,
+    };
+    let mut backoff = Backoff::default();
+    while let Some(policy) = followed.get() {
+        let spec = &policy.spec;
+        let round = async {
+            let spec_hash = origin::spec_hash(spec);
+            let (fetched, source_changed) =
+                origin.read(spec, &spec.revision.plugin, &spec_hash).await;
+            active.load(spec, &spec_hash, fetched).await;
+            (active.now.tried, active.now.pin) = (policy.metadata.generation, origin.pin.clone());
+            // Decisions need not wait for the copy; the status does.
+            if active.uncopied.is_some() && active.now.retained.is_none() {
+                standing.send_replace(active.now.clone());
+            }
+            active.retain().await;
+            standing.send_replace(active.now.clone());
+
+            if !active.retry {
+                backoff.reset();
+            }
+            let copy = active.uncopied.as_ref().map(|fetched| &fetched.digest);
+            let rollback = tokio::select! {
+                () = source_changed => None,
+                () = active.shared.archive.lost(copy) => None,
+                () = active.gate_may_open() => None,
+                () = backoff::sleep(active.retry.then(|| backoff.next())) => None,
+                rollback = active.fails_probation(spec) => Some(rollback),
+            };
+            if let Some((previous, fetched, why)) = rollback {
+                active.roll_back(&spec_hash, previous, fetched, why);
+                standing.send_replace(active.now.clone());
+            }
+        };
+        // A slow registry or gate must not delay the edit that mends it.
+        tokio::select! {
+            () = round => {}
+            () = followed.edited(&policy) => {}
+        }
+    }
+}
+
+impl Active {
+    /// Tries the spec's revision and, failing that and lacking another, the last good one.
+    async fn load(&mut self, spec: &PolicySpec, spec_hash: &str, fetched: Result<Fetched, Cause>) {
+        self.retry = false;
+        self.now.rejected.take_if(|rejected| rejected.spec_hash != spec_hash);
+        let mut refusal = match fetched {
+            Ok(fetched) => self.admit(spec, spec_hash, fetched).await.err(),
+            Err(cause) => Some(cause),
+        };
+        if let (None, Some(refusal), Some(record)) =
+            (&self.now.revision, &mut refusal, self.now.record.clone())
+        {
+            match self.restore(spec, &record).await {
+                Ok((revision, fetched)) => self.swap_in(revision, fetched),
+                Err(cause) => {
+                    let message = format!(
+                        "{}; the last good revision cannot be restored: {}",
+                        refusal.message, cause.message
+                    );
+                    *refusal = Cause::new(&refusal.reason, message);
+                    self.retry = true;
+                }
+            }
+        }
+        if let (true, Ok(kind)) =
+            (refusal.is_some() && refusal != self.now.refusal, spec.decision.parse())
+        {
+            METRICS.count_swap(kind, "refused");
+        }
+        self.now.refusal = refusal;
+    }
+
+    async fn admit(
+        &mut self,
+        spec: &PolicySpec,
+        spec_hash: &str,
+        fetched: Fetched,
+    ) -> Result<(), Cause> {
+        let digest = fetched.digest.to_string();
+        self.now.rejected.take_if(|rejected| rejected.digest != digest);
+        if let Some(rejected) = self.now.rejected.as_ref().filter(|_| !self.has_news_for_gate()) {
+            return Err(Cause::new(&rejected.reason, &rejected.message));
+        }
+        let loaded = self
+            .now
+            .revision
+            .iter()
+            .chain(&self.gated.1)
+            .find(|revision| revision.is(&spec.revision, &fetched));
+        let revision = match loaded {
+            Some(loaded) => loaded.clone(),
+            // A busy machine is no reason to give up on a revision.
+            None => Arc::new(
+                Revision::load(&self.shared, &spec.decision, &spec.revision, &fetched)
+                    .await
+                    .inspect_err(|cause| {
+                        self.retry |= cause.reason == FaultReason::Timeout.to_string()
+                    })?,
+            ),
+        };
+
+        let started = Instant::now();
+        if let Some(active) = self
+            .now
+            .revision
+            .as_ref()
+            .filter(|active| !spec.skip_gate && !Arc::ptr_eq(active, &revision))
+            && let Some((about, fault)) =
+                gate::objection(&self.shared, &self.uid, &revision, active).await
+        {
+            let cause = Cause::new(
+                "GateFailed",
+                format!(
+                    "{} faults on {about}, where the active revision does not: {fault}",
+                    spec.revision.plugin
+                ),
+            );
+            let Cause { reason, message } = cause.clone();
+            self.now.rejected = Some(Rejection {
+                digest,
+                spec_hash: spec_hash.into(),
+                reason,
+                message,
+                subject: Some(about.to_string()),
+            });
+            self.gated = (started, Some(revision));
+            return Err(cause);
+        }
+        (self.now.rejected, self.gated.1) = (None, None);
+        self.swap_in(revision, fetched);
+        Ok(())
+    }
+
+    /// Whether the subject that the gate refused for has a new request, and there is an active
+    /// revision to compare with.
+    fn has_news_for_gate(&self) -> bool {
+        let subject = self.now.rejected.as_ref().and_then(|rejected| rejected.subject.as_ref());
+        self.now.revision.is_some()
+            && subject
+                .is_some_and(|subject| self.shared.questions.asked_since(subject, self.gated.0))
+    }
+
+    async fn gate_may_open(&self) {
+        loop {
+            backoff::sleep(
+                self.now
+                    .rejected
+                    .as_ref()
+                    .and_then(|rejected| rejected.subject.as_ref())
+                    .map(|_| GATE_POLL),
+            )
+            .await;
+            if self.has_news_for_gate() {
+                return;
+            }
+        }
+    }
+
+    async fn restore(
+        &self,
+        spec: &PolicySpec,
+        record: &LoadedRevision,
+    ) -> Result<(Arc<Revision>, Fetched), Cause> {
+        let fetched = Origin::recover(&self.shared, spec, record).await?;
+        let revision = Revision::load(&self.shared, &spec.decision, &record.spec, &fetched).await?;
+        Ok((Arc::new(revision), fetched))
+    }
+
+    fn swap_in(&mut self, revision: Arc<Revision>, fetched: Fetched) {
+        let now = &mut self.now;
+        match &mut now.record {
+            Some(record) if record.is_same(&revision.record) => {
+                record.manifest = fetched.manifest.clone()
+            }
+            record => {
+                METRICS.count_swap(revision.kind, "activated");
+                now.previous = record
+                    .replace(LoadedRevision { since: subject::now(), ..revision.record.clone() });
+            }
+        }
+        if now.revision.as_ref().is_none_or(|old| old.record.digest != revision.record.digest) {
+            now.retained = is_builtin(&revision.record).then(|| (true, Cause::new("BuiltIn", "")));
+        }
+        self.uncopied = (!is_builtin(&revision.record)).then_some(fetched);
+        now.revision = Some(revision);
+        self.claim_copies();
+    }
+
+    fn claim_copies(&self) {
+        for (role, record) in
+            [(Role::Previous, &self.now.previous), (Role::Active, &self.now.record)]
+        {
+            self.shared.archive.claim(
+                &self.uid,
+                role,
+                record.as_ref().map(|record| record.digest.as_str()),
+            );
+        }
+    }
+
+    async fn retain(&mut self) {
+        let Some(Fetched { digest, bytes, .. }) = &self.uncopied else { return };
+        self.now.retained = Some(match self.shared.archive.keep(digest, bytes.clone()).await {
+            Ok(true) => (true, Cause::new("CopyKept", "")),
+            Ok(false) => {
+                self.uncopied = None;
+                let message =
+                    "the plugin does not fit in a ConfigMap, so only the state folder has a copy";
+                (false, Cause::new("TooLargeForConfigMap", message))
+            }
+            Err(cause) => {
+                self.retry = true;
+                (false, cause)
+            }
+        });
+    }
+
+    /// Ends with the previous revision, loaded, if the active one keeps faulting while it is new.
+    async fn fails_probation(&self, spec: &PolicySpec) -> (Arc<Revision>, Fetched, String) {
+        let Standing {
+            revision: Some(active), record: Some(record), previous: Some(previous), ..
+        } = &self.now
+        else {
+            return std::future::pending().await;
+        };
+        let end = subject::timestamp(&record.since)
+            .plus_seconds(spec.probation_seconds.unwrap_or(PROBATION_SECONDS).into());
+        let mut faults = active.faults.subscribe();
+        let mut enough = PROBATION_FAULTS;
+        loop {
+            let seen =
+                faults.wait_for(|(count, _)| *count >= enough).await.map(|seen| seen.clone());
+            let (Ok((count, Some(question))), false) = (seen, subject::until(end).is_zero()) else {
+                return std::future::pending().await;
+            };
+            enough = count + 1;
+            match self.restore(spec, previous).await {
+                // A request that neither can answer says nothing against the new one.
+                Ok((revision, _)) if question.fault_of(&revision).await.is_some() => {
+                    enough = count + PROBATION_FAULTS
+                }
+                Ok((revision, fetched)) => {
+                    let fault = question
+                        .fault_of(active)
+                        .await
+                        .map(|fault| format!(": {fault}"))
+                        .unwrap_or_default();
+                    let LoadedRevision { spec, digest, .. } = record;
+                    let why = format!(
+                        "{} ({digest}) faulted {count} times in its probation, last on {}{fault}",
+                        spec.plugin, question.subject.about
+                    );
+                    return (revision, fetched, why);
+                }
+                Err(cause) => tracing::warn!(
+                    "cannot roll back to {}: {}",
+                    previous.spec.plugin,
+                    cause.message
+                ),
+            }
+        }
+    }
+
+    fn roll_back(
+        &mut self,
+        spec_hash: &str,
+        previous: Arc<Revision>,
+        fetched: Fetched,
+        why: String,
+    ) {
+        METRICS.count_swap(previous.kind, "rolled_back");
+        let cause = Cause::new("RolledBack", why);
+        let Cause { reason, message } = cause.clone();
+        let digest = self.now.record.take().map(|record| record.digest).unwrap_or_default();
+        // The spec may have moved on to something that does not load, and that stays the news.
+        if self.now.refusal.is_none() {
+            self.now.rejected = Some(Rejection {
+                digest,
+                spec_hash: spec_hash.into(),
+                reason,
+                message,
+                subject: None,
+            });
+            self.now.refusal = Some(cause);
+        }
+        // The one that failed does not become the previous one, or it could be rolled back to.
+        self.now.record = self
+            .now
+            .previous
+            .take()
+            .map(|record| LoadedRevision { since: subject::now(), ..record });
+        self.swap_in(previous, fetched);
+    }
+}

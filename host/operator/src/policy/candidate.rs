@@ -1,0 +1,226 @@
+//! A policy's candidate: loading it, who follows it, and how its answers compare.
+
+use std::{collections::HashMap, sync::Arc};
+
+use parking_lot::Mutex;
+use serde_json::json;
+use tokio::sync::{Semaphore, watch};
+use trimtab_api::{
+    DecisionPolicy,
+    policy::{CandidateStatus, Divergence, Pin},
+};
+use trimtab_decision::{DecisionKind, FaultReason, text};
+use trimtab_engine::{
+    Digest, Outcome, WasmDecision,
+    journal::{About, Author, Record},
+};
+
+use super::{
+    FAULT_RETRY,
+    archive::Role,
+    keeper::Followed,
+    origin::{self, Origin},
+    revision::Revision,
+};
+use crate::{backoff, metrics::METRICS, report::Cause, subject};
+
+/// Comparisons that may be under way. Any more are skipped, never waited for.
+const BACKLOG: usize = 256;
+const EXAMPLES: usize = 5;
+const EXAMPLE_BYTES: usize = 512;
+/// Subjects whose latest comparison is remembered, so that repeats are not counted.
+const SUBJECTS: usize = 50_000;
+
+/// What has been made of `spec.candidate`.
+#[derive(Clone, Default)]
+pub struct Standing {
+    pub tried: Option<i64>,
+    pub percent: i32,
+    pub pin: Option<Pin>,
+    /// None if the spec has no candidate.
+    pub revision: Option<Result<Arc<Revision>, Cause>>,
+}
+
+pub async fn run(followed: &Followed, first: &DecisionPolicy, standing: &watch::Sender<Standing>) {
+    let shared = &followed.shared;
+    let mut origin =
+        Origin::new(shared, first.status.clone().and_then(|status| status.candidate?.pin));
+    while let Some(policy) = followed.get() {
+        let (spec, tried) = (&policy.spec, policy.metadata.generation);
+        let round = async {
+            let Some(wanted) = spec.candidate_revision() else {
+                origin = Origin::new(shared, None);
+                shared.archive.claim(&followed.uid, Role::Candidate, None);
+                standing.send_replace(Standing { tried, ..Standing::default() });
+                return std::future::pending().await;
+            };
+            let (fetched, changed) =
+                origin.read(spec, &wanted.plugin, &origin::hash(&(&wanted, &spec.verify))).await;
+            let loaded = standing.borrow().revision.clone().and_then(Result::ok);
+            let revision = match (&fetched, loaded) {
+                (Ok(fetched), Some(loaded)) if loaded.is(&wanted, fetched) => Ok(loaded),
+                (Ok(fetched), _) => {
+                    Revision::load(shared, &spec.decision, &wanted, fetched).await.map(Arc::new)
+                }
+                (Err(cause), _) => Err(cause.clone()),
+            };
+            // With a copy, a restart does not need the registry.
+            if let (Ok(fetched), Ok(revision), Some(_)) = (&fetched, &revision, &origin.pin) {
+                shared.archive.claim(&followed.uid, Role::Candidate, Some(&revision.record.digest));
+                if let Err(cause) =
+                    shared.archive.keep(&fetched.digest, fetched.bytes.clone()).await
+                {
+                    tracing::warn!("{}", cause.message);
+                }
+            }
+            let was_slow = revision
+                .as_ref()
+                .is_err_and(|cause| cause.reason == FaultReason::Timeout.to_string());
+            let percent = spec.candidate.as_ref().map_or(0, |candidate| candidate.percent);
+            standing.send_replace(Standing {
+                tried,
+                percent,
+                pin: origin.pin.clone(),
+                revision: Some(revision),
+            });
+            tokio::select! {
+                () = changed => {}
+                () = backoff::sleep(was_slow.then_some(FAULT_RETRY)) => {}
+            }
+        };
+        tokio::select! {
+            () = round => {}
+            () = followed.edited(&policy) => {}
+        }
+    }
+}
+
+/// A candidate beside one active revision.
+pub struct Trial {
+    pub revision: Arc<Revision>,
+    pub percent: i32,
+    pub tally: Arc<Tally>,
+}
+
+pub struct Tally {
+    pub counts: watch::Sender<CandidateStatus>,
+    latest: Mutex<HashMap<About, Digest>>,
+    backlog: Arc<Semaphore>,
+}
+
+impl Tally {
+    pub fn starting_from(counts: CandidateStatus) -> Self {
+        Self {
+            counts: watch::Sender::new(counts),
+            latest: Mutex::default(),
+            backlog: Arc::new(Semaphore::new(BACKLOG)),
+        }
+    }
+
+    fn count(&self, active: Record, mut candidate: Record) {
+        candidate.request["context"]["now"].take();
+        let essence = json!([candidate.request, summary(&active), summary(&candidate)]);
+        let essence = Digest::of(essence.to_string().as_bytes());
+        let mut latest = self.latest.lock();
+        if latest.len() >= SUBJECTS {
+            latest.clear();
+        }
+        if latest.insert(active.subject.clone(), essence.clone()) == Some(essence) {
+            return;
+        }
+        self.counts.send_modify(|counts| {
+            let (count, result) = match &candidate.fault {
+                Some(_) => (&mut counts.faults, "fault"),
+                None if candidate.agrees_with(&active) => (&mut counts.agreed, "agreed"),
+                None => (&mut counts.diverged, "diverged"),
+            };
+            *count = count.saturating_add(1);
+            METRICS.count_comparison(active.decision, result);
+            if result != "agreed" {
+                let subject = text::printable(&active.subject.to_string()).into_owned();
+                counts.examples.retain(|example| example.subject != subject);
+                let (time, active, candidate) =
+                    (subject::time(active.time), summary(&active), summary(&candidate));
+                counts.examples.insert(0, Divergence { subject, time, active, candidate });
+                counts.examples.truncate(EXAMPLES);
+            }
+        });
+    }
+}
+
+fn summary(record: &Record) -> String {
+    let whole = match (&record.fault, record.substance()) {
+        (Some(fault), _) => fault.to_string(),
+        (None, answer) => json!(answer).to_string().replace(r#","why":{"recheckAt":null}"#, ""),
+    };
+    text::cut(&text::printable(&whole), EXAMPLE_BYTES).into()
+}
+
+impl Trial {
+    /// Raising `percent` only adds subjects. All of a Standby's objects go together.
+    pub fn is_followed_by(&self, about: &About) -> bool {
+        bucket(about) < self.share()
+    }
+
+    /// Promotion is one decision for the whole cluster, so it cannot be shared out.
+    pub fn share(&self) -> i32 {
+        if self.revision.kind == DecisionKind::Promotion { 0 } else { self.percent }
+    }
+
+    /// Asks whichever has not answered, off the deciding path, and counts the result.
+    pub fn compare<D: WasmDecision>(
+        &self,
+        about: About,
+        request: Arc<D::Request>,
+        active: (Arc<Revision>, Option<Outcome<D>>),
+        candidate: Option<Outcome<D>>,
+    ) {
+        let tally = self.tally.clone();
+        let Ok(turn) = tally.backlog.clone().try_acquire_owned() else {
+            return tally
+                .counts
+                .send_modify(|counts| counts.skipped = counts.skipped.saturating_add(1));
+        };
+        let candidate = (self.revision.clone(), candidate);
+        tokio::spawn(async move {
+            let _turn = turn;
+            if let (Some(active), Some(candidate)) = (
+                record::<D>(&about, &request, active).await,
+                record::<D>(&about, &request, candidate).await,
+            ) {
+                tally.count(active, candidate);
+            }
+        });
+    }
+}
+
+async fn record<D: WasmDecision>(
+    about: &About,
+    request: &D::Request,
+    (revision, outcome): (Arc<Revision>, Option<Outcome<D>>),
+) -> Option<Record> {
+    let outcome = match outcome {
+        Some(outcome) => outcome,
+        None => revision.call::<D>(revision.prepare::<D>(request.clone()).ok()?.0).await,
+    };
+    Some(Record::new(about.clone(), Author::default(), request, outcome))
+}
+
+/// From 0 to 99, and the same in every release.
+fn bucket(about: &About) -> i32 {
+    let digest = Digest::of(format!("{}/{}", about.namespace, about.name).as_bytes());
+    let number = digest.hex().get(..8).and_then(|hex| u32::from_str_radix(hex, 16).ok());
+    (number.unwrap_or_default() % 100) as i32
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_percentage_takes_about_that_share_of_subjects() {
+        let about = |number| About { name: format!("db-{number}"), ..About::default() };
+        let followers = (0..2000).filter(|number| bucket(&about(*number)) < 25).count();
+        assert!((450..550).contains(&followers), "{followers}");
+    }
+}
