@@ -3,5 +3,5 @@
 mod wasm_build;
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    wasm_build::embed_plugins("plugins")
+    wasm_build::embed_plugins(&[("plugins", wasm_build::BARE)])
 }

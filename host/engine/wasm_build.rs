@@ -9,46 +9,52 @@ use std::{
     process::Command,
 };
 
-const TARGET: &str = "wasm32-unknown-unknown";
+pub const BARE: &str = "wasm32-unknown-unknown";
 
-/// Compiles the plugin crates in `folder` of the workspace, and writes `$OUT_DIR/plugins.rs`: an
-/// array of each one's name and bytes.
-pub fn embed_plugins(folder: &str) -> Result<(), Box<dyn Error>> {
+/// Compiles, for each target, the plugin crates in a folder of the workspace, and writes
+/// `$OUT_DIR/plugins.rs`: an array of each one's name and bytes.
+pub fn embed_plugins(folders: &[(&str, &str)]) -> Result<(), Box<dyn Error>> {
     let root = Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("../..").canonicalize()?;
     let out = PathBuf::from(env::var("OUT_DIR")?);
-    for input in [folder, "plugins/sdk", "host/decision/src", "wit", "Cargo.toml", "Cargo.lock"] {
+    let shared = ["plugins/sdk", "host/decision/src", "wit", "Cargo.toml", "Cargo.lock"];
+    for input in folders.iter().map(|(folder, _)| *folder).chain(shared) {
         println!("cargo::rerun-if-changed={}", root.join(input).display());
     }
-
-    let mut names = Vec::new();
-    for entry in fs::read_dir(root.join(folder))? {
-        let entry = entry?;
-        if entry.file_name() != "sdk" && entry.path().join("Cargo.toml").exists() {
-            names.push(entry.file_name().to_string_lossy().into_owned());
-        }
-    }
-    names.sort();
 
     // The outer cargo holds the lock on its own folder. Staying out of OUT_DIR, which is
     // TARGET/PROFILE/build/CRATE/out, lets clippy, tests and release builds share the work.
     let target_dir = out.ancestors().nth(4).unwrap_or(&out).join("plugins");
-    compile(&root, &names, &target_dir)?;
-
     let mut table = String::from("[");
-    for name in &names {
-        let file = format!("{}.wasm", name.replace('-', "_"));
-        let copy = out.join(&file);
-        fs::copy(target_dir.join(TARGET).join("plugin").join(&file), &copy)?;
-        write!(table, "({name:?}, include_bytes!({copy:?})),")?;
+    for (folder, target) in folders {
+        let mut names = Vec::new();
+        for entry in fs::read_dir(root.join(folder))? {
+            let entry = entry?;
+            if entry.file_name() != "sdk" && entry.path().join("Cargo.toml").exists() {
+                names.push(entry.file_name().to_string_lossy().into_owned());
+            }
+        }
+        names.sort();
+        compile(&root, &names, target, &target_dir)?;
+        for name in &names {
+            let file = format!("{}.wasm", name.replace('-', "_"));
+            let copy = out.join(&file);
+            fs::copy(target_dir.join(target).join("plugin").join(&file), &copy)?;
+            write!(table, "({name:?}, include_bytes!({copy:?})),")?;
+        }
     }
     Ok(fs::write(out.join("plugins.rs"), table + "]")?)
 }
 
-fn compile(root: &Path, names: &[String], target_dir: &Path) -> Result<(), Box<dyn Error>> {
+fn compile(
+    root: &Path,
+    names: &[String],
+    target: &str,
+    target_dir: &Path,
+) -> Result<(), Box<dyn Error>> {
     let mut cargo = Command::new(env::var("CARGO")?);
     cargo
         .current_dir(root)
-        .args(["build", "--locked", "--profile", "plugin", "--target", TARGET])
+        .args(["build", "--locked", "--profile", "plugin", "--target", target])
         .args(names.iter().flat_map(|name| ["--package", name]))
         .arg("--target-dir")
         .arg(target_dir)
@@ -60,7 +66,7 @@ fn compile(root: &Path, names: &[String], target_dir: &Path) -> Result<(), Box<d
         return Ok(());
     }
     Err(format!(
-        "the plugins did not compile; if the target is missing, run `rustup target add {TARGET}`"
+        "the plugins did not compile; if the target is missing, run `rustup target add {target}`"
     )
     .into())
 }

@@ -17,6 +17,10 @@ pub fn trimtab() -> &'static Path {
     Path::new(env!("CARGO_BIN_EXE_trimtab"))
 }
 
+pub fn in_repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)
+}
+
 /// A path among other projects' unmodified files, or None, loudly, where there are none.
 pub fn outside(path: &str) -> Option<PathBuf> {
     let Some(folder) = std::env::var_os("TRIMTAB_OUTSIDE") else {

@@ -4,5 +4,11 @@
 mod wasm_build;
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    wasm_build::embed_plugins("tests/plugins")
+    const WASI: &str = "wasm32-wasip2";
+    wasm_build::embed_plugins(&[
+        ("tests/plugins", wasm_build::BARE),
+        ("examples/starters", wasm_build::BARE),
+        ("tests/wasi", WASI),
+        ("examples/wasi", WASI),
+    ])
 }

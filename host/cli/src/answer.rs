@@ -13,8 +13,7 @@ pub fn rows(answer: &Value) -> Vec<[String; 2]> {
             }
             _ => vec![in_words(value)],
         };
-        let labels = [format!("{field}:")].into_iter().chain(std::iter::repeat(String::new()));
-        rows.extend(labels.zip(lines).map(<[String; 2]>::from));
+        rows.extend(crate::output::labelled(field, lines));
     }
     let explained = [("why:", why(answer)), ("ask again:", in_words(&answer["why"]["recheckAt"]))];
     rows.extend(

@@ -1,7 +1,14 @@
-use std::path::PathBuf;
+//! `trimtab eval` and `bench`: one request, asked once or many times.
 
+use std::{
+    path::PathBuf,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use serde_json::json;
 use trimtab_decision::{DecisionKind, with_decision};
-use trimtab_engine::{Limits, PluginRef, WasmDecision, builtin};
+use trimtab_engine::{Limits, Plugin, PluginRef, WasmDecision, builtin};
 
 use crate::{
     connection::Connection,
@@ -10,52 +17,103 @@ use crate::{
     output::{self, Format},
 };
 
+const BENCH_TIME: Duration = Duration::from_secs(2);
+const WARM_UP_CALLS: usize = 3;
+
 #[derive(clap::Args)]
-#[command(
-    after_help = "Example:\n  echo '{replicas: 10, batches: [1, 20%, rest]}' | trimtab eval batch --input -"
-)]
 pub struct Args {
     /// promotion, batch, driver, conditions or placement
     decision: DecisionKind,
-    /// builtin:NAME, configmap:NAME/KEY, or a file [default: the decision's built-in]
+    /// builtin:NAME, configmap:NAME/KEY, oci://…, or a file [default: the decision's built-in]
     #[arg(long, value_name = "REF", value_parser = PluginRef::from_argument)]
     plugin: Option<PluginRef>,
     /// The request, in JSON or YAML; - reads standard input
     #[arg(long, value_name = "FILE")]
     input: PathBuf,
-    /// Settings to use in place of the request's
+    /// Settings to use in place of the request's: JSON, or @FILE
     #[arg(long, value_name = "JSON")]
     settings: Option<String>,
-    /// json prints the answer alone
+    #[command(flatten)]
+    limits: input::LimitArgs,
     #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
     output: Format,
 }
 
-pub async fn run(args: Args, connection: &Connection) -> Result<(), Failure> {
-    with_decision!(args.decision, D => evaluate::<D>(args, connection).await)
+struct Question<D: WasmDecision> {
+    request: D::Request,
+    reference: PluginRef,
+    plugin: Arc<Plugin>,
+    limits: Limits,
 }
 
-async fn evaluate<D: WasmDecision>(args: Args, connection: &Connection) -> Result<(), Failure> {
-    let mut request: D::Request = input::document(&args.input)?;
-    if let Some(settings) = &args.settings {
-        D::context_mut(&mut request).settings = input::settings(settings)?;
-    }
-    let reference =
-        args.plugin.unwrap_or_else(|| PluginRef::Builtin(builtin::default_for(D::KIND).into()));
-    let (plugin, limits) = (input::plugin(&reference, connection).await?, Limits::default());
-    let accepted = plugin.accepts(D::KIND, &D::context(&request).settings, &limits);
-    accepted.map_err(|error| input::refusal(&reference, &error))?;
-
-    let outcome = plugin.decide::<D>(&request, &limits);
-    for line in &outcome.usage.log {
-        output::note(&format!("log: {line}"));
-    }
-    let answer = outcome.answer?.into_answer();
-    if args.output == Format::Json {
-        return output::json(&answer);
+impl<D: WasmDecision> Question<D> {
+    async fn read(args: &Args, connection: &Connection) -> Result<Self, Failure> {
+        let mut request: D::Request = input::document(&args.input)?;
+        if let Some(settings) = &args.settings {
+            D::context_mut(&mut request).settings = input::settings(settings)?;
+        }
+        let reference = args
+            .plugin
+            .clone()
+            .unwrap_or_else(|| PluginRef::Builtin(builtin::default_for(D::KIND).into()));
+        let (limits, plugin) = (args.limits.read()?, input::plugin(&reference, connection).await?);
+        let accepted = plugin.accepts(D::KIND, &D::context(&request).settings, &limits);
+        accepted.map_err(|error| input::refusal(&reference, &error))?;
+        Ok(Self { request, reference, plugin, limits })
     }
 
-    let mut rows = crate::answer::rows(&serde_json::to_value(&answer)?);
-    rows.push(["decided by:".into(), format!("{reference}, using {} fuel", outcome.usage.fuel)]);
-    output::table(rows)
+    fn evaluate(&self, format: Format) -> Result<(), Failure> {
+        let outcome = self.plugin.decide::<D>(&self.request, &self.limits);
+        for line in &outcome.usage.log {
+            output::note(&format!("log: {line}"));
+        }
+        let answer = outcome.answer?.into_answer();
+        if format == Format::Json {
+            return output::json(&answer);
+        }
+        let mut rows = crate::answer::rows(&serde_json::to_value(&answer)?);
+        rows.push([
+            "decided by:".into(),
+            format!("{}, using {} fuel", self.reference, outcome.usage.fuel),
+        ]);
+        output::table(rows)
+    }
+
+    fn measure(&self, format: Format) -> Result<(), Failure> {
+        let (mut micros, began) = (Vec::new(), Instant::now());
+        let usage = loop {
+            let started = Instant::now();
+            let outcome = self.plugin.decide::<D>(&self.request, &self.limits);
+            micros.push(started.elapsed().as_nanos() as f64 / 1e3);
+            outcome.answer?;
+            if began.elapsed() > BENCH_TIME && micros.len() > 3 * WARM_UP_CALLS {
+                break outcome.usage;
+            }
+        };
+        let micros = &mut micros[WARM_UP_CALLS..];
+        micros.sort_by(f64::total_cmp);
+        let (calls, median, p99) =
+            (micros.len(), micros[micros.len() / 2], micros[micros.len() * 99 / 100]);
+        if format == Format::Json {
+            let mean = micros.iter().sum::<f64>() / calls as f64;
+            return output::json(
+                &json!({"calls": calls, "medianMicros": median, "meanMicros": mean, "p99Micros": p99, "fuel": usage.fuel, "memoryBytes": usage.memory}),
+            );
+        }
+        output::table([
+            ["median:".into(), format!("{median:.1} µs")],
+            ["p99:".into(), format!("{p99:.1} µs")],
+            ["fuel:".into(), usage.fuel.to_string()],
+            ["memory:".into(), format!("{} KiB", usage.memory >> 10)],
+            ["calls:".into(), format!("{calls}, each with a fresh instance and the host's checks")],
+        ])
+    }
+}
+
+pub async fn run(args: Args, connection: &Connection) -> Result<(), Failure> {
+    with_decision!(args.decision, D => Question::<D>::read(&args, connection).await?.evaluate(args.output))
+}
+
+pub async fn bench(args: Args, connection: &Connection) -> Result<(), Failure> {
+    with_decision!(args.decision, D => Question::<D>::read(&args, connection).await?.measure(args.output))
 }

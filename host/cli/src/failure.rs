@@ -9,6 +9,8 @@ use crate::output;
 pub enum Failure {
     /// Status 1: the plugin or the operation failed.
     Failed(anyhow::Error),
+    /// Status 1, and the output has said why.
+    Shown,
     /// Status 2: bad usage or input.
     BadInput(String),
 }
@@ -36,6 +38,7 @@ impl Failure {
     pub fn report(self) -> ExitCode {
         let (status, message) = match self {
             Self::Failed(error) => (1, error.to_string()),
+            Self::Shown => return ExitCode::FAILURE,
             Self::BadInput(message) => (2, message),
         };
         output::note(&format!("error: {message}"));

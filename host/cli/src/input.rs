@@ -2,40 +2,64 @@
 
 use std::{fs::File, io, path::Path, sync::Arc};
 
-use k8s_openapi::api::core::v1::ConfigMap;
+use k8s_openapi::{api::core::v1::ConfigMap, apimachinery::pkg::util::intstr::IntOrString};
 use kube::Api;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
+use trimtab_api::policy;
 use trimtab_decision::{
     Json,
     document::{Document, DocumentError},
 };
-use trimtab_engine::{Engine, LoadError, Plugin, PluginRef, builtin, files, oci};
-use trimtab_operator::policy::source;
+use trimtab_engine::{Engine, Limits, LoadError, Plugin, PluginRef, builtin, files, oci};
+use trimtab_operator::policy::{limits, source};
 
 use crate::{connection::Connection, failure::Failure};
 
-/// Reads a JSON or YAML file, or standard input for `-`.
-pub fn document<T: DeserializeOwned + Send>(path: &Path) -> Result<T, Failure> {
-    let (name, document) = if path == Path::new("-") {
-        ("standard input".into(), Document::read(io::stdin()))
-    } else {
-        (
-            path.display().to_string(),
-            File::open(path).map_err(DocumentError::from).and_then(Document::read),
-        )
-    };
-    let parsed = document.and_then(|document| document.parse());
-    parsed.map_err(|error| Failure::bad_input(format!("{name}: {error}")))
+#[derive(clap::Args)]
+#[command(next_help_heading = "Limits of one call, as in a policy")]
+pub struct LimitArgs {
+    /// [default: 64Mi]
+    #[arg(long, value_name = "BYTES")]
+    memory: Option<String>,
+    /// [default: 500 million, plus 2,000 per byte of the request]
+    #[arg(long, value_parser = clap::value_parser!(i64).range(1..))]
+    fuel: Option<i64>,
+    /// [default: 2s]
+    #[arg(long, value_name = "TIME")]
+    timeout: Option<String>,
 }
 
-/// A file that is text, however it was saved.
-pub fn text(path: &Path) -> Result<String, Failure> {
-    let document = File::open(path).map_err(DocumentError::from).and_then(Document::read);
-    Ok(document
-        .map_err(|error| Failure::bad_input(format!("{}: {error}", path.display())))?
-        .text()
-        .into())
+impl LimitArgs {
+    pub fn read(&self) -> Result<Limits, Failure> {
+        let spec = policy::Limits {
+            memory: self.memory.clone().map(IntOrString::String),
+            fuel: self.fuel,
+            timeout: self.timeout.clone(),
+        };
+        limits::read(Some(&spec))
+            .map_err(|why| Failure::bad_input(why.replacen("limits.", "--", 1)))
+    }
+}
+
+/// Reads a text file, however it was saved, or standard input for `-`.
+pub fn text(path: &Path) -> Result<Document, Failure> {
+    let document = match path == Path::new("-") {
+        true => Document::read(io::stdin()),
+        false => File::open(path).map_err(DocumentError::from).and_then(Document::read),
+    };
+    document.map_err(blame(path))
+}
+
+/// For `map_err`: names the file that an error is in.
+pub fn blame(path: &Path) -> impl FnOnce(DocumentError) -> Failure {
+    let name = if path == Path::new("-") { Path::new("standard input") } else { path };
+    move |error| Failure::bad_input(format!("{}: {error}", name.display()))
+}
+
+/// Reads JSON or YAML.
+pub fn document<T: DeserializeOwned + Send>(path: &Path) -> Result<T, Failure> {
+    text(path)?.parse().map_err(blame(path))
 }
 
 /// `text` is the settings themselves, or `@FILE`.

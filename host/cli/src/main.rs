@@ -15,10 +15,11 @@ mod rollout;
 mod run;
 mod standby;
 mod status;
+mod test;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::failure::Failure;
 
@@ -38,12 +39,23 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run the operator
+    #[command(after_help = "Example:\n  trimtab run --controllers rollout --plugin-dir ./plugins")]
     Run(run::Args),
     /// Print the CustomResourceDefinitions
     #[command(after_help = "Example:\n  trimtab crds | kubectl apply --server-side -f -")]
     Crds,
     /// Make one decision, and check it as the operator would
+    #[command(
+        after_help = "Example:\n  echo '{replicas: 10, batches: [1, 20%, rest]}' | trimtab eval batch --input -"
+    )]
     Eval(eval::Args),
+    /// Run case files, generated requests and simulated rollouts against a plugin
+    Test(test::Args),
+    /// Measure one decision: its time, fuel and memory
+    #[command(
+        after_help = "Example:\n  trimtab bench batch --plugin plugin.wasm --input request.yaml"
+    )]
+    Bench(eval::Args),
     /// Print the host's recorded decisions, one JSON object to a line
     Journal(history::ExportArgs),
     /// Say what was last decided about an object, by what, and why
@@ -51,6 +63,7 @@ enum Command {
     /// Show which recorded answers another plugin would change
     Replay(history::replay::Args),
     /// Show every policy, and every subject that waits or has a fault
+    #[command(after_help = "Example:\n  trimtab status --all")]
     Status(status::Args),
     /// Work with plugins
     #[command(subcommand)]
@@ -66,6 +79,9 @@ enum Command {
     /// Wake or suspend an application on its standby cluster
     #[command(subcommand)]
     Standby(standby::Command),
+    /// Print a shell's completion script
+    #[command(after_help = "Example:\n  source <(trimtab completions bash)", alias = "completion")]
+    Completions { shell: clap_complete::Shell },
 }
 
 async fn dispatch(Cli { command, connection }: Cli) -> Result<(), Failure> {
@@ -77,6 +93,13 @@ async fn dispatch(Cli { command, connection }: Cli) -> Result<(), Failure> {
         Command::Explain(args) => history::explain::run(args, &connection).await,
         Command::Replay(args) => history::replay::run(args, &connection).await,
         Command::Status(args) => status::run(args, &connection).await,
+        Command::Test(args) => test::run(args, &connection).await,
+        Command::Bench(args) => eval::bench(args, &connection).await,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "trimtab", &mut script);
+            output::result(&String::from_utf8_lossy(&script))
+        }
         Command::Crds => crds::print(),
         Command::Eval(args) => eval::run(args, &connection).await,
         Command::Plugin(command) => plugin::run(command, &connection).await,

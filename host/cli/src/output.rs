@@ -61,6 +61,12 @@ fn json_text(text: &str) -> Result<(), Failure> {
     result(&safe)
 }
 
+/// Rows of a table, with the label on the first.
+pub fn labelled(label: &str, lines: Vec<String>) -> impl Iterator<Item = [String; 2]> + use<> {
+    let labels = [format!("{label}:")].into_iter().chain(std::iter::repeat(String::new()));
+    labels.zip(lines).map(Into::into)
+}
+
 pub fn table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> Result<(), Failure> {
     let mut table = Table::new();
     table.load_style(presets::NOTHING);

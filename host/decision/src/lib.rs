@@ -17,6 +17,8 @@ pub mod conditions;
 pub mod document;
 pub mod driver;
 mod fault;
+#[cfg(feature = "generate")]
+pub mod generate;
 mod json;
 mod kind;
 mod pairs;

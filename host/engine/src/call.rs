@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use trimtab_decision::{Fault, FaultReason, text};
+use trimtab_decision::{Fault, FaultReason, Timestamp};
 use wasmtime::{
     ResourceLimiter, Store, StoreContextMut, Trap, UpdateDeadline,
     component::{ComponentExportIndex, ComponentNamedList, InstancePre, Lift, Lower, WasmStr},
@@ -11,10 +11,10 @@ use wasmtime::{
 use crate::{
     Limits,
     engine::TABLE_ELEMENTS,
-    limits::{MAX_ANSWER_BYTES, MAX_LOG_BYTES},
+    limits::MAX_ANSWER_BYTES,
+    log::{self, Log},
+    wasi::Wasi,
 };
-
-const LOG_CUT: &str = "[log cut at 64 KiB]";
 
 /// What a call used and wrote, whether or not it answered.
 #[derive(Clone, Debug, Default)]
@@ -26,7 +26,8 @@ pub struct Usage {
 
 pub(crate) struct CallState {
     memory_limit: u64,
-    log_bytes: usize,
+    pub log: Log,
+    pub wasi: Wasi,
     usage: Usage,
 }
 
@@ -35,6 +36,8 @@ pub(crate) struct Call<'a> {
     pub function: &'a ComponentExportIndex,
     pub limits: &'a Limits,
     pub input_bytes: usize,
+    /// What the plugin's clock shows.
+    pub now: Timestamp,
 }
 
 impl Call<'_> {
@@ -43,8 +46,13 @@ impl Call<'_> {
         In: ComponentNamedList + Lower + Send + Sync,
         Out: Lift + Send + Sync + 'static,
     {
-        let state =
-            CallState { memory_limit: self.limits.memory, log_bytes: 0, usage: Usage::default() };
+        let mut state = CallState {
+            memory_limit: self.limits.memory,
+            log: Log::default(),
+            wasi: Wasi::default(),
+            usage: Usage::default(),
+        };
+        state.wasi.now = self.now.0.try_into().unwrap_or(0);
         let mut store = Store::new(self.pre.engine(), state);
         store.limiter(|state| state);
         store.set_hostcall_fuel(MAX_ANSWER_BYTES);
@@ -70,7 +78,8 @@ impl Call<'_> {
             output
         })();
 
-        let usage = store.into_data().usage;
+        let state = store.into_data();
+        let usage = Usage { log: state.log.into_lines(), ..state.usage };
         let result =
             result.map(|(output,)| output).map_err(|error| self.name_fault(&error, fuel, &usage));
         (result, usage)
@@ -94,7 +103,7 @@ impl Call<'_> {
             ),
             _ => (FaultReason::Trap, cause),
         };
-        match usage.log.iter().rfind(|line| *line != LOG_CUT) {
+        match usage.log.iter().rfind(|line| *line != log::CUT) {
             Some(line) => Fault::new(reason, format!("{message}; it last logged: {line}")),
             None => Fault::new(reason, message),
         }
@@ -105,17 +114,11 @@ pub(crate) fn write_log(
     mut store: StoreContextMut<'_, CallState>,
     (line,): (WasmStr,),
 ) -> wasmtime::Result<()> {
-    let Some(room) = MAX_LOG_BYTES.checked_sub(store.data().log_bytes) else {
-        return Ok(());
-    };
-    let whole = line.to_str(&store)?;
-    // The extra byte bounds a flood of empty lines.
-    let (cost, kept) = (whole.len() + 1, text::cut(&whole, room).into_owned());
-    let state = store.data_mut();
-    state.usage.log.push(kept);
-    state.log_bytes += cost;
-    if state.log_bytes > MAX_LOG_BYTES {
-        state.usage.log.push(LOG_CUT.into());
+    let room = store.data().log.room();
+    if room > 0 {
+        let whole = line.to_str(&store)?;
+        let kept = whole[..whole.ceil_char_boundary(room)].to_owned();
+        store.data_mut().log.write_line(&kept);
     }
     Ok(())
 }

@@ -9,6 +9,7 @@ use crate::{
     MAX_PLUGIN_BYTES, WasmDecision,
     bindings::{self, ABOUT, LOG, TYPES},
     call::{self, CallState},
+    wasi,
 };
 
 /// Why a plugin, with its settings, cannot be put to work.
@@ -91,6 +92,7 @@ pub(crate) fn link(engine: &wasmtime::Engine, bytes: &[u8]) -> Result<Linked, Lo
         pre: linker
             .instance(LOG)
             .and_then(|mut log| log.func_wrap("write", call::write_log))
+            .and_then(|()| wasi::link(&mut linker, &component))
             .and_then(|()| linker.instantiate_pre(&component))
             .map_err(|error| LoadError::Contract(format!("{error:#}")))?,
     };
@@ -103,7 +105,7 @@ fn invalid(error: impl std::fmt::Display) -> LoadError {
     LoadError::Invalid(text.split_whitespace().collect::<Vec<_>>().join(" "))
 }
 
-fn as_component<'a>(
+pub(crate) fn as_component<'a>(
     engine: &wasmtime::Engine,
     bytes: &'a [u8],
 ) -> Result<Cow<'a, [u8]>, LoadError> {
@@ -141,7 +143,7 @@ fn check_imports(engine: &wasmtime::Engine, component: &Component) -> Result<(),
     let unknown: Vec<_> = description
         .imports(engine)
         .map(|(name, _)| name)
-        .filter(|name| !provided.contains(&major(name)))
+        .filter(|name| !provided.contains(&major(name)) && !wasi::provides(name))
         .collect();
     if unknown.is_empty() {
         return Ok(());

@@ -93,6 +93,11 @@ impl Engine {
         Ok(plugin)
     }
 
+    /// Wraps a core module made with wit-bindgen. A component stays as it is.
+    pub fn as_component(&self, bytes: &[u8]) -> Result<Vec<u8>, LoadError> {
+        component::as_component(&self.0.wasmtime, bytes).map(Into::into)
+    }
+
     /// Waits until the pool has room for one more instance.
     pub(crate) fn slot(&self) -> Slot<'_> {
         let mut free = self.0.free_slots.lock();

@@ -16,9 +16,11 @@ mod engine;
 pub mod files;
 pub mod journal;
 mod limits;
+mod log;
 pub mod oci;
 mod plugin;
 mod reference;
+mod wasi;
 
 pub use bindings::WasmDecision;
 pub use call::Usage;

@@ -83,8 +83,11 @@ impl Plugin {
     pub fn decide<D: WasmDecision>(&self, request: &D::Request, limits: &Limits) -> Outcome<D> {
         let (returned, usage) = {
             let _slot = self.engine.slot();
-            self.call(&self.linked.decide, limits, request.wire_bytes())
-                .run::<(D::WireRequest,), Result<D::WireAnswer, String>>((request.to_wire(),))
+            Call {
+                now: D::context(request).now,
+                ..self.call(&self.linked.decide, limits, request.wire_bytes())
+            }
+            .run::<(D::WireRequest,), Result<D::WireAnswer, String>>((request.to_wire(),))
         };
         let answer = returned.and_then(|returned| {
             let answer = returned.map_err(|why| Fault::new(FaultReason::PluginError, why))?;
@@ -99,6 +102,6 @@ impl Plugin {
         limits: &'a Limits,
         input_bytes: usize,
     ) -> Call<'a> {
-        Call { pre: &self.linked.pre, function, limits, input_bytes }
+        Call { pre: &self.linked.pre, function, limits, input_bytes, now: Default::default() }
     }
 }

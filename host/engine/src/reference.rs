@@ -83,6 +83,23 @@ mod tests {
         }
     }
 
+    proptest::proptest! {
+        #[test]
+        fn any_text_is_refused_or_prints_as_it_was_written(text in "(builtin:|file:|configmap:|oci:|oci://|)(\\PC{0,12}|[a-bA./:@?#%\\[\\]0-1]{0,16})") {
+            if let Ok(reference) = text.parse::<PluginRef>() {
+                assert_eq!(reference.to_string(), text);
+                assert_eq!(PluginRef::from_argument(&text).unwrap(), reference);
+                let is_in_a_url = matches!(reference, PluginRef::ConfigMap { .. } | PluginRef::Oci(_));
+                assert!(!is_in_a_url || !(text.contains(['?', '#', '%', ' ']) || text.contains("/../")));
+            }
+        }
+
+        #[test]
+        fn every_well_formed_artifact_is_accepted(text in r"oci://([a-z][a-z0-9.-]{0,9}|\[::1\])(:[1-9][0-9]{0,3})?(/[a-z0-9][a-z0-9_.-]{0,5}){1,3}(:[A-Za-z0-9_][A-Za-z0-9_.-]{0,9}|(:v1)?@sha256:[0-9a-f]{64})") {
+            assert_eq!(text.parse::<PluginRef>().unwrap().to_string(), text);
+        }
+    }
+
     #[test]
     fn malformed_references_are_refused() {
         let texts = [

@@ -1,6 +1,8 @@
 //! Commands that need no cluster.
 
+mod authoring;
 mod eval;
+mod testing;
 
 use std::{
     io::Write,

@@ -5,6 +5,7 @@ mod claiming;
 mod failing;
 mod gates;
 mod leaks;
+mod python;
 mod swapping;
 
 use std::ops::Deref;

@@ -78,6 +78,17 @@ pub fn registry() -> Result<PathBuf> {
     Ok(prefix.context("install the package docker-registry")?.join(PROGRAM))
 }
 
+/// Installs `examples/python/requirements.txt` for a Python of its own.
+pub fn componentize_py() -> Result<PathBuf> {
+    let requirement = include_str!("../../../examples/python/requirements.txt").trim();
+    let python = tool("python")?;
+    let prefix = cached(&requirement.replace("==", "-"), |prefix| {
+        succeed(Command::new(python).args(["-m", "venv"]).arg(prefix))?;
+        succeed(Command::new(prefix.join("bin/pip")).args(["install", "--quiet", requirement]))
+    });
+    Ok(prefix?.join("bin/componentize-py"))
+}
+
 pub fn succeed(command: &mut Command) -> Result<()> {
     let status = command.stdin(Stdio::null()).stdout(io::stderr()).status();
     ensure!(

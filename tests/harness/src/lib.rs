@@ -19,12 +19,12 @@ pub mod widgets;
 pub use api::{CRDS, DRIVERS, MIGRATIONS, POLICIES, ROLLUPS, STANDBYS, condition};
 pub use control_plane::{ControlPlane, Setup};
 pub use host::Host;
-pub use wait::until;
+pub use wait::{until, until_within};
 
 static PLUGINS: &[(&str, &[u8])] = &include!(concat!(env!("OUT_DIR"), "/plugins.rs"));
 
-/// The Wasm of a crate under `tests/plugins`.
+/// The Wasm of a plugin crate under `tests/` or `examples/`.
 pub fn test_plugin(name: &str) -> &'static [u8] {
     let found = PLUGINS.iter().find(|(other, _)| *other == name);
-    found.unwrap_or_else(|| panic!("there is no tests/plugins/{name}")).1
+    found.unwrap_or_else(|| panic!("there is no test plugin {name}")).1
 }

@@ -7,12 +7,21 @@ const DEADLINE: Duration = Duration::from_secs(100);
 const POLL: Duration = Duration::from_millis(50);
 
 /// Polls `probe` until it is Ok. Its last error is the diagnosis if it never is.
-pub async fn until<T>(what: &str, mut probe: impl AsyncFnMut() -> Result<T>) -> Result<T> {
+pub async fn until<T>(what: &str, probe: impl AsyncFnMut() -> Result<T>) -> Result<T> {
+    until_within(DEADLINE, what, probe).await
+}
+
+/// For what takes minutes on a small machine even when all is well.
+pub async fn until_within<T>(
+    deadline: Duration,
+    what: &str,
+    mut probe: impl AsyncFnMut() -> Result<T>,
+) -> Result<T> {
     let started = Instant::now();
     loop {
         match probe().await {
             Ok(value) => return Ok(value),
-            Err(error) if started.elapsed() > DEADLINE => {
+            Err(error) if started.elapsed() > deadline => {
                 bail!("gave up waiting for {what}: {error:#}")
             }
             Err(_) => tokio::time::sleep(POLL).await,

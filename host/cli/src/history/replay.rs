@@ -18,10 +18,10 @@ const CHANGES_SHOWN: usize = 20;
 pub struct Args {
     /// A file from `trimtab journal`, a state folder, or - for standard input
     journal: PathBuf,
-    /// builtin:NAME, configmap:NAME/KEY, or a file. Only its own decision is replayed
+    /// builtin:NAME, configmap:NAME/KEY, oci://…, or a file. Only its own decision is replayed
     #[arg(long, value_name = "REF", value_parser = PluginRef::from_argument)]
     plugin: PluginRef,
-    /// Settings to use in place of the recorded ones
+    /// Settings to use in place of the recorded ones: JSON, or @FILE
     #[arg(long, value_name = "JSON")]
     settings: Option<String>,
     /// Only what this DecisionPolicy decided

@@ -54,6 +54,7 @@ pub async fn pull(
 ) -> Result<(), Failure> {
     let read_key = |path: PathBuf| {
         input::text(&path)?
+            .text()
             .parse::<PublicKey>()
             .map_err(|why| Failure::bad_input(format!("{}: {why}", path.display())))
     };

@@ -3,3 +3,4 @@
 mod cases;
 mod checks;
 mod documents;
+mod json_form;

@@ -24,6 +24,10 @@ fn what_is_not_a_plugin_is_refused_with_the_cause() {
         (module[..module.len() / 2].into(), "truncated"),
         (component[..component.len() / 2].into(), "truncated"),
         (vec![0; MAX_PLUGIN_BYTES as usize + 1], "larger than 64 MiB"),
+        (
+            text(r#"(component (import "wasi:http/types@0.2.0" (instance)))"#),
+            "imports wasi:http/types",
+        ),
         (text("(module)"), "exports no decision"),
         (text(r#"(module (import "env" "launch" (func)))"#), "imports env::launch"),
         (

@@ -7,3 +7,4 @@ mod files;
 mod journal;
 mod limits;
 mod loading;
+mod wasi;

@@ -1,7 +1,10 @@
 //! Runs a plugin natively, under the host's checks.
 
+mod builder;
+
 use trimtab_decision::{Checked, Decision, Fault, FaultReason, cases, document::Document};
 
+pub use self::builder::{Builder, batch, conditions, driver, placement, promotion};
 use crate::Plugin;
 
 /// What the operator would make of the plugin's answer to `request`.

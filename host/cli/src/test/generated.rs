@@ -1,0 +1,111 @@
+//! Any request that a host could send must get an answer that passes its checks, or a plain refusal.
+
+use std::cell::Cell;
+
+use proptest::{
+    prelude::*,
+    sample::select,
+    test_runner::{Config, RngSeed, TestError, TestRunner},
+};
+use serde_json::{Value, json};
+use trimtab_decision::{FaultReason, generate::Generate};
+use trimtab_engine::WasmDecision;
+
+use super::Tested;
+
+const SHRINK_MILLIS: u32 = 10_000;
+
+/// A summary, or the fault and a small request that causes it.
+pub fn run<D: WasmDecision + Generate>(
+    tested: &Tested,
+    count: u32,
+    seed: u64,
+) -> Result<String, Vec<String>> {
+    let requests =
+        (D::requests(), select(tested.settings.clone())).prop_map(|(mut request, settings)| {
+            D::context_mut(&mut request).settings = settings;
+            request
+        });
+    let config = Config {
+        cases: count,
+        rng_seed: RngSeed::Fixed(seed),
+        failure_persistence: None,
+        max_shrink_time: SHRINK_MILLIS,
+        max_shrink_iters: 100_000,
+        ..Config::default()
+    };
+    let refused = Cell::new(0);
+    let fault_of =
+        |request: &D::Request| tested.plugin.decide::<D>(request, &tested.limits).answer.err();
+    let outcome = TestRunner::new(config).run(&requests, |request| match fault_of(&request) {
+        Some(fault) if fault.reason != FaultReason::PluginError => {
+            Err(TestCaseError::fail(fault.to_string()))
+        }
+        refusal => {
+            refused.set(refused.get() + u32::from(refusal.is_some()));
+            Ok(())
+        }
+    });
+    match outcome {
+        Ok(()) => Ok(format!(
+            "{} answered, {} refused with an error",
+            count - refused.get(),
+            refused.get()
+        )),
+        Err(TestError::Abort(why)) => Err(vec![why.to_string()]),
+        Err(TestError::Fail(why, request)) => {
+            let fault = fault_of(&request);
+            let is_slow = fault.as_ref().is_some_and(|fault| {
+                matches!(fault.reason, FaultReason::Timeout | FaultReason::OutOfFuel)
+            });
+            let (mut smallest, mut tries) = (json!(request), 0..if is_slow { 10 } else { 500 });
+            // The very same fault: another might come of a request that no host would send.
+            let mut still_fails = |request: &Value| {
+                tries.next().is_some()
+                    && serde_json::from_value(request.clone())
+                        .is_ok_and(|request| fault_of(&request) == fault)
+            };
+            drop_fields(&mut smallest, "", &mut still_fails);
+            Err(vec![
+                fault.map_or(why.to_string(), |fault| fault.to_string()),
+                "as a case:".into(),
+                "- name: generated".into(),
+                format!("  request: {smallest}"),
+            ])
+        }
+    }
+}
+
+/// Leaves out each field below `pointer` that the fault does not need.
+fn drop_fields(request: &mut Value, pointer: &str, still_fails: &mut impl FnMut(&Value) -> bool) {
+    let keys: Vec<String> = match request.pointer(pointer) {
+        Some(Value::Object(fields)) => fields.keys().cloned().collect(),
+        Some(Value::Array(items)) => (0..items.len()).map(|index| index.to_string()).collect(),
+        _ => return,
+    };
+    for key in keys {
+        let mut without = request.clone();
+        let removed = without
+            .pointer_mut(pointer)
+            .and_then(Value::as_object_mut)
+            .and_then(|fields| fields.remove(&key));
+        let is_empty = removed
+            .as_ref()
+            .is_some_and(|value| [json!(""), json!([]), json!({}), json!(false)].contains(value));
+        if is_empty || (removed.is_some() && still_fails(&without)) {
+            *request = without;
+        } else if !matches!(
+            key.as_str(),
+            "settings"
+                | "manifest"
+                | "labels"
+                | "annotations"
+                | "facts"
+                | "gates"
+                | "skipWhen"
+                | "extra"
+        ) {
+            drop_fields(request, &format!("{pointer}/{key}"), still_fails);
+        }
+    }
+}

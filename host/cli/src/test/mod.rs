@@ -1,0 +1,201 @@
+//! `trimtab test`: case files, then generated requests, then simulated rollouts.
+
+mod generated;
+mod simulation;
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use trimtab_decision::{
+    DecisionKind, Json,
+    cases::{self, CaseFile},
+    document::Document,
+    text::printable,
+    with_decision,
+};
+use trimtab_engine::{Limits, LoadError, Plugin, PluginRef, WasmDecision, builtin};
+
+use crate::{connection::Connection, failure::Failure, input, output};
+
+/// Of the settings in the cases, so many are tried on generated requests.
+const MOST_SETTINGS: usize = 8;
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  trimtab test cases.yaml\n  trimtab test --plugin canary.wasm --settings '{\"canaries\": 2}' --seed 7"
+)]
+pub struct Args {
+    /// Case files, in JSON or YAML; - reads standard input
+    #[arg(value_name = "CASES", required_unless_present = "plugin")]
+    files: Vec<PathBuf>,
+    /// builtin:NAME, configmap:NAME/KEY, oci://…, or a file [default: each case file's own, or else the decision's built-in]
+    #[arg(long, value_name = "REF", value_parser = PluginRef::from_argument)]
+    plugin: Option<PluginRef>,
+    /// Settings for generated requests and simulations: JSON, or @FILE [default: those in the cases]
+    #[arg(long, value_name = "JSON")]
+    settings: Option<String>,
+    /// How many requests to generate
+    #[arg(long, value_name = "N", default_value_t = 256)]
+    generated: u32,
+    /// The same seed generates the same requests
+    #[arg(long, default_value_t = 0)]
+    seed: u64,
+    /// Simulate no rollouts: for a plugin that waits for something outside them, such as an approval
+    #[arg(long)]
+    no_simulation: bool,
+    #[command(flatten)]
+    limits: input::LimitArgs,
+}
+
+/// A plugin, and the settings that it is tried with.
+struct Tested {
+    reference: PluginRef,
+    plugin: Arc<Plugin>,
+    limits: Limits,
+    settings: Vec<Json>,
+}
+
+#[derive(Default)]
+struct Report {
+    passed: usize,
+    failed: usize,
+}
+
+impl Report {
+    fn fail(&mut self, title: &str, details: &[String]) -> Result<(), Failure> {
+        self.failed += 1;
+        let lines: Vec<_> =
+            details.iter().map(|line| format!("\n    {}", printable(line))).collect();
+        output::result(&format!("FAIL {}{}", printable(title), lines.concat()))
+    }
+
+    /// Only failures count, so that the number passed is that of the cases.
+    fn add(&mut self, title: &str, outcome: Result<String, Vec<String>>) -> Result<(), Failure> {
+        match outcome {
+            Ok(summary) => output::result(&printable(&format!("ok   {title}: {summary}"))),
+            Err(details) => self.fail(title, &details),
+        }
+    }
+}
+
+pub async fn run(args: Args, connection: &Connection) -> Result<(), Failure> {
+    let (limits, given) =
+        (args.limits.read()?, args.settings.as_deref().map(input::settings).transpose()?);
+    let mut all = Vec::<Tested>::new();
+    let mut find = async |reference: PluginRef| {
+        if let Some(index) = all.iter().position(|tested| tested.reference == reference) {
+            return Ok((index, all[index].plugin.clone()));
+        }
+        let plugin = input::plugin(&reference, connection).await?;
+        all.push(Tested { reference, plugin: plugin.clone(), limits, settings: Vec::new() });
+        Ok::<_, Failure>((all.len() - 1, plugin))
+    };
+    let mut files = Vec::new();
+    for path in &args.files {
+        let document = input::text(path)?;
+        let outline = CaseFile::outline(&document).map_err(input::blame(path))?;
+        let reference = args
+            .plugin
+            .clone()
+            .map_or_else(|| named_in(path, outline.plugin.as_deref(), outline.decision), Ok)?;
+        let (index, plugin) = find(reference.clone()).await?;
+        if plugin.decision() != outline.decision {
+            return Err(input::refusal(
+                &reference,
+                &LoadError::WrongDecision { wanted: outline.decision, found: plugin.decision() },
+            ));
+        }
+        files.push((path, document, index));
+    }
+    if let Some(reference) = args.plugin.clone() {
+        find(reference).await?;
+    }
+
+    let mut report = Report::default();
+    for (path, document, index) in files {
+        let tested = &mut all[index];
+        with_decision!(tested.plugin.decision(), D => run_cases::<D>(tested, path, &document, &mut report))?;
+    }
+    for tested in &mut all {
+        let (decision, name) = (tested.plugin.decision(), tested.reference.to_string());
+        let accepts = |settings: &Json| tested.plugin.accepts(decision, settings, &limits);
+        let mut settings = given.clone().map_or(tested.settings.clone(), |given| vec![given]);
+        settings.retain(|settings| accepts(settings).is_ok());
+        settings.truncate(MOST_SETTINGS);
+        if settings.is_empty() {
+            let only = given.clone().unwrap_or_default();
+            match accepts(&only) {
+                Err(error) if given.is_some() || args.files.is_empty() => {
+                    return Err(input::refusal(&tested.reference, &error));
+                }
+                Err(_) => output::note(&format!(
+                    "warning: nothing was generated for {name}, which needs --settings"
+                )),
+                Ok(()) => settings.push(only),
+            }
+        }
+        tested.settings = settings;
+        if !tested.settings.is_empty() && args.generated > 0 {
+            let outcome = with_decision!(decision, D => generated::run::<D>(tested, args.generated, args.seed));
+            report.add(&format!("{name}, generated requests, seed {}", args.seed), outcome)?;
+        }
+        if !tested.settings.is_empty() && decision == DecisionKind::Batch && !args.no_simulation {
+            report.add(&format!("{name}, simulated rollouts"), simulation::run(tested))?;
+        }
+    }
+    output::result(&format!("{} passed, {} failed", report.passed, report.failed))?;
+    if report.failed == 0 { Ok(()) } else { Err(Failure::Shown) }
+}
+
+/// A path in a case file starts from that file's folder.
+fn named_in(
+    path: &Path,
+    plugin: Option<&str>,
+    decision: DecisionKind,
+) -> Result<PluginRef, Failure> {
+    match plugin.map(PluginRef::from_argument) {
+        None => Ok(PluginRef::Builtin(builtin::default_for(decision).into())),
+        Some(Ok(PluginRef::File(file))) => {
+            let file = path.parent().unwrap_or(path).join(file);
+            let missing = || {
+                Failure::bad_input(format!(
+                    "{} names {}, which does not exist; run `trimtab plugin build`",
+                    path.display(),
+                    file.display()
+                ))
+            };
+            file.exists().then(|| PluginRef::File(file.clone())).ok_or_else(missing)
+        }
+        Some(other) => {
+            other.map_err(|error| Failure::bad_input(format!("{}: {error}", path.display())))
+        }
+    }
+}
+
+fn run_cases<D: WasmDecision>(
+    tested: &mut Tested,
+    path: &Path,
+    document: &Document,
+    report: &mut Report,
+) -> Result<(), Failure> {
+    for case in cases::read::<D>(document).map_err(input::blame(path))? {
+        let outcome = tested.plugin.decide::<D>(&case.request, &tested.limits);
+        let mut details = case.differences(&outcome.answer);
+        if details.is_empty() {
+            report.passed += 1;
+        } else {
+            details.extend(outcome.usage.log.iter().map(|line| format!("log: {line}")));
+            report.fail(&format!("{}: {}", path.display(), case.name), &details)?;
+        }
+        let settings = &D::context(&case.request).settings;
+        if case.expect.is_some()
+            && tested.settings.len() < 4 * MOST_SETTINGS
+            && !tested.settings.contains(settings)
+        {
+            tested.settings.push(settings.clone());
+        }
+    }
+    Ok(())
+}

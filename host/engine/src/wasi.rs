@@ -1,0 +1,175 @@
+//! A WASI 0.2 with nothing behind it, so that a decision stays a function of its request.
+//!
+//! Each function that a component imports is answered from its type: lists are empty, options absent,
+//! and whatever can fail is denied. Only output, clocks and randomness are special. Nothing here
+//! calls the operating system, so there is nothing to reach, and nothing to wait for.
+
+use wasmtime::{
+    Result, StoreContextMut, bail,
+    component::{
+        Component, ComponentType, Linker, LinkerInstance, Lower, Resource, ResourceAny,
+        ResourceType, Type, Val, WasmList, types::ComponentItem,
+    },
+};
+
+use crate::call::CallState;
+
+const PACKAGES: [&str; 6] = ["cli", "clocks", "filesystem", "io", "random", "sockets"];
+/// Handles live in the host's memory, which no other limit covers.
+const MOST_HANDLES: u32 = 100_000;
+const MOST_RANDOM_BYTES: u64 = 1 << 20;
+const WRITE_BYTES: u64 = 64 << 10;
+
+type Store<'a> = StoreContextMut<'a, CallState>;
+
+/// Every resource: a stream, a pollable, a network. None has any state.
+struct Handle;
+
+#[derive(ComponentType, Lower)]
+#[component(variant)]
+#[allow(dead_code, reason = "the type must match WASI's, although writes never fail")]
+enum StreamError {
+    #[component(name = "last-operation-failed")]
+    Failed(Resource<Handle>),
+    #[component(name = "closed")]
+    Closed,
+}
+
+#[derive(Default)]
+pub(crate) struct Wasi {
+    /// Seconds since the Unix epoch.
+    pub now: u64,
+    random: u64,
+    handles: u32,
+}
+
+impl Wasi {
+    /// SplitMix64. Constant bytes would hang code that draws until it likes the result.
+    fn next_random(&mut self) -> u64 {
+        self.random = self.random.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        let mixed = (self.random ^ (self.random >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+        mixed ^ (mixed >> 31)
+    }
+}
+
+pub(crate) fn provides(import: &str) -> bool {
+    let parts = import.strip_prefix("wasi:").and_then(|rest| rest.split_once('/'));
+    parts.is_some_and(|(package, rest)| PACKAGES.contains(&package) && rest.contains("@0.2."))
+}
+
+pub(crate) fn link(linker: &mut Linker<CallState>, component: &Component) -> Result<()> {
+    let (engine, description) = (component.engine(), component.component_type());
+    for (import, item) in description.imports(engine).filter(|(name, _)| provides(name)) {
+        let ComponentItem::ComponentInstance(interface) = item.ty else {
+            bail!("{import} is not an interface")
+        };
+        let mut instance = linker.instance(import)?;
+        for (name, item) in interface.exports(engine) {
+            match item.ty {
+                ComponentItem::Resource(_) => {
+                    instance.resource(name, ResourceType::host::<Handle>(), |_, _| Ok(()))?
+                }
+                ComponentItem::ComponentFunc(_) => {
+                    define(&mut instance, import.split('@').next().unwrap_or(import), name)?
+                }
+                _ => {}
+            }
+        }
+    }
+    Ok(())
+}
+
+fn define(instance: &mut LinkerInstance<'_, CallState>, interface: &str, name: &str) -> Result<()> {
+    type Stream = Resource<Handle>;
+    let output = name.strip_prefix("[method]output-stream.");
+    match (interface, output.unwrap_or(name)) {
+        ("wasi:io/streams", "check-write") => {
+            instance.func_wrap(name, |_, _: (Stream,)| Ok((Ok::<_, StreamError>(WRITE_BYTES),)))
+        }
+        ("wasi:io/streams", "flush" | "blocking-flush") => {
+            instance.func_wrap(name, |_, _: (Stream,)| Ok((Ok::<_, StreamError>(()),)))
+        }
+        ("wasi:io/streams", "write" | "blocking-write-and-flush") => {
+            instance.func_wrap(name, |mut store: Store, (_, bytes): (Stream, WasmList<u8>)| {
+                let bytes = bytes.as_le_slice(&store);
+                let kept = bytes[..bytes.len().min(store.data().log.room())].to_vec();
+                store.data_mut().log.write_bytes(&kept);
+                Ok((Ok::<_, StreamError>(()),))
+            })
+        }
+        // Everything is ready at once, so a sleep of any length is over as it begins.
+        ("wasi:io/poll", "poll") => {
+            instance.func_wrap(name, |_, (all,): (Vec<Resource<Handle>>,)| {
+                Ok(((0..).take(all.len()).collect::<Vec<u32>>(),))
+            })
+        }
+        ("wasi:clocks/wall-clock", "now") => instance.func_new(name, |store, _, _, results| {
+            let fields =
+                [("seconds", Val::U64(store.data().wasi.now)), ("nanoseconds", Val::U32(0))];
+            results.fill(Val::Record(fields.map(|(name, value)| (name.into(), value)).into()));
+            Ok(())
+        }),
+        (_, "get-random-u64" | "get-insecure-random-u64") => instance
+            .func_wrap(name, |mut store: Store, ()| Ok((store.data_mut().wasi.next_random(),))),
+        (_, "get-random-bytes" | "get-insecure-random-bytes") => {
+            instance.func_wrap(name, |mut store: Store, (count,): (u64,)| {
+                if count > MOST_RANDOM_BYTES {
+                    bail!("the plugin asked for {count} random bytes at once");
+                }
+                let words = std::iter::repeat_with(|| store.data_mut().wasi.next_random());
+                Ok((words.flat_map(u64::to_le_bytes).take(count as usize).collect::<Vec<u8>>(),))
+            })
+        }
+        ("wasi:cli/exit", _) => {
+            instance.func_new(name, |_, _, _, _| bail!("the plugin exited without answering"))
+        }
+        _ => instance.func_new(name, |mut store, function, arguments, results| {
+            for argument in arguments {
+                // A borrow must be given back before the call returns.
+                if let Val::Resource(resource) = argument {
+                    resource.try_into_resource::<Handle>(&mut store)?;
+                }
+            }
+            for (result, type_) in results.iter_mut().zip(function.results()) {
+                *result = nothing(&type_, &mut store)?;
+            }
+            Ok(())
+        }),
+    }
+}
+
+/// The value of a type that gives the least away.
+fn nothing(type_: &Type, store: &mut Store) -> Result<Val> {
+    Ok(match type_ {
+        // The only such result that can be reached is whether a pollable is ready.
+        Type::Bool => Val::Bool(true),
+        Type::U32 => Val::U32(0),
+        Type::U64 => Val::U64(0),
+        Type::String => Val::String(String::new()),
+        Type::List(_) => Val::List(Vec::new()),
+        Type::Option(_) => Val::Option(None),
+        Type::Enum(_) => Val::Enum("access-denied".into()),
+        Type::Variant(_) => Val::Variant("closed".into(), None),
+        Type::Result(result) => Val::Result(Err(result
+            .err()
+            .map(|error| nothing(&error, store))
+            .transpose()?
+            .map(Box::new))),
+        Type::Tuple(tuple) => {
+            Val::Tuple(tuple.types().map(|part| nothing(&part, store)).collect::<Result<_>>()?)
+        }
+        Type::Record(record) => Val::Record(
+            record
+                .fields()
+                .map(|field| Ok((field.name.into(), nothing(&field.ty, store)?)))
+                .collect::<Result<_>>()?,
+        ),
+        Type::Own(_) if store.data().wasi.handles < MOST_HANDLES => {
+            store.data_mut().wasi.handles += 1;
+            Val::Resource(ResourceAny::try_from_resource(Resource::<Handle>::new_own(0), store)?)
+        }
+        Type::Own(_) => bail!("the plugin opened more than {MOST_HANDLES} WASI resources"),
+        _ => bail!("the plugin called a part of WASI that the host does not provide"),
+    })
+}
