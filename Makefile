@@ -1,12 +1,18 @@
-WASM_TARGET := wasm32-unknown-unknown
+WASM_TARGETS := wasm32-unknown-unknown wasm32-wasip2
 TARGET_DIR := $(or $(CARGO_TARGET_DIR),target)
+PYTHON := $(TARGET_DIR)/python
+PACKAGING := cargo run --locked --quiet --package trimtab-packaging --
+HELM ?= helm
 # End-to-end tests mostly wait, but each runs a control plane of its own.
 export RUST_TEST_THREADS ?= 4
 
-.PHONY: build demo test lint toolchain
+.PHONY: build release demo test test-cluster lint image dist manifests toolchain
 
 build: toolchain
 	cargo build --locked --workspace
+
+release: toolchain
+	cargo build --locked --release --package trimtab
 
 demo: build
 	@exec $(TARGET_DIR)/debug/trimtab-demo
@@ -14,14 +20,34 @@ demo: build
 test: toolchain
 	cargo test --locked --workspace --no-fail-fast
 
-lint: toolchain
+# Needs root, and installs containerd and its helpers with apt.
+test-cluster: toolchain
+	cargo test --locked --workspace --test e2e -- --ignored deploy::on_a_node
+
+lint: toolchain $(PYTHON)/ready
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
-	cargo clippy --locked --target $(WASM_TARGET) --target-dir $(TARGET_DIR)/plugins \
+	cargo clippy --locked --target wasm32-unknown-unknown --target-dir $(TARGET_DIR)/plugins \
 		$(addprefix --package ,trimtab-sdk $(filter-out sdk,$(notdir $(wildcard plugins/* tests/plugins/*)))) -- -D warnings
+	$(PYTHON)/bin/ruff check --no-cache examples/python
+	$(PYTHON)/bin/ruff format --no-cache --check examples/python
+	MYPYPATH=$(PYTHON)/bindings $(PYTHON)/bin/mypy --strict --follow-imports=silent --cache-dir=/dev/null examples/python
+
+$(PYTHON)/ready: examples/python/requirements.txt
+	python3 -m venv --clear $(PYTHON)
+	$(PYTHON)/bin/pip install --quiet --requirement $< mypy==2.5.0 ruff==0.17.8
+	$(PYTHON)/bin/componentize-py --wit-path wit --world trimtab:batch/policy@1.0.0 bindings $(PYTHON)/bindings
+	touch $@
+
+image dist: release
+	@$(PACKAGING) $@ $(TARGET_DIR)/release/trimtab $(TARGET_DIR)/dist
+
+# Run it after changing a custom resource or the chart.
+manifests: build
+	@$(TARGET_DIR)/debug/trimtab-packaging manifests $(TARGET_DIR)/debug/trimtab $(HELM)
 
 toolchain:
 	@command -v cargo >/dev/null || { echo "Rust 1.95 or later is needed: see https://rustup.rs" >&2; exit 1; }
 	@command -v cc >/dev/null || { echo "A C compiler is needed: install gcc or clang" >&2; exit 1; }
-	@test -d "$$(rustc --print target-libdir --target $(WASM_TARGET))" || rustup target add $(WASM_TARGET) || \
-		{ echo "Rust's standard library for $(WASM_TARGET) is needed: install it with rustup or your package manager" >&2; exit 1; }
+	@for target in $(WASM_TARGETS); do test -d "$$(rustc --print target-libdir --target $$target)" || rustup target add $$target || \
+		{ echo "Rust's standard library for $$target is needed: install it with rustup or your package manager" >&2; exit 1; }; done

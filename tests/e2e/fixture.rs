@@ -53,7 +53,8 @@ impl TryFrom<std::process::Output> for Ran {
     }
 }
 
-/// A control plane with trimtab's CRDs.
+/// A control plane with trimtab's CRDs and roles. Its hosts may touch the group `example.test`, and
+/// whatever else a test grants.
 pub struct Cluster(ControlPlane);
 
 impl Deref for Cluster {
@@ -72,6 +73,8 @@ impl Cluster {
     pub async fn start_with(setup: Setup<'_>) -> Result<Self> {
         let plane = ControlPlane::start(setup).await?;
         plane.install_crds(trimtab()).await?;
+        plane.install_roles()?;
+        plane.grant("*", "*.example.test").await?;
         Ok(Self(plane))
     }
 
@@ -80,7 +83,9 @@ impl Cluster {
     }
 
     pub async fn host_with(&self, flags: &[&str]) -> Result<Host> {
-        self.start_host(trimtab(), &[&["--migration-settle", "1s"], flags].concat()).await
+        let as_host: &[&str] =
+            if flags.contains(&"--kubeconfig") { &[] } else { &["--kubeconfig", "host"] };
+        self.start_host(trimtab(), &[&["--migration-settle", "1s"], as_host, flags].concat()).await
     }
 
     /// Runs a command off this thread, which serves the webhook and plays the kubelet.
@@ -124,10 +129,9 @@ impl Cluster {
             role.hex(),
             "--user=limited",
         ])?;
-        let mut kubeconfig: Value =
-            serde_json::from_slice(&std::fs::read(self.path("kubeconfig"))?)?;
-        kubeconfig["users"][0]["user"]["as"] = "limited".into();
-        std::fs::write(self.path("limited"), kubeconfig.to_string())?;
+        self.write_kubeconfig("limited", |config| {
+            config["users"][0]["user"]["as"] = "limited".into()
+        })?;
         Ok("limited")
     }
 
@@ -196,6 +200,7 @@ impl Cluster {
     /// Runs a small migration of something else to its end: proof that the host has been working,
     /// for tests that then show what it has left alone.
     pub async fn let_the_host_work(&self, name: &str) -> Result<()> {
+        self.grant("list patch", "namespaces").await?;
         let spec = json!({"resource": {"resource": "namespaces"}, "maxObjectsPerSecond": 2});
         self.create_ours(MIGRATIONS, "StorageMigration", name, spec).await?;
         self.ended(name, "Succeeded").await.map(drop)

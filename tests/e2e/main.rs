@@ -1,6 +1,7 @@
 //! The `trimtab` binary as users meet it. Each test that needs a cluster starts its own.
 
 mod cli;
+mod deploy;
 mod driver;
 mod fixture;
 mod migration;

@@ -16,6 +16,7 @@ mod run;
 mod standby;
 mod status;
 mod test;
+mod uninstall;
 
 use std::process::ExitCode;
 
@@ -79,6 +80,8 @@ enum Command {
     /// Wake or suspend an application on its standby cluster
     #[command(subcommand)]
     Standby(standby::Command),
+    /// Release idle holds, clear finalizers, and list unfinished work
+    Uninstall(uninstall::Args),
     /// Print a shell's completion script
     #[command(after_help = "Example:\n  source <(trimtab completions bash)", alias = "completion")]
     Completions { shell: clap_complete::Shell },
@@ -100,6 +103,7 @@ async fn dispatch(Cli { command, connection }: Cli) -> Result<(), Failure> {
             clap_complete::generate(shell, &mut Cli::command(), "trimtab", &mut script);
             output::result(&String::from_utf8_lossy(&script))
         }
+        Command::Uninstall(args) => uninstall::run(args, &connection).await,
         Command::Crds => crds::print(),
         Command::Eval(args) => eval::run(args, &connection).await,
         Command::Plugin(command) => plugin::run(command, &connection).await,

@@ -18,7 +18,7 @@ use crate::cluster::{
     write,
 };
 
-const NAME: &str = "trimtab";
+pub const NAME: &str = "trimtab";
 
 pub struct Elector {
     /// Its clients are not fenced.
@@ -31,7 +31,7 @@ pub struct Elector {
     duration: Duration,
 }
 
-fn holder(lease: &Lease) -> Option<&str> {
+pub fn holder(lease: &Lease) -> Option<&str> {
     lease.spec.as_ref()?.holder_identity.as_deref().filter(|holder| !holder.is_empty())
 }
 

@@ -24,6 +24,7 @@ pub mod rollout;
 mod rollup;
 pub mod standby;
 mod subject;
+pub mod uninstall;
 
 use std::{
     collections::BTreeSet,

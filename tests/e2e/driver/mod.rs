@@ -39,6 +39,8 @@ impl Cluster {
     }
 
     async fn put_manifests(&self, name: &str, objects: &[Value]) -> Result<()> {
+        let kinds = "daemonsets.apps deployments.apps csidrivers.storage.k8s.io serviceaccounts namespaces customresourcedefinitions.apiextensions.k8s.io";
+        self.grant("get list watch create patch delete", kinds).await?;
         let documents: Vec<_> = objects.iter().map(Value::to_string).collect();
         self.put_config_map(name, json!({"all.yaml": documents.join("\n---\n")})).await
     }

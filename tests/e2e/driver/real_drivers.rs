@@ -33,6 +33,7 @@ async fn nfs_and_ebs_install_by_the_nodes_platform_and_then_nothing_is_rewritten
         return Ok(());
     };
     let cluster = Cluster::start().await?;
+    cluster.grant("*", "*.*").await?;
     let host = cluster.host().await?;
     load_folder(&cluster, NFS, &nfs).await?;
     load_folder(&cluster, EBS, &ebs).await?;
@@ -108,6 +109,7 @@ async fn nfs_and_ebs_install_by_the_nodes_platform_and_then_nothing_is_rewritten
 async fn openshift_gives_the_platform_and_a_gate_starts_a_driver_with_no_restart() -> Result<()> {
     let Some(api) = outside("openshift-api") else { return Ok(()) };
     let cluster = Cluster::start().await?;
+    cluster.grant("*", "*.*").await?;
     let _host = cluster.host().await?;
     cluster.add_node("a", "aws:///eu-west-1a/i-1").await?;
     cluster.put_manifests("vsphere", &super::small_driver("vsphere")).await?;

@@ -134,8 +134,12 @@ async fn it_settles_first_then_keeps_to_its_rate_and_to_retry_after() -> Result<
             .then(|| json!({"code": 429, "details": {"retryAfterSeconds": 3}}))
     };
     let webhook = Webhook::start(widgets, throttle).await?;
-    let _host =
-        cluster.start_host(crate::fixture::trimtab(), &["--migration-settle", "4s"]).await?;
+    let _host = cluster
+        .start_host(
+            crate::fixture::trimtab(),
+            &["--kubeconfig", "host", "--migration-settle", "4s"],
+        )
+        .await?;
 
     let created = std::time::Instant::now();
     widgets.migrate("m", json!({"maxObjectsPerSecond": 10})).await?;
@@ -155,6 +159,7 @@ async fn it_settles_first_then_keeps_to_its_rate_and_to_retry_after() -> Result<
 #[tokio::test]
 async fn built_in_resources_are_rewritten_whatever_their_names() -> Result<()> {
     let cluster = Cluster::start().await?;
+    cluster.grant("get list patch", "secrets clusterroles.rbac.authorization.k8s.io").await?;
     // The server reads JSON from etcd but writes protobuf, so these are in an outdated encoding.
     let outdated = [
         (

@@ -47,6 +47,7 @@ async fn a_required_or_never_loaded_policy_holds_and_priority_picks_the_winner()
 #[tokio::test]
 async fn references_are_watched_and_only_a_sure_404_is_absence() -> Result<()> {
     let cluster = Cluster::start().await?;
+    cluster.grant("list watch", "configmaps").await?;
     let widgets = cluster.widgets(1).await?;
     let _host = cluster.host().await?;
     let says =
@@ -107,6 +108,7 @@ async fn a_forbidden_reference_holds_until_it_may_be_read() -> Result<()> {
 #[tokio::test]
 async fn a_plugin_s_pause_outlasts_a_fault_and_a_restart() -> Result<()> {
     let cluster = Cluster::start().await?;
+    cluster.grant("list watch", "configmaps").await?;
     let widgets = cluster.widgets(300).await?;
     let host = cluster.host().await?;
     cluster.unruly_policy("freeze", freeze_reference()).await?;
@@ -200,6 +202,7 @@ async fn a_policy_made_to_be_unreadable_stops_nothing_else() -> Result<()> {
 async fn an_edit_binds_a_migration_created_right_after_it_and_a_typo_rests_a_running_one()
 -> Result<()> {
     let cluster = Cluster::start().await?;
+    cluster.grant("list watch", "configmaps").await?;
     let widgets = cluster.widgets(300).await?;
     let _host = cluster.host().await?;
     cluster

@@ -61,6 +61,7 @@ async fn a_hostile_plugin_skips_no_pause_no_readiness_check_and_no_approval() ->
 #[tokio::test]
 async fn a_freeze_a_fault_and_a_pause_each_stop_the_deadline() -> Result<()> {
     let site = Site::start().await?;
+    site.grant("list watch", "configmaps").await?;
     let freeze =
         json!({"apiVersion": "v1", "kind": "ConfigMap", "namespace": "default", "name": "freeze"});
     let canary = json!({"decision": "batch", "plugin": "builtin:cautious-canary", "settings": {"soakSeconds": 1}, "references": {"freeze": freeze}});

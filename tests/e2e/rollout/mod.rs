@@ -82,7 +82,7 @@ fn parallel() -> Value {
 
 /// The values that `released` took while `set` went to `image`. At every moment in between, no more
 /// pods had the image than were released, and each release found the earlier ones ready.
-async fn releases(history: &History<'_>, set: &str, image: &str) -> Result<Vec<usize>> {
+pub async fn releases(history: &History<'_>, set: &str, image: &str) -> Result<Vec<usize>> {
     let (mut steps, mut revision) = (Vec::<(Value, usize)>::new(), Value::Null);
     history
         .replay(|snapshot| {

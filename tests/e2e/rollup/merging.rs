@@ -93,6 +93,7 @@ async fn union_waits_out_its_inertia_and_a_fault_shows_as_degraded() -> Result<(
 async fn a_huge_message_and_a_thousand_failures_give_a_valid_status_that_then_stays_quiet()
 -> Result<()> {
     let cluster = Cluster::start().await?;
+    cluster.grant("get list watch", "namespaces configmaps").await?;
     cluster.define_kind("Gateway", false).await?;
     let huge = format!("\x1b[2J{}", "é".repeat(25_000));
     cluster.gateway("huge", ["Degraded", "True", "Verbose", &huge]).await?;

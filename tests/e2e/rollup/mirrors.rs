@@ -13,6 +13,13 @@ async fn a_cluster_operator_is_created_and_kept_right() -> Result<()> {
         return Ok(());
     };
     let cluster = Cluster::start().await?;
+    cluster.grant("get list watch", "namespaces configmaps").await?;
+    cluster
+        .grant(
+            "*",
+            "clusteroperators.config.openshift.io clusteroperators/status.config.openshift.io",
+        )
+        .await?;
     cluster.define_kind("Gateway", false).await?;
     cluster.gateway("main", UP).await?;
     let _host = cluster.host().await?;

@@ -23,6 +23,8 @@ fn recorded(rollup: &Value) -> Vec<&str> {
 #[tokio::test]
 async fn only_the_very_object_that_left_the_list_is_deleted() -> Result<()> {
     let cluster = Cluster::start().await?;
+    // So that whatever is spared is spared by the host.
+    cluster.grant("*", "*.*").await?;
     cluster.define_kind("Gateway", false).await?;
     let _host = cluster.host().await?;
     cluster.gateway("main", DOWN).await?;

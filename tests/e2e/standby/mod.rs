@@ -36,6 +36,7 @@ async fn shop() -> Result<(Cluster, Cluster)> {
     source
         .create(CLAIMS, &owned_by(claim("ledger-data"), &source.get(DATABASES, "ledger").await?))
         .await?;
+    source.grant("get list", "*.*").await?;
     source.has_pods(5).await?;
     source.link_to(&standby, "dr-site", |_| {}).await?;
     Ok((source, standby))

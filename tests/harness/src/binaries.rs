@@ -42,14 +42,16 @@ pub fn folder() -> Result<PathBuf> {
     Ok(prefix.context(alternative)?.join("bin"))
 }
 
-/// A program from conda-forge, in the version that the tests are known to work with.
+/// A program from conda-forge, in the version that the tests are known to work with, or from Debian.
 pub fn tool(program: &str) -> Result<PathBuf> {
     let package = match program {
         "cosign" => "cosign=3.0.4".into(),
         "oras" => "oras=1.2.3".into(),
         "helm" => "kubernetes-helm=4.2.0".into(),
-        "promtool" => "prometheus=2.34.0".into(),
+        "promtool" => return from_debian("promtool prometheus", program),
+        "docker-registry" => return from_debian(program, program),
         "opa" => "opa=1.17.0".into(),
+        "lua" => "lua=5.4".into(),
         "python" => "python=3.12".into(),
         "kubelet" => format!("kubernetes-node={KUBERNETES}"),
         _ => bail!("no package is known for {program}"),
@@ -59,23 +61,26 @@ pub fn tool(program: &str) -> Result<PathBuf> {
         .join(program))
 }
 
-/// conda-forge has no registry, so this is Debian's: installed, or else unpacked into the cache.
-pub fn registry() -> Result<PathBuf> {
-    const PROGRAM: &str = "usr/bin/docker-registry";
-    let installed = Path::new("/").join(PROGRAM);
+/// Installed, or else unpacked into the cache from the first of `packages` that this release has.
+fn from_debian(packages: &str, program: &str) -> Result<PathBuf> {
+    let installed = Path::new("/usr/bin").join(program);
     if installed.exists() {
         return Ok(installed);
     }
-    let prefix = cached("docker-registry", |prefix| {
+    let prefix = cached(program, |prefix| {
         fs::create_dir_all(prefix.join("lists/partial"))?;
         // With lists of its own, apt needs no root.
         let apt = r#"apt-get -qq -o Dir::State::lists="$PWD/lists" -o Dir::Cache="$PWD" -o APT::Sandbox::User="$(id -un)""#;
         let script = format!(
-            "{apt} update && {apt} download docker-registry && dpkg-deb -x ./*.deb . && rm -rf lists ./*.bin"
+            "{apt} update; for package in {packages}; do {apt} download $package 2>/dev/null && break; done
+             dpkg-deb -x ./*.deb . && rm -rf lists ./*.bin ./*.deb"
         );
         succeed(Command::new("sh").args(["-c", &script]).current_dir(prefix))
     });
-    Ok(prefix.context("install the package docker-registry")?.join(PROGRAM))
+    Ok(prefix
+        .with_context(|| format!("install {program} as {}", installed.display()))?
+        .join("usr/bin")
+        .join(program))
 }
 
 /// Installs `examples/python/requirements.txt` for a Python of its own.

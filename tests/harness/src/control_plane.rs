@@ -34,6 +34,7 @@ pub struct ControlPlane {
     processes: Vec<Process>,
     binaries: PathBuf,
     etcd_url: String,
+    pub api_port: u16,
     folder: TempDir,
 }
 
@@ -58,6 +59,7 @@ impl ControlPlane {
             processes: Vec::new(),
             binaries: binaries::folder()?,
             etcd_url: format!("http://127.0.0.1:{etcd_port}"),
+            api_port,
             folder,
         };
 
@@ -91,11 +93,23 @@ impl ControlPlane {
         Ok(plane)
     }
 
-    fn spawn(&mut self, program: &str, flags: &str, extra: &[&str]) -> Result<()> {
+    pub(crate) fn spawn(&mut self, program: &str, flags: &str, extra: &[&str]) -> Result<()> {
         let mut command = self.command(&self.binaries.join(program));
         command.args(flags.split_whitespace()).args(extra);
-        self.processes.push(Process::start(&mut command, self.path(&format!("{program}.log")))?);
+        self.processes.push(Process::start(command, self.path(&format!("{program}.log")))?);
         Ok(())
+    }
+
+    /// Kills the API server and starts it again, without waiting for it.
+    pub fn restart_api_server(&self) -> Result<()> {
+        self.processes[1].restart()
+    }
+
+    /// Writes a variant of the administrator's kubeconfig, under `name`.
+    pub fn write_kubeconfig(&self, name: &str, edit: impl FnOnce(&mut Value)) -> Result<()> {
+        let mut kubeconfig = serde_json::from_slice(&fs::read(self.path("kubeconfig"))?)?;
+        edit(&mut kubeconfig);
+        Ok(fs::write(self.path(name), kubeconfig.to_string())?)
     }
 
     /// A path in the folder that is removed with the control plane.

@@ -45,14 +45,15 @@ impl ControlPlane {
         if !flags.contains(&"--lease-duration") {
             command.arg("--leader-elect=false");
         }
-        let process = Process::start(command.args(flags), state.path().with_extension("log"))?;
+        command.args(flags);
+        let process = Process::start(command, state.path().with_extension("log"))?;
         let address = until("the host to listen", async || {
             if let Err(ended) = process.ensure_running() {
                 return Ok(Err(ended));
             }
             let log = process.log();
             let (_, rest) = log.split_once("listening on ").context("it has not said where")?;
-            Ok(Ok(rest.split_once(' ').context("the line is not whole")?.0.to_owned()))
+            Ok(Ok(rest.split_once([' ', '"']).context("the line is not whole")?.0.to_owned()))
         })
         .await??;
         Ok(Host { process, address, state })

@@ -19,7 +19,8 @@ impl ServerIdentity {
         let key = KeyPair::generate()?;
         let issuer = Issuer::new(authority, authority_key);
         let certificate =
-            CertificateParams::new(["127.0.0.1".to_owned()])?.signed_by(&key, &issuer)?;
+            CertificateParams::new(["127.0.0.1", crate::node::API_SERVICE].map(String::from))?
+                .signed_by(&key, &issuer)?;
         Ok(Self { ca_pem, certificate, key })
     }
 }

@@ -10,16 +10,26 @@ use parking_lot::Mutex;
 /// A child that logs to a file, and is killed when this is dropped.
 pub struct Process {
     child: Mutex<Child>,
+    command: Mutex<Command>,
     log: PathBuf,
 }
 
 impl Process {
-    pub fn start(command: &mut Command, log: PathBuf) -> Result<Self> {
+    pub fn start(mut command: Command, log: PathBuf) -> Result<Self> {
         let file = File::create(&log)?;
         let child = command.stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file).spawn();
         let child =
             child.with_context(|| format!("cannot start {}", command.get_program().display()))?;
-        Ok(Self { child: Mutex::new(child), log })
+        Ok(Self { child: Mutex::new(child), command: Mutex::new(command), log })
+    }
+
+    /// `kill -9`, and the same command again.
+    pub fn restart(&self) -> Result<()> {
+        let mut child = self.child.lock();
+        child.kill()?;
+        child.wait()?;
+        *child = self.command.lock().spawn()?;
+        Ok(())
     }
 
     pub fn id(&self) -> u32 {

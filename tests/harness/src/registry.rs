@@ -21,7 +21,7 @@ pub struct Registry {
 
 impl Registry {
     pub async fn start(needs_login: bool) -> Result<Self> {
-        let (program, folder) = (binaries::registry()?, tempfile::tempdir()?);
+        let (program, folder) = (binaries::tool("docker-registry")?, tempfile::tempdir()?);
         let ([port], reserved) = free_ports()?;
         let address = format!("127.0.0.1:{port}");
         let mut config = json!({"version": 0.1, "storage": {"filesystem": {"rootdirectory": folder.path().join("data")}}, "http": {"addr": address}});
@@ -32,10 +32,8 @@ impl Registry {
         fs::write(folder.path().join("config.yml"), config.to_string())?;
         drop(reserved);
         let mut command = Command::new(program);
-        let process = Process::start(
-            command.args(["serve", "config.yml"]).env_clear().current_dir(&folder),
-            folder.path().join("log"),
-        )?;
+        command.args(["serve", "config.yml"]).env_clear().current_dir(&folder);
+        let process = Process::start(command, folder.path().join("log"))?;
         until("the registry to listen", async || {
             process.ensure_running()?;
             Ok(TcpStream::connect(&address)?)

@@ -109,7 +109,7 @@ pub fn describe(error: &kube::Error) -> String {
 }
 
 /// The API server names what it refused only in prose.
-fn missing_rule(message: &str) -> Option<String> {
+pub(crate) fn missing_rule(message: &str) -> Option<String> {
     let (_, refusal) = message.split_once("is forbidden: User ")?.1.split_once("\" cannot ")?;
     let (verb, rest) = refusal.split_once(" resource \"")?;
     let (resource, rest) = rest.split_once("\" in API group \"")?;

@@ -60,6 +60,21 @@ impl Shared {
     }
 }
 
+/// For a running migration that no host will finish. `target` is its `spec.resource`.
+pub(crate) async fn clear_crd_condition(
+    client: &Client,
+    target: &serde_json::Value,
+) -> Result<(), Cause> {
+    let target = serde_json::from_value(target.clone()).unwrap_or_default();
+    let Some(definition) = definition::Definition::read(client, &target).await? else {
+        return Ok(());
+    };
+    definition
+        .mark_cancelled(client)
+        .await
+        .map_err(|error| failure("clear the CRD's condition", &error))
+}
+
 pub(crate) async fn run(cluster: Cluster, policies: Policies, options: MigrationOptions) {
     let everything = watcher::Config::default;
     let shared = Arc::new(Shared {

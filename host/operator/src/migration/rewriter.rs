@@ -14,7 +14,10 @@ use super::{
     objects::{Metadata, Objects, Page, RequestError},
     pacer::Pacer,
 };
-use crate::{cluster::sanitize, report::Cause};
+use crate::{
+    cluster::{missing_rule, sanitize},
+    report::Cause,
+};
 
 const PAGE_OBJECTS: usize = 500;
 /// For conflicts and throttling. An object that needs more waits for the next attempt.
@@ -173,6 +176,9 @@ impl Rewriter<'_> {
             let RequestError::Refused { status, .. } = &error else {
                 return Outcome::Trouble(error.into_cause("rewrite an object"));
             };
+            if missing_rule(&status.message).is_some() {
+                return Outcome::Trouble(error.into_cause("rewrite an object"));
+            }
             last = (status.code, status.message.clone());
             match (status.code, error.rest()) {
                 (_, Some(rest)) => self.pacer.keep_quiet(rest),

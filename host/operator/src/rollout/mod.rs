@@ -25,6 +25,7 @@ use kube::{Api, Client, ResourceExt, core::PartialObjectMeta, runtime::watcher};
 use tokio::sync::Semaphore;
 use trimtab_api::BatchRollout;
 
+pub(crate) use self::departure::release_all;
 use self::{pods::Pod, reconciler::RolloutReconciler, workload::Workload};
 use crate::{
     cluster::{Cluster, watch::Watch},

@@ -1,0 +1,65 @@
+{{- $api := "" }}
+{{- range list "admissionregistration.k8s.io/v1beta1" "admissionregistration.k8s.io/v1" }}
+{{- if $.Capabilities.APIVersions.Has (printf "%s/MutatingAdmissionPolicy" .) }}{{ $api = . }}{{ end }}
+{{- end }}
+{{- if and $api .Values.holdPolicy (has "rollout" .Values.controllers) }}
+# Keeps a governed StatefulSet held within the very write that would let pods out, with no webhook.
+# Needs MutatingAdmissionPolicy. On 1.34 that is a feature gate, with
+# --runtime-config=admissionregistration.k8s.io/v1beta1=true.
+apiVersion: {{ $api }}
+kind: MutatingAdmissionPolicy
+metadata: {name: trimtab-hold}
+spec:
+  failurePolicy: Fail
+  reinvocationPolicy: Never
+  matchConstraints:
+    resourceRules: [{apiGroups: [apps], apiVersions: [v1], operations: [UPDATE], resources: [statefulsets]}]
+  matchConditions:
+    - name: governed
+      expression: has(oldObject.metadata.annotations) && 'trimtab.dev/rollout' in oldObject.metadata.annotations
+    # A guard against accidents, not a permission: anyone may name this field manager.
+    - name: not-the-host
+      expression: "!has(request.options.fieldManager) || request.options.fieldManager != 'trimtab'"
+    - name: rolling
+      expression: object.spec.updateStrategy.type == 'RollingUpdate'
+  variables:
+    - name: partition
+      expression: >-
+        object.spec.template != oldObject.spec.template || object.spec.replicas > oldObject.spec.replicas
+        ? 1000000 : oldObject.spec.updateStrategy.?rollingUpdate.?partition.orValue(1000000)
+  mutations:
+    - patchType: ApplyConfiguration
+      applyConfiguration:
+        expression: >-
+          Object{
+            metadata: Object.metadata{
+              annotations: {'trimtab.dev/rollout': oldObject.metadata.annotations['trimtab.dev/rollout']}},
+            spec: Object.spec{updateStrategy: Object.spec.updateStrategy{
+              rollingUpdate: Object.spec.updateStrategy.rollingUpdate{partition: variables.partition}}}}
+---
+apiVersion: {{ $api }}
+kind: MutatingAdmissionPolicyBinding
+metadata: {name: trimtab-hold}
+spec: {policyName: trimtab-hold}
+---
+# With no pods, Kubernetes makes a new template current at once, whatever the partition.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: trimtab-untried-template}
+spec:
+  failurePolicy: Ignore
+  matchConstraints:
+    resourceRules: [{apiGroups: [apps], apiVersions: [v1], operations: [UPDATE], resources: [statefulsets]}]
+  matchConditions:
+    - name: governed
+      expression: has(oldObject.metadata.annotations) && 'trimtab.dev/rollout' in oldObject.metadata.annotations
+  validations:
+    - expression: object.spec.replicas > 0 || object.spec.template == oldObject.spec.template
+      message: a template changed at 0 replicas skips its BatchRollout, and every pod will start on it
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: trimtab-untried-template}
+# Deny closes this leak, at the price of refusing such edits.
+spec: {policyName: trimtab-untried-template, validationActions: [Warn]}
+{{- end }}

@@ -1,0 +1,35 @@
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "trimtab.metadata" . | nindent 2 }}
+spec:
+  clusterIP: None
+  selector: {app.kubernetes.io/name: trimtab}
+  ports:
+    - {name: metrics, port: 9464, targetPort: metrics}
+{{- if .Values.serviceMonitor.enabled }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: ServiceMonitor
+metadata:
+  {{- include "trimtab.metadata" . | nindent 2 }}
+    {{- with .Values.serviceMonitor.labels }}
+    {{- toYaml . | nindent 4 }}
+    {{- end }}
+spec:
+  selector:
+    matchLabels: {app.kubernetes.io/name: trimtab}
+  endpoints:
+    - port: metrics
+{{- end }}
+{{- if .Values.prometheusRule.enabled }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  {{- include "trimtab.metadata" . | nindent 2 }}
+    {{- with .Values.prometheusRule.labels }}
+    {{- toYaml . | nindent 4 }}
+    {{- end }}
+spec: {{- .Files.Get "files/alerts.yaml" | nindent 2 }}
+{{- end }}

@@ -1,0 +1,100 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "trimtab.metadata" . | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "trimtab.metadata" . | nindent 2 }}
+rules:
+  - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, delete]}
+  - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, watch, create, update, patch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  {{- include "trimtab.metadata" . | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: trimtab}
+{{ include "trimtab.subjects" . }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: trimtab}
+rules:
+  - {apiGroups: [trimtab.dev], resources: [decisionpolicies], verbs: [get, list, watch]}
+  - {apiGroups: [trimtab.dev], resources: [decisionpolicies/status], verbs: [update]}
+  - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
+  {{- if has "migration" .Values.controllers }}
+  # migration
+  - {apiGroups: [trimtab.dev], resources: [storagemigrations], verbs: [get, list, watch, create, patch]}
+  - {apiGroups: [trimtab.dev], resources: [storagemigrations/status], verbs: [update]}
+  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [get, list, watch]}
+  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions/status], verbs: [patch]}
+  - {apiGroups: [storagemigration.k8s.io], resources: [storageversionmigrations], verbs: [list]}
+  {{- end }}
+  {{- if has "rollout" .Values.controllers }}
+  # rollout
+  - {apiGroups: [trimtab.dev], resources: [batchrollouts], verbs: [get, list, watch, patch]}
+  - {apiGroups: [trimtab.dev], resources: [batchrollouts/status], verbs: [update]}
+  - {apiGroups: [apps], resources: [statefulsets], verbs: [get, list, watch, patch]}
+  - {apiGroups: [apps], resources: [controllerrevisions], verbs: [get]}
+  - {apiGroups: [""], resources: [pods], verbs: [list, watch, delete]}
+  - {apiGroups: [""], resources: [namespaces, nodes], verbs: [list, watch]}
+  {{- end }}
+  {{- if has "rollup" .Values.controllers }}
+  # rollup
+  - {apiGroups: [trimtab.dev], resources: [statusrollups], verbs: [get, list, watch]}
+  - {apiGroups: [trimtab.dev], resources: [statusrollups/status], verbs: [update]}
+  - {apiGroups: [apps], resources: [daemonsets, deployments, statefulsets], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+  {{- end }}
+  {{- if has "driver" .Values.controllers }}
+  # driver
+  - {apiGroups: [trimtab.dev], resources: [storagedrivers], verbs: [get, list, watch, patch]}
+  - {apiGroups: [trimtab.dev], resources: [storagedrivers/status], verbs: [update]}
+  - {apiGroups: [""], resources: [nodes, persistentvolumes, pods], verbs: [list, watch]}
+  - {apiGroups: [storage.k8s.io], resources: [csidrivers, volumeattachments], verbs: [get, list, watch]}
+  - {apiGroups: [snapshot.storage.k8s.io], resources: [volumesnapshotcontents], verbs: [list, watch]}
+  - {apiGroups: [config.openshift.io], resources: [clusterversions, featuregates, infrastructures], verbs: [list, watch]}
+  {{- end }}
+  {{- if has "standby" .Values.controllers }}
+  # standby
+  - {apiGroups: [trimtab.dev], resources: [standbys], verbs: [get, list, watch]}
+  - {apiGroups: [trimtab.dev], resources: [standbys/status], verbs: [update]}
+  - {apiGroups: [""], resources: [namespaces], verbs: [get]}
+  {{- end }}
+---
+# What the host may touch on its users' behalf: the rules of every ClusterRole with this label.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: trimtab-targets}
+aggregationRule:
+  clusterRoleSelectors:
+    - matchLabels: {trimtab.dev/aggregate-to-host: "true"}
+---
+# Its first rule grants nothing new. It is there so that the aggregate is never empty, and a grant
+# that is withdrawn is always replaced.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: trimtab-granted
+  labels: {trimtab.dev/aggregate-to-host: "true"}
+rules:
+  - {apiGroups: [trimtab.dev], resources: [decisionpolicies], verbs: [get]}
+  {{- if .Values.rbac.grantEverything }}
+  - {apiGroups: ["*"], resources: ["*"], verbs: ["*"]}
+  - {nonResourceURLs: ["*"], verbs: ["*"]}
+  {{- end }}
+  {{- range .Values.rbac.extraRules }}
+  - {{ toJson . }}
+  {{- end }}
+{{- range list "trimtab" "trimtab-targets" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: {{ . }}}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ . }}}
+{{ include "trimtab.subjects" $ }}
+{{- end }}

@@ -1,0 +1,157 @@
+//! Leaves a cluster that no host runs in any more, with nothing held or undeletable.
+
+use std::time::Duration;
+
+use k8s_openapi::api::coordination::v1::Lease;
+use kube::{
+    Api, Client, ResourceExt,
+    api::{DynamicObject, ListParams},
+};
+use serde::Serialize;
+
+use crate::{
+    cluster::{
+        failure, status_code,
+        write::{self, Object},
+    },
+    health::{items, word},
+    leader, migration, rollout, subject,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Fate {
+    Done,
+    /// Left for a person.
+    Unfinished,
+    Failed,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Step {
+    pub object: String,
+    pub fate: Fate,
+    pub message: String,
+}
+
+pub(crate) struct Uninstall {
+    pub client: Client,
+    pub is_dry_run: bool,
+    steps: Vec<Step>,
+}
+
+impl Uninstall {
+    pub fn note(&mut self, object: &str, fate: Fate, message: impl Into<String>) {
+        self.steps.push(Step { object: object.into(), fate, message: message.into() });
+    }
+
+    /// Notes a failure, and goes on.
+    pub fn attempt<T>(&mut self, object: &str, doing: &str, outcome: kube::Result<T>) -> Option<T> {
+        outcome
+            .map_err(|error| self.note(object, Fate::Failed, failure(doing, &error).message))
+            .ok()
+    }
+
+    /// Empty if its CRD is gone already.
+    pub async fn list<K: Object>(&mut self, api: &Api<K>, params: &ListParams) -> Option<Vec<K>> {
+        match api.list(params).await {
+            Err(error) if status_code(&error) == Some(404) => Some(Vec::new()),
+            listed => self.attempt(api.resource_url(), "list them", listed).map(|list| list.items),
+        }
+    }
+}
+
+/// The holder of the Lease, if it is seen to renew it. A running host would undo everything.
+pub async fn running_host(client: &Client, namespace: &str) -> kube::Result<Option<String>> {
+    let leases = Api::<Lease>::namespaced(client.clone(), namespace);
+    let Some(first) =
+        leases.get_opt(leader::NAME).await?.filter(|lease| leader::holder(lease).is_some())
+    else {
+        return Ok(None);
+    };
+    let seconds = first
+        .spec
+        .as_ref()
+        .and_then(|spec| spec.lease_duration_seconds)
+        .unwrap_or(15)
+        .clamp(1, 300);
+    // A leader that has not renewed for two thirds of its lease has stopped writing.
+    for _ in 0..seconds * 3 {
+        tokio::time::sleep(Duration::from_millis(250)).await;
+        let now = leases.get_opt(leader::NAME).await?;
+        if now.as_ref().and_then(ResourceExt::resource_version) != first.resource_version() {
+            return Ok(now.as_ref().and_then(leader::holder).map(Into::into));
+        }
+    }
+    Ok(None)
+}
+
+/// Safe to repeat. It deletes nothing.
+pub async fn run(client: Client, is_dry_run: bool) -> Vec<Step> {
+    let mut uninstall = Uninstall { client: client.clone(), is_dry_run, steps: Vec::new() };
+    rollout::release_all(&mut uninstall).await;
+    // A rollout knows the partition to restore, and must not vanish before that is done.
+    let are_sets_released = uninstall.steps.iter().all(|step| step.fate != Fate::Failed);
+    for resource in trimtab_api::resources() {
+        let everywhere = Api::<DynamicObject>::all_with(client.clone(), &resource);
+        for object in uninstall.list(&everywhere, &ListParams::default()).await.unwrap_or_default()
+        {
+            let name = format!("{} {}", resource.kind, subject::path(&object.metadata));
+            if let Some(message) = unfinished(&resource.kind, &object) {
+                uninstall.note(&name, Fate::Unfinished, message);
+            }
+            if resource.kind == "StorageMigration"
+                && object.data["status"]["phase"] == "Running"
+                && !is_dry_run
+            {
+                let cleared =
+                    migration::clear_crd_condition(&client, &object.data["spec"]["resource"]).await;
+                cleared.unwrap_or_else(|cause| uninstall.note(&name, Fate::Failed, cause.message));
+            }
+            let ours =
+                object.finalizers().iter().find(|finalizer| finalizer.starts_with("trimtab.dev/"));
+            let Some(finalizer) =
+                ours.filter(|_| are_sets_released || resource.kind != "BatchRollout")
+            else {
+                continue;
+            };
+            let api = object.namespace().map_or(everywhere.clone(), |namespace| {
+                Api::namespaced_with(client.clone(), &namespace, &resource)
+            });
+            if is_dry_run
+                || uninstall
+                    .attempt(
+                        &name,
+                        "remove its finalizer",
+                        write::set_finalizer(&api, &object, finalizer, false).await,
+                    )
+                    .is_some()
+            {
+                uninstall.note(&name, Fate::Done, "its finalizer is removed");
+            }
+        }
+    }
+    uninstall.steps
+}
+
+fn unfinished(kind: &str, object: &DynamicObject) -> Option<String> {
+    let status = &object.data["status"];
+    let said = items(&status["conditions"])
+        .find(|condition| condition["type"] == "Ready")
+        .map_or("", |ready| word(&ready["message"]));
+    match (kind, word(&status["phase"])) {
+        ("StorageMigration", "" | "Pending" | "Running") => {
+            Some("it has not finished, so the old stored versions are still needed".into())
+        }
+        ("StorageDriver", phase @ ("Installing" | "Removing")) => {
+            Some(format!("it is {phase}, and its objects stay as they are: {said}"))
+        }
+        ("StorageDriver", "Running") if object.data["spec"]["whenDeleted"] == "Remove" => {
+            Some("deleting it will no longer remove the driver".into())
+        }
+        ("Standby", _) => {
+            Some("its copy will go stale; `trimtab standby activate` still works".into())
+        }
+        _ => None,
+    }
+}

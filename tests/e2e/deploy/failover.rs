@@ -1,0 +1,90 @@
+use anyhow::{Context, Result};
+use serde_json::json;
+use trimtab_harness::{Host, POLICIES, until};
+
+use super::LEASES;
+use crate::fixture::{Cluster, assert_mentions};
+
+async fn leads(host: &Host) -> Result<()> {
+    until("it to lead", async || {
+        host.http_get("/metrics")?
+            .contains("\ntrimtab_leader 1\n")
+            .then_some(())
+            .context("it does not")
+    })
+    .await
+}
+
+#[tokio::test]
+async fn sigterm_hands_over_without_waiting_for_the_lease() -> Result<()> {
+    let cluster = Cluster::start().await?;
+    let widgets = cluster.widgets(200).await?;
+    // Far longer than any wait here.
+    let first = cluster.host_with(&["--lease-duration", "1h"]).await?;
+    leads(&first).await?;
+    let second = cluster.host_with(&["--lease-duration", "1h", "--journal-port", "0"]).await?;
+    second.logs("standing by").await?;
+    widgets.migrate("m", json!({"maxObjectsPerSecond": 10})).await?;
+    cluster.progressed("m", 10).await?;
+    assert_mentions(&second.http_get("/readyz")?, "200 OK");
+    assert!(!second.http_get("/metrics")?.contains("trimtab_decisions_total{"));
+
+    first.signal("TERM")?;
+    leads(&second).await?;
+    cluster.edit(trimtab_harness::MIGRATIONS, "m", json!({"maxObjectsPerSecond": null})).await?;
+    cluster.ended("m", "Succeeded").await?;
+    assert_eq!(widgets.in_etcd()?, "v2: 200");
+    first.logs("stopped").await?;
+
+    let log = second.log();
+    let address = log
+        .split_once("the journal is at ")
+        .and_then(|(_, rest)| rest.split_once('/'))
+        .context("no address")?
+        .0;
+    assert!(address.starts_with("127.0.0.1:"));
+    assert_mentions(&second.http_get("/journal")?, "404");
+    until("its journal", async || {
+        Host::http_get_at(address, "/journal")?
+            .contains("builtin:oldest-first")
+            .then_some(())
+            .context("it is empty")
+    })
+    .await
+}
+
+#[tokio::test]
+async fn a_leader_that_was_frozen_past_its_lease_writes_nothing_when_it_wakes() -> Result<()> {
+    let cluster = Cluster::start().await?;
+    let first = cluster.host_with(&["--lease-duration", "9s"]).await?;
+    leads(&first).await?;
+    first.signal("STOP")?;
+    // It runs no controller for rollups, so any status there would be the frozen host's.
+    let second =
+        cluster.host_with(&["--lease-duration", "1h", "--controllers", "migration"]).await?;
+    let source = json!({"name": "A", "apiVersion": "apps/v1", "kind": "Deployment", "namespace": "default", "objectName": "a"});
+    cluster
+        .create_ours(trimtab_harness::ROLLUPS, "StatusRollup", "r", json!({"sources": [source]}))
+        .await?;
+    leads(&second).await?;
+    let lease = cluster.get(LEASES, "trimtab").await?;
+
+    first.signal("CONT")?;
+    first.logs("no longer leading").await?;
+    first.logs("standing by").await?;
+    cluster
+        .create_policy("p", json!({"decision": "batch", "plugin": "builtin:fixed-steps"}))
+        .await?;
+    cluster.wait_for_reason(POLICIES, "p", "Active").await?;
+    assert!(cluster.get(trimtab_harness::ROLLUPS, "r").await?["status"].is_null());
+    assert_eq!(
+        cluster.get(LEASES, "trimtab").await?["spec"]["holderIdentity"],
+        lease["spec"]["holderIdentity"]
+    );
+
+    second.signal("TERM")?;
+    cluster
+        .wait_for(trimtab_harness::ROLLUPS, "r", |rollup| rollup["status"].is_object())
+        .await
+        .map(drop)
+}

@@ -1,0 +1,31 @@
+mod failover;
+mod on_a_node;
+mod permissions;
+mod shipped;
+mod uninstalling;
+
+use anyhow::Result;
+use trimtab_harness::{ControlPlane, binaries};
+
+use crate::fixture::in_repository;
+
+const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/trimtab-system/leases";
+
+/// Installs or upgrades the chart with real `helm`.
+fn install_chart(plane: &ControlPlane, flags: &str) -> Result<()> {
+    let chart = in_repository("deploy/chart");
+    let fixed = [
+        "upgrade",
+        "--install",
+        "trimtab",
+        &chart.to_string_lossy(),
+        "--namespace=trimtab-system",
+        "--create-namespace",
+    ];
+    plane
+        .run(
+            &binaries::tool("helm")?,
+            &fixed.into_iter().chain(flags.split_whitespace()).collect::<Vec<_>>(),
+        )
+        .map(drop)
+}

@@ -1,0 +1,141 @@
+//! The host as pods, on a real kubelet.
+
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+use trimtab_engine::{Digest, builtin};
+use trimtab_harness::{
+    ControlPlane, POLICIES,
+    binaries::succeed,
+    condition,
+    history::History,
+    node::{self, Node},
+    stateful_set::{PODS, ROLLOUTS, Set},
+    until,
+};
+
+use super::{LEASES, install_chart};
+use crate::{
+    fixture::{assert_mentions, trimtab},
+    rollout::releases,
+};
+
+const HOST_PODS: &str = "/api/v1/namespaces/trimtab-system/pods";
+
+/// The UIDs of two ready pods, none of whose containers has restarted.
+async fn hosts(plane: &ControlPlane) -> Result<Vec<Value>> {
+    until("two ready hosts", async || {
+        let pods = plane.list(HOST_PODS).await?;
+        let is_ready = |pod: &Value| {
+            condition(pod, "Ready")["status"] == "True"
+                && pod["metadata"]["deletionTimestamp"].is_null()
+        };
+        ensure!(
+            pods.len() == 2 && pods.iter().all(is_ready),
+            "{}",
+            plane.kubectl(&["-n", "trimtab-system", "get", "pods,events"])?
+        );
+        assert!(pods.iter().all(|pod| pod["status"]["containerStatuses"][0]["restartCount"] == 0));
+        Ok(pods.iter().map(|pod| pod["metadata"]["uid"].clone()).collect())
+    })
+    .await
+}
+
+#[tokio::test]
+#[ignore = "needs root; `make test-cluster` runs it"]
+async fn the_chart_s_pods_roll_real_pods_swap_plugins_and_fail_over() -> Result<()> {
+    if node::ran_isolated(&["helm"])? {
+        return Ok(());
+    }
+    let node = Node::start(&[
+        "--feature-gates=MutatingAdmissionPolicy=true",
+        "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
+    ])
+    .await?;
+    let plane = &node.plane;
+    let run = |line: &str| plane.run(trimtab(), &line.split(' ').collect::<Vec<_>>());
+    succeed(Command::new("strip").arg(trimtab()).arg("-o").arg(plane.path("stripped")))?;
+    node.import(&trimtab_packaging::image::build(&plane.path("stripped"), &plane.path(""))?)?;
+    plane.create("/api/v1/namespaces", &json!({"metadata": {"name": "trimtab-system", "labels": {"pod-security.kubernetes.io/enforce": "restricted"}}})).await?;
+    install_chart(plane, "")?;
+    let first_hosts = hosts(plane).await?;
+    plane.kubectl(&["get", "mutatingadmissionpolicy", "trimtab-hold"])?;
+
+    let db = Set { plane, name: "db" };
+    db.create(
+        4,
+        "localhost/sleep:1",
+        json!({"template": {"spec": {"terminationGracePeriodSeconds": 1}}}),
+    )
+    .await?;
+    db.create_rollout(json!({"batches": [{"replicas": 1}, {}]})).await?;
+    db.reaches("Holding").await?;
+    let history = History::start(plane, &[PODS, ROLLOUTS]).await?;
+    db.set_image("localhost/sleep:2").await?;
+    db.reaches("RolledOut").await?;
+    assert_eq!(releases(&history, "db", "localhost/sleep:2").await?, [1, 4]);
+
+    let canary = builtin::bytes("cautious-canary")?;
+    std::fs::write(plane.path("canary.wasm"), canary)?;
+    run(r#"policy apply p --plugin canary.wasm --settings {"soakSeconds":3}"#)?;
+    let history = History::start(plane, &[PODS, ROLLOUTS]).await?;
+    db.set_image("localhost/sleep:3").await?;
+    db.reaches("Soaking").await?;
+    assert_eq!(hosts(plane).await?, first_hosts, "the swap restarted something");
+
+    let lease = plane.get(LEASES, "trimtab").await?;
+    let leader = lease["spec"]["holderIdentity"]
+        .as_str()
+        .and_then(|identity| identity.split_once('_'))
+        .context("no leader")?
+        .0;
+    plane.delete(HOST_PODS, leader).await?;
+    db.reaches("RolledOut").await?;
+    assert_eq!(releases(&history, "db", "localhost/sleep:3").await?, [1, 2, 4]);
+    assert_ne!(
+        plane.get(LEASES, "trimtab").await?["spec"]["holderIdentity"],
+        lease["spec"]["holderIdentity"]
+    );
+    hosts(plane).await?;
+    let digest = Digest::of(canary).to_string();
+    assert_mentions(&run("explain batchrollout/db")?, &digest);
+    std::fs::write(plane.path("journal.jsonl"), run("journal")?)?;
+    assert_mentions(&run("replay journal.jsonl --plugin canary.wasm")?, "0 of ");
+
+    // The good bytes are gone from everywhere but the host's own copy.
+    plane.kubectl(&[
+        "-n",
+        "trimtab-system",
+        "delete",
+        "configmap",
+        "--selector=trimtab.dev/applied",
+    ])?;
+    plane.kubectl(&[
+        "-n",
+        "trimtab-system",
+        "create",
+        "configmap",
+        "bad",
+        "--from-literal=plugin.wasm=not Wasm",
+    ])?;
+    plane.patch(POLICIES, "p", json!({"spec": {"plugin": "configmap:bad/plugin.wasm"}})).await?;
+    plane.wait_for_reason(POLICIES, "p", "InvalidPlugin").await?;
+    let lost = hosts(plane).await?;
+    plane.kubectl(&["-n", "trimtab-system", "delete", "pods", "--all"])?;
+    assert!(hosts(plane).await?.iter().all(|uid| !lost.contains(uid)));
+    db.set_image("localhost/sleep:1").await?;
+    let status = db.reaches("RolledOut").await?["status"].take();
+    assert_eq!(
+        (&status["targets"], &status["decidedBy"]["digest"]),
+        (&json!([1, 2, 4]), &json!(digest))
+    );
+
+    plane.run(
+        &trimtab_harness::binaries::tool("helm")?,
+        &["uninstall", "trimtab", "--namespace=trimtab-system", "--wait"],
+    )?;
+    run("uninstall")?;
+    assert_eq!(db.partition().await?, 0);
+    Ok(())
+}
