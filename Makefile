@@ -6,7 +6,7 @@ HELM ?= helm
 # End-to-end tests mostly wait, but each runs a control plane of its own.
 export RUST_TEST_THREADS ?= 4
 
-.PHONY: build release demo test test-cluster lint image dist manifests toolchain
+.PHONY: build release demo test test-cluster soak bench lint image dist manifests toolchain
 
 build: toolchain
 	cargo build --locked --workspace
@@ -23,6 +23,15 @@ test: toolchain
 # Needs root, and installs containerd and its helpers with apt.
 test-cluster: toolchain
 	cargo test --locked --workspace --test e2e -- --ignored deploy::on_a_node
+
+# Every fault at every write, where `make test` draws one write for each fault.
+soak: toolchain
+	TRIMTAB_SOAK=1 cargo test --locked --workspace --test e2e -- --test-threads 5 withstand
+
+# ROWS="decision batch" measures only those.
+bench: toolchain
+	cargo build --locked --release --package trimtab --package trimtab-bench
+	@exec $(TARGET_DIR)/release/trimtab-bench $(ROWS)
 
 lint: toolchain $(PYTHON)/ready
 	cargo fmt --all --check

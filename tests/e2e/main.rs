@@ -3,6 +3,7 @@
 mod cli;
 mod deploy;
 mod driver;
+mod faults;
 mod fixture;
 mod migration;
 mod policy;

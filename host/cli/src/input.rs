@@ -57,9 +57,16 @@ pub fn blame(path: &Path) -> impl FnOnce(DocumentError) -> Failure {
     move |error| Failure::bad_input(format!("{}: {error}", name.display()))
 }
 
-/// Reads JSON or YAML.
+/// Reads an object in JSON or YAML.
 pub fn document<T: DeserializeOwned + Send>(path: &Path) -> Result<T, Failure> {
-    text(path)?.parse().map_err(blame(path))
+    let document = text(path)?;
+    // serde would read it as a struct's fields in order.
+    if document.text().trim_start().starts_with('[') {
+        return Err(blame(path)(DocumentError::Content(
+            "it is a list, and must be an object".into(),
+        )));
+    }
+    document.parse().map_err(blame(path))
 }
 
 /// `text` is the settings themselves, or `@FILE`.
@@ -91,10 +98,7 @@ pub async fn plugin_bytes(
     connection: &Connection,
 ) -> Result<Vec<u8>, Failure> {
     Ok(match reference {
-        PluginRef::Oci(artifact) => {
-            let pulled = oci::pull(artifact, &connection.access_to(artifact)?, None).await;
-            pulled.map_err(|error| Failure::failed(format!("{artifact}: {error}")))?.bytes
-        }
+        PluginRef::Oci(artifact) => pull(artifact, None, connection).await?.bytes,
         PluginRef::Builtin(name) => builtin::bytes(name).map_err(Failure::bad_input)?.to_vec(),
         PluginRef::File(path) => files::read_anywhere(path).map_err(Failure::bad_input)?,
         PluginRef::ConfigMap { name, key } => {
@@ -106,6 +110,15 @@ pub async fn plugin_bytes(
                 .map_err(|why| Failure::bad_input(format!("{place} {why}")))?
         }
     })
+}
+
+pub async fn pull(
+    artifact: &oci::Artifact,
+    key: Option<&oci::PublicKey>,
+    connection: &Connection,
+) -> Result<oci::Pulled, Failure> {
+    let pulled = oci::pull(artifact, &connection.access_to(artifact)?, key).await;
+    pulled.map_err(|error| Failure::failed(format!("{artifact}: {error}")))
 }
 
 pub fn refusal(reference: &PluginRef, error: &LoadError) -> Failure {

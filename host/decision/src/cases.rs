@@ -48,7 +48,23 @@ pub fn read<D: Decision>(document: &Document) -> Result<Vec<Case<D::Request>>, D
             return invalid(format!("case {name:?} needs either `expect` or `expectFault`"));
         }
     }
-    Ok(document.parse::<CaseFile<D::Request>>()?.cases)
+    // A misspelt field would be compared with nothing. Other errors may come of `expect` being only a part.
+    match document.parse::<Expectations<D::Answer>>() {
+        Err(error) if error.to_string().contains("unknown field `") => Err(error),
+        _ => Ok(document.parse::<CaseFile<D::Request>>()?.cases),
+    }
+}
+
+#[derive(Deserialize)]
+struct Expectations<A> {
+    #[serde(rename = "cases")]
+    _cases: Vec<Expectation<A>>,
+}
+
+#[derive(Deserialize)]
+struct Expectation<A> {
+    #[serde(rename = "expect")]
+    _expect: Option<A>,
 }
 
 impl<R> Case<R> {

@@ -197,6 +197,9 @@ fn from_yaml<T: DeserializeOwned>(text: &str, dialect: Dialect) -> Result<T, Str
             error =
                 format!("it is past the limits on nesting ({MAX_DEPTH} levels) or aliases{place}");
         }
+        if error.contains("from_str_multiple") {
+            return "it holds more than one YAML document".into();
+        }
         let path = track.path();
         match path.iter().count() {
             1..=16 => format!("{path}: {error}"),

@@ -8,13 +8,7 @@ use wasmtime::{
     component::{ComponentExportIndex, ComponentNamedList, InstancePre, Lift, Lower, WasmStr},
 };
 
-use crate::{
-    Limits,
-    engine::TABLE_ELEMENTS,
-    limits::MAX_ANSWER_BYTES,
-    log::{self, Log},
-    wasi::Wasi,
-};
+use crate::{Limits, engine::TABLE_ELEMENTS, limits::MAX_ANSWER_BYTES, log::Log, wasi::Wasi};
 
 /// What a call used and wrote, whether or not it answered.
 #[derive(Clone, Debug, Default)]
@@ -79,13 +73,15 @@ impl Call<'_> {
         })();
 
         let state = store.into_data();
-        let usage = Usage { log: state.log.into_lines(), ..state.usage };
-        let result =
-            result.map(|(output,)| output).map_err(|error| self.name_fault(&error, fuel, &usage));
+        let (log, last_words) = state.log.finish();
+        let usage = Usage { log, ..state.usage };
+        let result = result
+            .map(|(output,)| output)
+            .map_err(|error| self.name_fault(&error, fuel, &last_words));
         (result, usage)
     }
 
-    fn name_fault(&self, error: &wasmtime::Error, fuel: u64, usage: &Usage) -> Fault {
+    fn name_fault(&self, error: &wasmtime::Error, fuel: u64, last_words: &str) -> Fault {
         let cause = error.root_cause().to_string();
         let (reason, message) = match error.downcast_ref::<Trap>() {
             Some(Trap::OutOfFuel) => {
@@ -99,13 +95,16 @@ impl Call<'_> {
             // wasmtime keeps the type of this error private.
             None if cause.contains("fuel allocated for hostcalls") => (
                 FaultReason::AnswerTooLarge,
-                format!("the plugin returned more than {} MiB", MAX_ANSWER_BYTES >> 20),
+                format!(
+                    "the plugin returned, or logged at once, more than {} MiB",
+                    MAX_ANSWER_BYTES >> 20
+                ),
             ),
             _ => (FaultReason::Trap, cause),
         };
-        match usage.log.iter().rfind(|line| *line != log::CUT) {
-            Some(line) => Fault::new(reason, format!("{message}; it last logged: {line}")),
-            None => Fault::new(reason, message),
+        match last_words {
+            "" => Fault::new(reason, message),
+            line => Fault::new(reason, format!("{message}; it last logged: {line}")),
         }
     }
 }
@@ -114,12 +113,8 @@ pub(crate) fn write_log(
     mut store: StoreContextMut<'_, CallState>,
     (line,): (WasmStr,),
 ) -> wasmtime::Result<()> {
-    let room = store.data().log.room();
-    if room > 0 {
-        let whole = line.to_str(&store)?;
-        let kept = whole[..whole.ceil_char_boundary(room)].to_owned();
-        store.data_mut().log.write_line(&kept);
-    }
+    let line = line.to_str(&store)?.into_owned();
+    store.data_mut().log.write_line(&line);
     Ok(())
 }
 

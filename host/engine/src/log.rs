@@ -4,23 +4,23 @@ use trimtab_decision::text;
 
 use crate::limits::MAX_LOG_BYTES;
 
-pub(crate) const CUT: &str = "[log cut at 64 KiB]";
+const CUT: &str = "[log cut at 64 KiB]";
 
 #[derive(Default)]
 pub(crate) struct Log {
     lines: Vec<String>,
+    bytes: usize,
     /// Output since the last line break.
     unfinished: Vec<u8>,
-    bytes: usize,
+    /// Kept even when the log is full: it may be a panic's message.
+    last_words: String,
 }
 
 impl Log {
-    /// How much more is worth copying out of the guest: enough to know that the log is full.
-    pub fn room(&self) -> usize {
-        (MAX_LOG_BYTES + 1).saturating_sub(self.bytes + self.unfinished.len())
-    }
-
     pub fn write_line(&mut self, line: &str) {
+        if !line.trim().is_empty() {
+            self.last_words = text::cut(line, text::EXPLANATION_BYTES).into_owned();
+        }
         let Some(room) = MAX_LOG_BYTES.checked_sub(self.bytes) else { return };
         self.lines.push(text::cut(line, room).into_owned());
         // The extra byte bounds a flood of empty lines.
@@ -32,8 +32,10 @@ impl Log {
 
     pub fn write_bytes(&mut self, bytes: &[u8]) {
         for piece in bytes.split_inclusive(|byte| *byte == b'\n') {
-            self.unfinished.extend(piece);
-            if self.unfinished.pop_if(|byte| *byte == b'\n').is_some() {
+            let line = piece.strip_suffix(b"\n");
+            self.unfinished.extend(line.unwrap_or(piece));
+            self.unfinished.truncate(MAX_LOG_BYTES + 1);
+            if line.is_some() {
                 self.end_line();
             }
         }
@@ -44,10 +46,11 @@ impl Log {
         self.write_line(&String::from_utf8_lossy(&line));
     }
 
-    pub fn into_lines(mut self) -> Vec<String> {
+    /// The lines, and the last that said anything.
+    pub fn finish(mut self) -> (Vec<String>, String) {
         if !self.unfinished.is_empty() {
             self.end_line();
         }
-        self.lines
+        (self.lines, self.last_words)
     }
 }

@@ -18,6 +18,8 @@ const PACKAGES: [&str; 6] = ["cli", "clocks", "filesystem", "io", "random", "soc
 /// Handles live in the host's memory, which no other limit covers.
 const MOST_HANDLES: u32 = 100_000;
 const MOST_RANDOM_BYTES: u64 = 1 << 20;
+/// A plugin declares the types of its imports, so it could ask for an empty value of any size.
+const MOST_RESULT_BYTES: usize = 1024;
 const WRITE_BYTES: u64 = 64 << 10;
 
 type Store<'a> = StoreContextMut<'a, CallState>;
@@ -92,9 +94,8 @@ fn define(instance: &mut LinkerInstance<'_, CallState>, interface: &str, name: &
         }
         ("wasi:io/streams", "write" | "blocking-write-and-flush") => {
             instance.func_wrap(name, |mut store: Store, (_, bytes): (Stream, WasmList<u8>)| {
-                let bytes = bytes.as_le_slice(&store);
-                let kept = bytes[..bytes.len().min(store.data().log.room())].to_vec();
-                store.data_mut().log.write_bytes(&kept);
+                let bytes = bytes.as_le_slice(&store).to_vec();
+                store.data_mut().log.write_bytes(&bytes);
                 Ok((Ok::<_, StreamError>(()),))
             })
         }
@@ -132,7 +133,7 @@ fn define(instance: &mut LinkerInstance<'_, CallState>, interface: &str, name: &
                 }
             }
             for (result, type_) in results.iter_mut().zip(function.results()) {
-                *result = nothing(&type_, &mut store)?;
+                *result = nothing(&type_, &mut store, &mut { MOST_RESULT_BYTES })?;
             }
             Ok(())
         }),
@@ -140,7 +141,16 @@ fn define(instance: &mut LinkerInstance<'_, CallState>, interface: &str, name: &
 }
 
 /// The value of a type that gives the least away.
-fn nothing(type_: &Type, store: &mut Store) -> Result<Val> {
+fn nothing(type_: &Type, store: &mut Store, room: &mut usize) -> Result<Val> {
+    let names = if let Type::Record(record) = type_ {
+        record.fields().map(|field| field.name.len()).sum()
+    } else {
+        0
+    };
+    let Some(left) = room.checked_sub(size_of::<Val>() + names) else {
+        bail!("the plugin expects a larger result than WASI has")
+    };
+    *room = left;
     Ok(match type_ {
         // The only such result that can be reached is whether a pollable is ready.
         Type::Bool => Val::Bool(true),
@@ -153,16 +163,16 @@ fn nothing(type_: &Type, store: &mut Store) -> Result<Val> {
         Type::Variant(_) => Val::Variant("closed".into(), None),
         Type::Result(result) => Val::Result(Err(result
             .err()
-            .map(|error| nothing(&error, store))
+            .map(|error| nothing(&error, store, room))
             .transpose()?
             .map(Box::new))),
-        Type::Tuple(tuple) => {
-            Val::Tuple(tuple.types().map(|part| nothing(&part, store)).collect::<Result<_>>()?)
-        }
+        Type::Tuple(tuple) => Val::Tuple(
+            tuple.types().map(|part| nothing(&part, store, room)).collect::<Result<_>>()?,
+        ),
         Type::Record(record) => Val::Record(
             record
                 .fields()
-                .map(|field| Ok((field.name.into(), nothing(&field.ty, store)?)))
+                .map(|field| Ok((field.name.into(), nothing(&field.ty, store, room)?)))
                 .collect::<Result<_>>()?,
         ),
         Type::Own(_) if store.data().wasi.handles < MOST_HANDLES => {

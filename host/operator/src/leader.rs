@@ -19,6 +19,8 @@ use crate::cluster::{
 };
 
 pub const NAME: &str = "trimtab";
+/// The holder's lease may be much shorter than ours.
+pub const LONGEST_POLL: Duration = Duration::from_secs(2);
 
 pub struct Elector {
     /// Its clients are not fenced.
@@ -115,7 +117,7 @@ impl Elector {
                 tracing::info!("{news}");
                 said = news;
             }
-            let _ = tokio::time::timeout(self.retry(), released).await;
+            let _ = tokio::time::timeout(self.retry().min(LONGEST_POLL), released).await;
         }
     }
 

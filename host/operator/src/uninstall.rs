@@ -1,6 +1,6 @@
 //! Leaves a cluster that no host runs in any more, with nothing held or undeletable.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::{
@@ -61,27 +61,23 @@ impl Uninstall {
     }
 }
 
-/// The holder of the Lease, if it is seen to renew it. A running host would undo everything.
+/// A host that is seen to renew the Lease, or to take it over. It would undo everything.
 pub async fn running_host(client: &Client, namespace: &str) -> kube::Result<Option<String>> {
     let leases = Api::<Lease>::namespaced(client.clone(), namespace);
-    let Some(first) =
-        leases.get_opt(leader::NAME).await?.filter(|lease| leader::holder(lease).is_some())
-    else {
-        return Ok(None);
-    };
-    let seconds = first
-        .spec
-        .as_ref()
-        .and_then(|spec| spec.lease_duration_seconds)
-        .unwrap_or(15)
-        .clamp(1, 300);
-    // A leader that has not renewed for two thirds of its lease has stopped writing.
-    for _ in 0..seconds * 3 {
+    let Some(mut seen) = leases.get_opt(leader::NAME).await? else { return Ok(None) };
+    let seconds =
+        leader::holder(&seen).and(seen.spec.as_ref()).and_then(|spec| spec.lease_duration_seconds);
+    let lasts = Duration::from_secs(seconds.unwrap_or(0).clamp(0, 300).unsigned_abs().into());
+    let end = Instant::now() + lasts + leader::LONGEST_POLL;
+    while Instant::now() < end {
         tokio::time::sleep(Duration::from_millis(250)).await;
-        let now = leases.get_opt(leader::NAME).await?;
-        if now.as_ref().and_then(ResourceExt::resource_version) != first.resource_version() {
-            return Ok(now.as_ref().and_then(leader::holder).map(Into::into));
+        let now = leases.get_opt(leader::NAME).await?.unwrap_or_default();
+        if let Some(holder) =
+            leader::holder(&now).filter(|_| now.resource_version() != seen.resource_version())
+        {
+            return Ok(Some(holder.into()));
         }
+        seen = now;
     }
     Ok(None)
 }

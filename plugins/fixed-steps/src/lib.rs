@@ -19,6 +19,7 @@ impl trimtab_sdk::Settings for Settings {}
 fn decide(request: &Request, settings: &Settings) -> Result<Answer, String> {
     let replicas = request.replicas;
     let sizes = match (request.batches.as_slice(), request.num_batches) {
+        ([], Some(1001..)) => return Err("numBatches is at most 1000".into()),
         ([], Some(count)) => split_evenly(replicas, count),
         (sizes, _) => sizes.to_vec(),
     };

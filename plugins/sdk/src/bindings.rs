@@ -121,7 +121,8 @@ impl<P: Plugin> info::Guest for P {
 }
 
 pub(crate) fn write_log(line: &str) {
-    log::write(line);
+    // Past the 64 KiB that the host keeps, and short of the size that it takes for a fault.
+    log::write(&line[..line.floor_char_boundary(128 << 10)]);
 }
 
 /// A panic reaches the host as a bare trap; its message would otherwise be lost.

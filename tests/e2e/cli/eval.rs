@@ -43,6 +43,8 @@ fn a_fault_is_status_1_and_keeps_the_plugin_s_text_harmless() -> Result<()> {
 fn bad_input_is_status_2_and_names_the_cause() -> Result<()> {
     for (flags, request, words) in [
         (&[][..], r#"{"pods": [{"indx": 1}]}"#, "pods[0].indx"),
+        (&[], "[]", "must be an object"),
+        (&[], "replicas: 3\n---\nreplicas: 4", "more than one YAML document"),
         (&[], "", "standard input: it is empty"),
         (&["--settings", r#"{"strict": 1}"#], "{}", "strict: invalid type"),
         (&["--settings", "[]"], "{}", "JSON object"),

@@ -55,6 +55,11 @@ fn a_failing_case_shows_its_difference() -> Result<()> {
     let misspelt = test("batch-starter", &["-"], &cases.replace("replicas", "replica"))?;
     assert_eq!(misspelt.status, Some(2));
     assert_mentions(&misspelt.stderr, "did you mean `replicas`");
+    assert_mentions(
+        &test("batch-starter", &["-"], &cases.replace("targets", "target"))?.stderr,
+        "did you mean `targets`",
+    );
+    assert_eq!(test("unruly", &["--settings", "{mode: refuse}"], "")?.status, Some(1));
     Ok(())
 }
 

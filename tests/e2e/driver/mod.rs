@@ -8,9 +8,9 @@ use trimtab_harness::{DRIVERS, test_plugin};
 
 use crate::fixture::{Cluster, HOST_CONFIG_MAPS};
 
-const CSI_DRIVERS: &str = "/apis/storage.k8s.io/v1/csidrivers";
-const DAEMON_SETS: &str = "/apis/apps/v1/namespaces/kube-system/daemonsets";
-const ACCOUNTS: &str = "/api/v1/namespaces/kube-system/serviceaccounts";
+pub const CSI_DRIVERS: &str = "/apis/storage.k8s.io/v1/csidrivers";
+pub const DAEMON_SETS: &str = "/apis/apps/v1/namespaces/kube-system/daemonsets";
+pub const ACCOUNTS: &str = "/api/v1/namespaces/kube-system/serviceaccounts";
 
 fn object(api_version: &str, kind: &str, name: &str) -> Value {
     json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}})
@@ -24,21 +24,21 @@ fn workload(kind: &str, name: &str) -> Value {
 }
 
 /// A DaemonSet, a CSIDriver and a shared account, in the wrong order.
-fn small_driver(name: &str) -> Vec<Value> {
+pub fn small_driver(name: &str) -> Vec<Value> {
     let mut registration = object("storage.k8s.io/v1", "CSIDriver", name);
     registration["spec"] = json!({"attachRequired": false});
     vec![workload("DaemonSet", name), registration, object("v1", "ServiceAccount", "shared")]
 }
 
 impl Cluster {
-    async fn put_config_map(&self, name: &str, data: Value) -> Result<()> {
+    pub async fn put_config_map(&self, name: &str, data: Value) -> Result<()> {
         self.ensure_host_namespace().await?;
         let mut config_map = object("v1", "ConfigMap", name);
         config_map["data"] = data;
         self.apply(HOST_CONFIG_MAPS, "test", &config_map).await.map(drop)
     }
 
-    async fn put_manifests(&self, name: &str, objects: &[Value]) -> Result<()> {
+    pub async fn put_manifests(&self, name: &str, objects: &[Value]) -> Result<()> {
         let kinds = "daemonsets.apps deployments.apps csidrivers.storage.k8s.io serviceaccounts namespaces customresourcedefinitions.apiextensions.k8s.io";
         self.grant("get list watch create patch delete", kinds).await?;
         let documents: Vec<_> = objects.iter().map(Value::to_string).collect();
@@ -46,7 +46,7 @@ impl Cluster {
     }
 
     /// Its manifests are the ConfigMap of the same name, unless `spec` says otherwise.
-    async fn create_driver(&self, name: &str, mut spec: Value) -> Result<()> {
+    pub async fn create_driver(&self, name: &str, mut spec: Value) -> Result<()> {
         if spec["manifests"].is_null() {
             spec["manifests"] = json!([{"configMap": name}]);
         }
@@ -60,7 +60,7 @@ impl Cluster {
     }
 
     #[track_caller]
-    fn driver_is(&self, name: &str, phase: &str) -> impl Future<Output = Result<Value>> {
+    pub fn driver_is(&self, name: &str, phase: &str) -> impl Future<Output = Result<Value>> {
         self.wait_for(DRIVERS, name, move |driver| {
             driver["status"]["phase"] == phase
                 && driver["status"]["observedGeneration"] == driver["metadata"]["generation"]

@@ -167,6 +167,15 @@ async fn a_tag_is_pinned_until_the_spec_changes_and_an_outage_unloads_nothing() 
         "moving:1@sha256:",
     );
 
+    registry.push("moving:1", first)?;
+    std::fs::create_dir(cluster.path(".docker"))?;
+    std::fs::copy(registry.path(".docker/config.json"), cluster.path(".docker/config.json"))?;
+    assert_mentions(
+        &cluster.succeeds(&format!("policy apply p --plugin {reference}")).await?,
+        Digest::of(first).hex(),
+    );
+    cluster.succeeds("policy rollback p").await?;
+
     registry.stop();
     drop(host);
     let host = cluster.host().await?;

@@ -139,3 +139,39 @@ async fn max_unavailable_tolerates_a_straggler() -> Result<()> {
     .await
     .map(drop)
 }
+
+#[tokio::test]
+async fn a_policy_that_never_answers_delays_no_other_policy_s_subjects() -> Result<()> {
+    let (site, host) = Site::with_own_host().await?;
+    site.reckless_policy(json!({"targets": [1], "gate": "proceed", "spin": true})).await?;
+    site.edit(
+        trimtab_harness::POLICIES,
+        "p",
+        json!({"limits": {"timeout": "1m", "fuel": 1_u64 << 60}}),
+    )
+    .await?;
+    let other = json!({"decision": "batch", "plugin": "builtin:fixed-steps", "priority": 1, "selector": {"matchLabels": {"other": "yes"}}});
+    site.create_policy("other", other).await?;
+    // More than the engine has instances for.
+    let names: Vec<_> = (0..21).map(|number| format!("s{number}")).collect();
+    let sets = futures::future::try_join_all(
+        names.iter().map(|name| site.set(name).govern(1, json!({}), json!({}))),
+    )
+    .await?;
+    site.patch(ROLLOUTS, "s20", json!({"metadata": {"labels": {"other": "yes"}}})).await?;
+    for set in &sets {
+        set.set_image("v2").await?;
+        site.wait_for(trimtab_harness::stateful_set::SETS, set.name, |set| {
+            set["status"]["observedGeneration"] == set["metadata"]["generation"]
+        })
+        .await?;
+    }
+
+    sets[20].reaches("RolledOut").await?;
+    assert!(
+        !host.http_get("/metrics")?.contains("trimtab_faults_total{"),
+        "it waited for the other plugin to time out"
+    );
+    assert_eq!(sets[0].images().await?, "v1");
+    Ok(())
+}

@@ -29,7 +29,7 @@ pub struct Setup<'a> {
 
 /// etcd, kube-apiserver and kube-controller-manager. There is no kubelet.
 pub struct ControlPlane {
-    pub(crate) client: Client,
+    pub client: Client,
     // Dropped in this order: the processes, then their folder.
     processes: Vec<Process>,
     binaries: PathBuf,

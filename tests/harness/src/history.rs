@@ -14,6 +14,11 @@ use crate::ControlPlane;
 pub struct Snapshot(BTreeMap<(String, String), Value>);
 
 impl Snapshot {
+    /// Null if there is none.
+    pub fn named(&self, kind: &str, name: &str) -> &Value {
+        self.0.get(&(kind.into(), name.into())).unwrap_or(&Value::Null)
+    }
+
     pub fn of_kind<'a>(&'a self, kind: &'a str) -> impl Iterator<Item = &'a Value> {
         self.0.iter().filter(move |((other, _), _)| other == kind).map(|(_, object)| object)
     }
@@ -54,7 +59,10 @@ impl<'a> History<'a> {
                 "{collection}?watch=1&timeoutSeconds=2&resourceVersion={}",
                 text(&list["metadata"]["resourceVersion"])
             );
-            anyhow::Ok(self.plane.client.request_text(Request::get(path).body(Vec::new())?).await?)
+            crate::until("the history", async || {
+                Ok(self.plane.client.request_text(Request::get(&path).body(Vec::new())?).await?)
+            })
+            .await
         }));
         let lines = streams.await?.concat();
         let mut events =

@@ -5,6 +5,7 @@
 mod api;
 pub mod binaries;
 mod control_plane;
+pub mod faulty_link;
 pub mod history;
 mod host;
 pub mod kubelet;

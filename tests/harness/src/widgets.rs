@@ -53,7 +53,7 @@ impl<'a> Widgets<'a> {
         format!("{}.{GROUP}", self.plural)
     }
 
-    fn kind(&self) -> String {
+    pub fn kind(&self) -> String {
         self.plural[..1].to_uppercase() + self.plural[1..].trim_end_matches('s')
     }
 

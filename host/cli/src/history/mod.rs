@@ -35,16 +35,20 @@ impl Place {
         }
         let local =
             crate::run::default_state_dir().filter(|folder| folder.join("journal").is_dir());
-        match (replicas::find(connection, host_namespace).await, local) {
-            (Ok(found), _) => found.read(visit).await,
-            (Err(_), Some(folder)) => {
-                output::note(&format!(
-                    "found no host in the cluster; reading {}",
-                    folder.display()
-                ));
+        let namespace = host_namespace.unwrap_or(crate::connection::DEFAULT_HOST_NAMESPACE);
+        let found = match local.is_none() || connection.names_a_kubeconfig() {
+            true => replicas::find(connection, namespace).await?,
+            false => None,
+        };
+        match (found, local) {
+            (Some(found), _) => found.read(visit).await,
+            (None, Some(folder)) => {
+                output::note(&format!("found no host in a cluster; reading {}", folder.display()));
                 read(&folder, visit)
             }
-            (Err(failure), None) => Err(failure),
+            (None, None) => Err(Failure::failed(format!(
+                "no host runs in the namespace {namespace}; name its namespace, or its folder with --state-dir"
+            ))),
         }
     }
 }

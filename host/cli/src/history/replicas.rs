@@ -23,21 +23,15 @@ pub struct Replicas {
     pods: Vec<(Pod, u16)>,
 }
 
-pub async fn find(connection: &Connection, namespace: Option<&str>) -> Result<Replicas, Failure> {
+/// Never in every namespace: any tenant can label a pod, and make up a journal.
+pub async fn find(connection: &Connection, namespace: &str) -> Result<Option<Replicas>, Failure> {
     let (client, _) = connection.client().await?;
-    // Never every namespace: any tenant can label a pod, and make up a journal.
-    let namespace = namespace.unwrap_or(crate::connection::DEFAULT_HOST_NAMESPACE);
     let params = ListParams::default().labels(LABEL).fields("status.phase=Running");
     let listed = Api::<Pod>::namespaced(client.clone(), namespace).list(&params).await;
     let listed = listed.map_err(Failure::cannot(format!("list the pods in {namespace}")))?;
     let pods: Vec<_> =
         listed.into_iter().filter_map(|pod| journal_port(&pod).map(|port| (pod, port))).collect();
-    if pods.is_empty() {
-        return Err(Failure::failed(format!(
-            "no host runs in the namespace {namespace}; name its namespace, or its folder with --state-dir"
-        )));
-    }
-    Ok(Replicas { client, pods })
+    Ok((!pods.is_empty()).then_some(Replicas { client, pods }))
 }
 
 fn journal_port(pod: &Pod) -> Option<u16> {

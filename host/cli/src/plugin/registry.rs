@@ -59,8 +59,7 @@ pub async fn pull(
             .map_err(|why| Failure::bad_input(format!("{}: {why}", path.display())))
     };
     let key = key.map(read_key).transpose()?;
-    let pulled = oci::pull(&artifact, &connection.access_to(&artifact)?, key.as_ref()).await;
-    let pulled = pulled.map_err(|error| Failure::failed(format!("{artifact}: {error}")))?;
+    let pulled = input::pull(&artifact, key.as_ref(), connection).await?;
     output::file(&path, &pulled.bytes)?;
     output::note(&format!("pulled {}", artifact.pinned_to(pulled.manifest)));
     output::result(&path.display().to_string())

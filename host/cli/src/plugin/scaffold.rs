@@ -62,14 +62,26 @@ fn crate_name(folder: &Path) -> Result<String, Failure> {
     let is_legal = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || "-_".contains(c);
     if !name.starts_with(|c: char| c.is_ascii_lowercase())
         || !name.chars().all(is_legal)
+        || name.ends_with(['-', '_'])
         || name.len() > 64
     {
         return Err(Failure::bad_input(format!(
-            "{name:?} cannot name a crate: start with a letter, and use lower-case letters, digits, - and _"
+            "{name:?} cannot name a crate: start with a letter, and use lower-case letters, digits, and inner - or _"
         )));
     }
-    let taken =
-        ["serde", "schemars", "trimtab-sdk", "trimtab-decision", "std", "core", "alloc", "test"];
+    let taken = [
+        "serde",
+        "schemars",
+        "trimtab-sdk",
+        "trimtab-decision",
+        "std",
+        "core",
+        "alloc",
+        "test",
+        "self",
+        "crate",
+        "super",
+    ];
     if taken.contains(&name.replace('_', "-").as_str()) {
         return Err(Failure::bad_input(format!(
             "{name:?} is the name of a crate that the plugin uses"

@@ -85,7 +85,12 @@ async fn existing(name: &str, connection: &Connection) -> Result<DecisionPolicy,
 
 async fn apply(args: &ApplyArgs, connection: &Connection) -> Result<Change, Failure> {
     let name = &args.named.name;
-    let bytes = input::plugin_bytes(&args.plugin, connection).await?;
+    let (bytes, manifest) = match &args.plugin {
+        PluginRef::Oci(artifact) => input::pull(artifact, None, connection)
+            .await
+            .map(|pulled| (pulled.bytes, Some(pulled.manifest)))?,
+        other => (input::plugin_bytes(other, connection).await?, None),
+    };
     let plugin = input::load(&args.plugin, &bytes)?;
     let found = match connection.client().await {
         Ok((client, _)) => find(name, client).await?,
@@ -115,11 +120,15 @@ async fn apply(args: &ApplyArgs, connection: &Connection) -> Result<Change, Fail
         .accepts(spec.decision.parse()?, &Value::Object(settings.clone()).into(), &limits)
         .map_err(|error| input::refusal(&args.plugin, &error))?;
 
-    let (reference, config_map) = match &args.plugin {
-        PluginRef::File(_) => {
+    let (reference, config_map) = match (&args.plugin, manifest) {
+        // The tag may have moved, and an unchanged spec would keep its old pin.
+        (PluginRef::Oci(artifact), Some(manifest)) if artifact.to_string() == current.plugin => {
+            (artifact.pinned_to(manifest).to_string(), None)
+        }
+        (PluginRef::File(_), _) => {
             change::carry(&policy, bytes).map(|(reference, carrier)| (reference, Some(carrier)))?
         }
-        other => (other.to_string(), None),
+        (other, _) => (other.to_string(), None),
     };
     if args.candidate {
         let limits = policy.spec.candidate.take().and_then(|candidate| candidate.limits);

@@ -47,6 +47,9 @@ pub fn run<D: WasmDecision + Generate>(
         }
     });
     match outcome {
+        Ok(()) if refused.get() == count => {
+            Err(vec!["the plugin returned an error for every one".into()])
+        }
         Ok(()) => Ok(format!(
             "{} answered, {} refused with an error",
             count - refused.get(),
@@ -71,6 +74,7 @@ pub fn run<D: WasmDecision + Generate>(
                 "as a case:".into(),
                 "- name: generated".into(),
                 format!("  request: {smallest}"),
+                "  expect: {}".into(),
             ])
         }
     }

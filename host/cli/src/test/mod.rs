@@ -61,6 +61,7 @@ struct Tested {
 struct Report {
     passed: usize,
     failed: usize,
+    other_steps: usize,
 }
 
 impl Report {
@@ -73,6 +74,7 @@ impl Report {
 
     /// Only failures count, so that the number passed is that of the cases.
     fn add(&mut self, title: &str, outcome: Result<String, Vec<String>>) -> Result<(), Failure> {
+        self.other_steps += 1;
         match outcome {
             Ok(summary) => output::result(&printable(&format!("ok   {title}: {summary}"))),
             Err(details) => self.fail(title, &details),
@@ -144,6 +146,9 @@ pub async fn run(args: Args, connection: &Connection) -> Result<(), Failure> {
         if !tested.settings.is_empty() && decision == DecisionKind::Batch && !args.no_simulation {
             report.add(&format!("{name}, simulated rollouts"), simulation::run(tested))?;
         }
+    }
+    if args.files.is_empty() && report.other_steps == 0 {
+        return Err(Failure::bad_input("that leaves nothing to test"));
     }
     output::result(&format!("{} passed, {} failed", report.passed, report.failed))?;
     if report.failed == 0 { Ok(()) } else { Err(Failure::Shown) }

@@ -1,5 +1,6 @@
 #![allow(clippy::unwrap_used, reason = "helpers of tests")]
 
+mod any_answer;
 mod cases;
 mod checks;
 mod documents;

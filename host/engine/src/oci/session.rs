@@ -125,13 +125,12 @@ impl Session {
 
     /// The manifests that name `subject`. Registries without the referrers API list them under a tag.
     pub async fn referrers(&self, subject: &Digest) -> Result<Vec<Digest>, OciError> {
-        let index: OciImageIndex = match self
-            .get(&format!("referrers/{subject}"), MANIFEST_BYTES)
-            .await
-        {
-            Err(OciError::NotFound) => self.manifest(&format!("sha256-{}", subject.hex())).await?.1,
-            body => parse(&body?)?,
-        };
+        let index: OciImageIndex =
+            match self.get(&format!("referrers/{subject}"), MANIFEST_BYTES).await {
+                Ok(body) => parse(&body)?,
+                // They say so with 404, 400 or 406. One that is down fails this request too.
+                Err(_) => self.manifest(&format!("sha256-{}", subject.hex())).await?.1,
+            };
         Ok(index.manifests.iter().filter_map(|entry| entry.digest.parse().ok()).collect())
     }
 }

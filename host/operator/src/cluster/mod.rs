@@ -29,8 +29,9 @@ use crate::report::Cause;
 
 /// The API server gives up on a request after 60 seconds, and its reply says why.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(70);
-/// kube renews a watch after 290 seconds, so a longer silence is a dead connection.
-const WATCH_TIMEOUT: Duration = Duration::from_secs(330);
+/// The API server ends each watch after this, so a longer silence is a dead connection. kube's own
+/// choice would leave one unnoticed for five minutes.
+const WATCH_SECONDS: u32 = 50;
 
 #[derive(Clone)]
 pub(crate) struct Cluster {
@@ -71,7 +72,7 @@ impl Cluster {
         };
         Ok(Self {
             client: client(request_timeout, Sanitizer::default())?,
-            watch_client: client(WATCH_TIMEOUT, Sanitizer::default())?,
+            watch_client: client(REQUEST_TIMEOUT, Sanitizer::default())?,
             managed_fields_client: client(request_timeout, Sanitizer::keeping_managed_fields())?,
             fence,
         })

@@ -300,7 +300,7 @@ async fn follow<K: Object>(
     };
     let mut listing = BTreeMap::new();
     let started = Instant::now();
-    let mut events = pin!(watcher::watcher(api, config));
+    let mut events = pin!(watcher::watcher(api, config.timeout(super::WATCH_SECONDS)));
     while let Some(event) = events.next().await {
         match event {
             Ok(Event::Init) => listing.clear(),

@@ -1,9 +1,6 @@
 //! Which revision of one policy is active: loading, the gate, probation, and the last good one.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{sync::Arc, time::Duration};
 
 use kube::ResourceExt;
 use tokio::sync::watch;
@@ -16,7 +13,7 @@ use trimtab_decision::FaultReason;
 use super::{
     Shared,
     archive::Role,
-    gate,
+    gate::{self, Faults, Question},
     keeper::Followed,
     origin::{self, Fetched, Origin, is_builtin},
     revision::Revision,
@@ -55,8 +52,10 @@ struct Active {
     now: Standing,
     /// The active plugin, while it may still have to be copied. None for a built-in.
     uncopied: Option<Fetched>,
-    /// When the gate last ran, and what it refused, which is kept so as not to compile it again.
-    gated: (Instant, Option<Arc<Revision>>),
+    /// The request that the gate last refused for.
+    objection: Option<Question>,
+    /// What it refused, kept so as not to compile it again.
+    refused: Option<Arc<Revision>>,
     /// Whether something failed that may work unchanged a little later.
     retry: bool,
 }
@@ -75,7 +74,8 @@ pub async fn run(followed: &Followed, first: &DecisionPolicy, standing: &watch::
         uid: first.uid().unwrap_or_default(),
         now,
         uncopied: None,
-        gated: (Instant::now(), None),
+        objection: None,
+        refused: None,
         retry: false,
     };
     let mut backoff = Backoff::default();
@@ -106,7 +106,7 @@ pub async fn run(followed: &Followed, first: &DecisionPolicy, standing: &watch::
                 rollback = active.fails_probation(spec) => Some(rollback),
             };
             if let Some((previous, fetched, why)) = rollback {
-                active.roll_back(&spec_hash, previous, fetched, why);
+                active.roll_back(spec, &spec_hash, previous, fetched, why);
                 standing.send_replace(active.now.clone());
             }
         };
@@ -123,8 +123,11 @@ impl Active {
     async fn load(&mut self, spec: &PolicySpec, spec_hash: &str, fetched: Result<Fetched, Cause>) {
         self.retry = false;
         self.now.rejected.take_if(|rejected| rejected.spec_hash != spec_hash);
+        let news = self.news_for_gate();
+        let has_news = news.is_some();
+        self.objection = news.or(self.objection.take());
         let mut refusal = match fetched {
-            Ok(fetched) => self.admit(spec, spec_hash, fetched).await.err(),
+            Ok(fetched) => self.admit(spec, spec_hash, fetched, has_news).await.err(),
             Err(cause) => Some(cause),
         };
         if let (None, Some(refusal), Some(record)) =
@@ -155,17 +158,18 @@ impl Active {
         spec: &PolicySpec,
         spec_hash: &str,
         fetched: Fetched,
+        has_news: bool,
     ) -> Result<(), Cause> {
         let digest = fetched.digest.to_string();
         self.now.rejected.take_if(|rejected| rejected.digest != digest);
-        if let Some(rejected) = self.now.rejected.as_ref().filter(|_| !self.has_news_for_gate()) {
+        if let Some(rejected) = self.now.rejected.as_ref().filter(|_| !has_news) {
             return Err(Cause::new(&rejected.reason, &rejected.message));
         }
         let loaded = self
             .now
             .revision
             .iter()
-            .chain(&self.gated.1)
+            .chain(&self.refused)
             .find(|revision| revision.is(&spec.revision, &fetched));
         let revision = match loaded {
             Some(loaded) => loaded.clone(),
@@ -179,15 +183,15 @@ impl Active {
             ),
         };
 
-        let started = Instant::now();
         if let Some(active) = self
             .now
             .revision
             .as_ref()
             .filter(|active| !spec.skip_gate && !Arc::ptr_eq(active, &revision))
-            && let Some((about, fault)) =
+            && let Some((question, fault)) =
                 gate::objection(&self.shared, &self.uid, &revision, active).await
         {
+            let about = &question.subject.about;
             let cause = Cause::new(
                 "GateFailed",
                 format!(
@@ -203,21 +207,20 @@ impl Active {
                 message,
                 subject: Some(about.to_string()),
             });
-            self.gated = (started, Some(revision));
+            (self.objection, self.refused) = (Some(question), Some(revision));
             return Err(cause);
         }
-        (self.now.rejected, self.gated.1) = (None, None);
+        (self.now.rejected, self.objection, self.refused) = (None, None, None);
         self.swap_in(revision, fetched);
         Ok(())
     }
 
-    /// Whether the subject that the gate refused for has a new request, and there is an active
-    /// revision to compare with.
-    fn has_news_for_gate(&self) -> bool {
-        let subject = self.now.rejected.as_ref().and_then(|rejected| rejected.subject.as_ref());
-        self.now.revision.is_some()
-            && subject
-                .is_some_and(|subject| self.shared.questions.asked_since(subject, self.gated.0))
+    /// A new request of the subject that the gate refused for.
+    fn news_for_gate(&self) -> Option<Question> {
+        self.now.revision.as_ref()?;
+        let latest =
+            self.shared.questions.latest_about(self.now.rejected.as_ref()?.subject.as_ref()?)?;
+        self.objection.as_ref().is_none_or(|tried| latest.differs_from(tried)).then_some(latest)
     }
 
     async fn gate_may_open(&self) {
@@ -230,7 +233,7 @@ impl Active {
                     .map(|_| GATE_POLL),
             )
             .await;
-            if self.has_news_for_gate() {
+            if self.news_for_gate().is_some() {
                 return;
             }
         }
@@ -305,44 +308,52 @@ impl Active {
         };
         let end = subject::timestamp(&record.since)
             .plus_seconds(spec.probation_seconds.unwrap_or(PROBATION_SECONDS).into());
-        let mut faults = active.faults.subscribe();
-        let mut enough = PROBATION_FAULTS;
-        loop {
-            let seen =
-                faults.wait_for(|(count, _)| *count >= enough).await.map(|seen| seen.clone());
-            let (Ok((count, Some(question))), false) = (seen, subject::until(end).is_zero()) else {
-                return std::future::pending().await;
-            };
-            enough = count + 1;
-            match self.restore(spec, previous).await {
+        let (mut changes, mut restored) = (active.faults.subscribe(), None);
+        changes.mark_changed();
+        while changes.changed().await.is_ok() && !subject::until(end).is_zero() {
+            let Faults(faults) = changes.borrow_and_update().clone();
+            if faults.iter().map(|(count, _)| count).sum::<u32>() < PROBATION_FAULTS {
+                continue;
+            }
+            if restored.is_none() {
+                let warn = |cause: Cause| {
+                    tracing::warn!(
+                        "cannot roll back to {}: {}",
+                        previous.spec.plugin,
+                        cause.message
+                    )
+                };
+                restored = self.restore(spec, previous).await.map_err(warn).ok();
+            }
+            let Some((revision, fetched)) = &restored else { continue };
+            let mut own = 0;
+            for (count, question) in faults {
                 // A request that neither can answer says nothing against the new one.
-                Ok((revision, _)) if question.fault_of(&revision).await.is_some() => {
-                    enough = count + PROBATION_FAULTS
-                }
-                Ok((revision, fetched)) => {
+                own += if question.fault_of(revision).await.is_none() { count } else { 0 };
+                if own >= PROBATION_FAULTS {
                     let fault = question
                         .fault_of(active)
                         .await
                         .map(|fault| format!(": {fault}"))
                         .unwrap_or_default();
-                    let LoadedRevision { spec, digest, .. } = record;
-                    let why = format!(
-                        "{} ({digest}) faulted {count} times in its probation, last on {}{fault}",
-                        spec.plugin, question.subject.about
+                    let (plugin, digest, about) =
+                        (&record.spec.plugin, &record.digest, &question.subject.about);
+                    return (
+                        revision.clone(),
+                        fetched.clone(),
+                        format!(
+                            "{plugin} ({digest}) faulted {own} times in its probation, as on {about}{fault}"
+                        ),
                     );
-                    return (revision, fetched, why);
                 }
-                Err(cause) => tracing::warn!(
-                    "cannot roll back to {}: {}",
-                    previous.spec.plugin,
-                    cause.message
-                ),
             }
         }
+        std::future::pending().await
     }
 
     fn roll_back(
         &mut self,
+        spec: &PolicySpec,
         spec_hash: &str,
         previous: Arc<Revision>,
         fetched: Fetched,
@@ -351,9 +362,11 @@ impl Active {
         METRICS.count_swap(previous.kind, "rolled_back");
         let cause = Cause::new("RolledBack", why);
         let Cause { reason, message } = cause.clone();
-        let digest = self.now.record.take().map(|record| record.digest).unwrap_or_default();
+        tracing::warn!("rolling back: {message}");
         // The spec may have moved on to something that does not load, and that stays the news.
-        if self.now.refusal.is_none() {
+        if let Some(LoadedRevision { digest, .. }) =
+            self.now.record.take().filter(|failed| failed.spec == spec.revision)
+        {
             self.now.rejected = Some(Rejection {
                 digest,
                 spec_hash: spec_hash.into(),

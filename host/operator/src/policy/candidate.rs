@@ -62,6 +62,12 @@ pub async fn run(followed: &Followed, first: &DecisionPolicy, standing: &watch::
                 (Ok(fetched), _) => {
                     Revision::load(shared, &spec.decision, &wanted, fetched).await.map(Arc::new)
                 }
+                // Its source may only be out of reach for a moment.
+                (Err(cause), Some(loaded))
+                    if cause.reason == "PluginUnavailable" && loaded.record.spec == wanted =>
+                {
+                    Ok(loaded)
+                }
                 (Err(cause), _) => Err(cause.clone()),
             };
             // With a copy, a restart does not need the registry.
@@ -106,6 +112,8 @@ pub struct Tally {
     pub counts: watch::Sender<CandidateStatus>,
     latest: Mutex<HashMap<About, Digest>>,
     backlog: Arc<Semaphore>,
+    /// Comparisons go one at a time, so each revision always has a turn left for deciding.
+    turn: tokio::sync::Mutex<()>,
 }
 
 impl Tally {
@@ -114,6 +122,7 @@ impl Tally {
             counts: watch::Sender::new(counts),
             latest: Mutex::default(),
             backlog: Arc::new(Semaphore::new(BACKLOG)),
+            turn: Default::default(),
         }
     }
 
@@ -176,14 +185,14 @@ impl Trial {
         candidate: Option<Outcome<D>>,
     ) {
         let tally = self.tally.clone();
-        let Ok(turn) = tally.backlog.clone().try_acquire_owned() else {
+        let Ok(place) = tally.backlog.clone().try_acquire_owned() else {
             return tally
                 .counts
                 .send_modify(|counts| counts.skipped = counts.skipped.saturating_add(1));
         };
         let candidate = (self.revision.clone(), candidate);
         tokio::spawn(async move {
-            let _turn = turn;
+            let (_place, _turn) = (place, tally.turn.lock().await);
             if let (Some(active), Some(candidate)) = (
                 record::<D>(&about, &request, active).await,
                 record::<D>(&about, &request, candidate).await,

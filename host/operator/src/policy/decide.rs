@@ -96,9 +96,7 @@ impl Policies {
             None => {
                 let outcome = active.call::<D>(request.clone()).await;
                 if outcome.answer.is_err() {
-                    active.faults.send_modify(|(count, last)| {
-                        (*count, *last) = (count.saturating_add(1), Some(question))
-                    });
+                    active.faults.send_modify(|faults| faults.add(question));
                 }
                 let copy = trial.as_ref().map(|_| outcome.clone());
                 (

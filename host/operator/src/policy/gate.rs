@@ -19,7 +19,7 @@ const REMEMBERED_BYTES: usize = 16 << 20;
 #[derive(Clone)]
 pub struct Question {
     pub subject: Arc<Subject>,
-    pub asked: Instant,
+    asked: Instant,
     kind: DecisionKind,
     request: Arc<dyn Any + Send + Sync>,
     bytes: usize,
@@ -28,6 +28,16 @@ pub struct Question {
 impl Question {
     pub fn new<D: WasmDecision>(subject: Arc<Subject>, request: Arc<D::Request>) -> Self {
         Self { subject, asked: Instant::now(), kind: D::KIND, bytes: request.wire_bytes(), request }
+    }
+
+    /// Whether it differs from `other` in more than the time.
+    pub fn differs_from(&self, other: &Self) -> bool {
+        fn timeless<D: WasmDecision>(question: &Question) -> Option<D::Request> {
+            let mut request = question.request.downcast_ref::<D::Request>()?.clone();
+            D::context_mut(&mut request).now = Default::default();
+            Some(request)
+        }
+        with_decision!(self.kind, D => timeless::<D>(self) != timeless::<D>(other))
     }
 
     /// None too if the revision cannot be asked. Its subjects would hold, and say why.
@@ -64,10 +74,25 @@ impl Questions {
         *bytes -= latest.remove(about).map_or(0, |old| old.bytes);
     }
 
-    /// Whether `subject`, as [`About`] prints it, has been asked about since `time`.
-    pub fn asked_since(&self, subject: &str, time: Instant) -> bool {
+    /// `subject` is as [`About`] prints it.
+    pub fn latest_about(&self, subject: &str) -> Option<Question> {
         let (latest, _) = &*self.0.lock();
-        latest.iter().any(|(about, question)| question.asked > time && about.to_string() == subject)
+        latest.values().find(|question| question.subject.about.to_string() == subject).cloned()
+    }
+}
+
+/// The subjects that a revision has faulted on, each with how often and its latest such request.
+#[derive(Clone, Default)]
+pub struct Faults(pub Vec<(u32, Question)>);
+
+impl Faults {
+    pub fn add(&mut self, question: Question) {
+        const SUBJECTS: usize = 32;
+        let known =
+            self.0.iter().position(|(_, other)| other.subject.about == question.subject.about);
+        let count = known.map_or(0, |index| self.0.remove(index).0);
+        self.0.insert(0, (count.saturating_add(1), question));
+        self.0.truncate(SUBJECTS);
     }
 }
 
@@ -77,7 +102,7 @@ pub async fn objection(
     policy_uid: &str,
     new: &Revision,
     active: &Revision,
-) -> Option<(About, Fault)> {
+) -> Option<(Question, Fault)> {
     let mut questions: Vec<_> = shared
         .questions
         .0
@@ -99,7 +124,7 @@ pub async fn objection(
         if is_gone(shared, about).await {
             shared.questions.forget(about);
         } else if question.fault_of(active).await.is_none() {
-            return Some((about.clone(), fault));
+            return Some((question, fault));
         }
     }
     None

@@ -87,7 +87,7 @@ async fn publish(
     let recorded = first.status.clone().and_then(|status| status.candidate);
     let mut tally = recorded.map(|counts| Arc::new(Tally::starting_from(counts)));
     let mut waited_for = None;
-    let _ = active.changed().await;
+    let _ = active.wait_for(|active| active.tried.is_some()).await;
     loop {
         let tried = active.borrow().tried;
         if waited_for != tried {
@@ -103,6 +103,10 @@ async fn publish(
             candidate: candidate.borrow_and_update().clone(),
             trial: None,
         };
+        // A candidate that is being promoted keeps its subjects until it is the active one.
+        if now.candidate.tried > now.active.tried {
+            now.candidate = published.borrow().candidate.clone();
+        }
         now.trial = trial(&now, &mut tally);
 
         let revisions =
@@ -153,7 +157,7 @@ fn trial(now: &Published, tally: &mut Option<Arc<Tally>>) -> Option<Arc<Trial>> 
 
 async fn keep_reporting(followed: &Followed, published: &watch::Sender<Published>) {
     let (mut published, mut backoff) = (published.subscribe(), Backoff::default());
-    let _ = published.changed().await;
+    let _ = published.wait_for(|published| published.active.tried.is_some()).await;
     while let Some(seen) = followed.get() {
         let now = published.borrow_and_update().clone();
         let mut counts = now.trial.as_ref().map(|trial| trial.tally.counts.subscribe());
@@ -247,7 +251,10 @@ fn status(now: &Published, old: &PolicyStatus, health: Health, cause: &Cause) ->
         previous,
         pin,
         rejected,
-        candidate: if now.candidate.tried.is_some() { counts } else { old.candidate.clone() },
+        // A pin outlasts a registry that cannot be reached.
+        candidate: counts.or(old.candidate.clone().filter(|old| {
+            now.candidate.tried.is_none() || (old.pin.is_some() && old.pin == now.candidate.pin)
+        })),
         conditions: old.conditions.clone(),
     };
     let mut conditions = Conditions { list: &mut status.conditions, generation: tried };

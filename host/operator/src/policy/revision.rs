@@ -10,7 +10,7 @@ use trimtab_engine::{Limits, Outcome, Plugin, WasmDecision};
 
 use super::{
     Shared,
-    gate::Question,
+    gate::Faults,
     limits,
     origin::Fetched,
     references::{References, Versions},
@@ -24,8 +24,7 @@ pub struct Revision {
     /// As the policy's status shows it.
     pub record: LoadedRevision,
     pub kind: DecisionKind,
-    /// How many decisions it has faulted on, and the last of them.
-    pub faults: watch::Sender<(u32, Option<Question>)>,
+    pub faults: watch::Sender<Faults>,
     settings: Json,
     pub references: References,
     plugin: Arc<Plugin>,

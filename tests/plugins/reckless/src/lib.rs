@@ -13,12 +13,16 @@ struct Settings {
     targets: Vec<u32>,
     #[schemars(with = "String")]
     gate: Gate,
+    /// Never answers.
+    #[serde(default)]
+    spin: bool,
 }
 
 impl trimtab_sdk::Settings for Settings {}
 
 /// The message shows tests what the host sent.
 fn decide(request: &Request, settings: &Settings) -> Result<Answer, String> {
+    while std::hint::black_box(settings.spin) {}
     let seen = serde_json::json!([request.previous_images, request.images, request.pods.last()]);
     Ok(Answer {
         targets: settings.targets.clone(),

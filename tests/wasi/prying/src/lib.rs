@@ -16,7 +16,10 @@ fn decide(request: &Request, _: &NoSettings) -> Result<Answer, String> {
     match given("then") {
         "flood" => (0..200).for_each(|_| print!("{}", "é".repeat(1_000))),
         "exit" => std::process::exit(0),
-        "panic" => panic!("the unthinkable happened"),
+        "panic" => {
+            trimtab_sdk::log(&"x".repeat(5 << 20));
+            panic!("the unthinkable happened")
+        }
         _ => {}
     }
     println!("files: {} {}", std::fs::read(given("file")).is_ok(), std::fs::read_dir("/").is_ok());

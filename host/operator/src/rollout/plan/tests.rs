@@ -199,3 +199,31 @@ fn a_set_that_has_just_finished_updating_is_claimed_only_once_kubernetes_says_so
     let plan = scene.proceed(&[2], NOW);
     assert_eq!((plan.partition, plan.status.phase), (Some(HOLD), Phase::Idle));
 }
+
+proptest::proptest! {
+    #![proptest_config(proptest::test_runner::Config::with_cases(2000))]
+
+    /// The guards that need live state, against any targets that pass the checks.
+    #[test]
+    fn no_answer_passes_a_pause_an_approval_or_a_pod_that_does_not_work(
+        pods in "o{1,3}[nN]{1,3}",
+        first in 1..=6_u32,
+        later in proptest::collection::vec(0..=6_u32, 0..4),
+        paused: bool,
+        needs_approval: bool,
+    ) {
+        let (replicas, released) = (pods.len() as u32, pods.trim_start_matches('o').len() as i32);
+        let spec = json!({"paused": paused, "batchPartition": needs_approval.then_some(0)});
+        let mut scene = Scene::new(&pods, spec, released, released);
+        let first = first.min(replicas).cast_signed();
+        scene.rollout.status.as_mut().unwrap().record.first_targets = vec![first, replicas.cast_signed()];
+        let mut targets: Vec<_> = later.iter().map(|target| replicas.min(*target)).chain([replicas]).collect();
+        targets.sort_unstable();
+
+        let plan = scene.proceed(&targets, NOW);
+        let let_out = replicas.cast_signed() - plan.partition.unwrap().min(replicas.cast_signed());
+        let next = targets.iter().find(|target| target.cast_signed() > released).unwrap().cast_signed();
+        let may_go = !paused && !pods.contains('N') && (!needs_approval || next <= first);
+        assert_eq!((let_out, plan.delete), (if may_go { next } else { released }, vec![]));
+    }
+}

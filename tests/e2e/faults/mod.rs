@@ -1,0 +1,218 @@
+//! Each controller's main scenario, disturbed at one of its writes. Every change on the way must keep
+//! the host's guarantees, and the end must be that of an undisturbed run.
+//!
+//! Each disturbance strikes at one write drawn by `TRIMTAB_SEED`, or with `TRIMTAB_SOAK` at every one.
+
+mod driver;
+mod migration;
+mod rollout;
+mod rollup;
+mod standby;
+
+use std::io::Write;
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+use trimtab_engine::Digest;
+use trimtab_harness::{
+    HOST_USER, Host, Setup,
+    faulty_link::{Fault, FaultyLink},
+    until,
+};
+
+use crate::fixture::Cluster;
+
+const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/trimtab-system/leases";
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Disturbance {
+    Link(Fault),
+    HostKilled,
+    ApiServerRestarted,
+    LeaderCutOff,
+}
+
+const DISTURBANCES: [Disturbance; 10] = [
+    Disturbance::HostKilled,
+    Disturbance::Link(Fault::LostReply),
+    Disturbance::Link(Fault::Refusal(409)),
+    Disturbance::Link(Fault::Refusal(429)),
+    Disturbance::Link(Fault::Refusal(500)),
+    Disturbance::Link(Fault::CutWatches),
+    Disturbance::Link(Fault::ExpiredWatches),
+    Disturbance::Link(Fault::StalledWatches(2)),
+    Disturbance::LeaderCutOff,
+    Disturbance::ApiServerRestarted,
+];
+
+trait Scenario: Sized {
+    const CONTROLLER: &str;
+
+    async fn prepare(cluster: &Cluster, link: &FaultyLink) -> Result<Self>;
+
+    /// Runs to the end with objects called `name`, checks their history, and returns their end state.
+    /// Its own requests go through [`patiently`], as the API server may be down.
+    async fn play(&self, cluster: &Cluster, name: &str) -> Result<Value>;
+}
+
+/// Tries a step until it works. One that was made although its reply was lost counts as done.
+async fn patiently<T>(mut step: impl AsyncFnMut() -> Result<T>) -> Result<()> {
+    until("a step of the scenario", async || match step().await {
+        Err(error) if !error.to_string().contains("already exists") => Err(error),
+        _ => Ok(()),
+    })
+    .await
+}
+
+async fn remove(cluster: &Cluster, collection: &str, name: &str) -> Result<()> {
+    patiently(async || match cluster.delete(collection, name).await {
+        Err(error) if error.to_string().starts_with("404 ") => Ok(()),
+        other => other,
+    })
+    .await
+}
+
+/// Without the times and messages, which tell of the way and not of the end.
+fn conditions(object: &Value) -> Vec<String> {
+    let all = object["status"]["conditions"].as_array().into_iter().flatten();
+    let mut said: Vec<_> = all
+        .map(|condition| {
+            format!("{} {} {}", condition["type"], condition["status"], condition["reason"])
+        })
+        .collect();
+    said.sort();
+    said
+}
+
+struct Rig<S> {
+    scenario: S,
+    link: FaultyLink,
+    cluster: Cluster,
+}
+
+impl<S: Scenario> Rig<S> {
+    async fn start() -> Result<Self> {
+        // So that watches come from etcd, and history outlasts a restart.
+        let setup = Setup { api_server: &["--watch-cache=false"], ..Setup::default() };
+        let (cluster, link) = (Cluster::start_with(setup).await?, FaultyLink::default());
+        let url = link.lead_to(&cluster).await?;
+        cluster.write_kubeconfig("faulty", |config| {
+            (config["clusters"][0]["cluster"]["server"], config["users"][0]["user"]["as"]) =
+                (url.into(), HOST_USER.into());
+        })?;
+        Ok(Self { scenario: S::prepare(&cluster, &link).await?, link, cluster })
+    }
+
+    async fn host(&self, kubeconfig: &str, lease: Option<&str>) -> Result<Host> {
+        let mut flags = vec!["--kubeconfig", kubeconfig, "--controllers", S::CONTROLLER];
+        flags.extend(lease.into_iter().flat_map(|lease| ["--lease-duration", lease]));
+        self.cluster.host_with(&flags).await
+    }
+
+    /// The end state, with `name` taken out.
+    async fn run(&self, name: &str, plan: Option<(usize, Disturbance)>) -> Result<String> {
+        let disturbance = plan.map(|(_, disturbance)| disturbance);
+        self.link.arm(plan.map(|(at, disturbance)| match disturbance {
+            Disturbance::Link(fault) => (at, fault),
+            _ => (at, Fault::Silence),
+        }));
+        let is_elected = disturbance == Some(Disturbance::LeaderCutOff);
+        let mut hosts = vec![self.host("faulty", is_elected.then_some("9s")).await?];
+        let disturb = async {
+            self.link.strike().await;
+            match disturbance {
+                Some(Disturbance::HostKilled) => {
+                    hosts.clear();
+                    self.link.mend();
+                    hosts.push(self.host("faulty", None).await?);
+                }
+                Some(Disturbance::ApiServerRestarted) => {
+                    self.cluster.restart_api_server()?;
+                    self.link.mend();
+                }
+                Some(Disturbance::LeaderCutOff) => {
+                    hosts.push(self.host("host", Some("1h")).await?);
+                    hosts[1].logs("INFO leading").await?;
+                    let taken: jiff::Timestamp = self.cluster.get(LEASES, "trimtab").await?["spec"]
+                        ["acquireTime"]
+                        .as_str()
+                        .context("no time")?
+                        .parse()?;
+                    self.link.mend();
+                    hosts[0].logs("standing by").await?;
+                    let late: Vec<_> =
+                        self.link.writes().into_iter().filter(|(_, time)| *time >= taken).collect();
+                    ensure!(
+                        late.is_empty(),
+                        "the old leader wrote after the new one took over: {late:?}"
+                    );
+                }
+                _ => {}
+            }
+            anyhow::Ok(())
+        };
+        let (played, ended) = tokio::sync::oneshot::channel::<()>();
+        let play = async {
+            let _played = played;
+            self.scenario.play(&self.cluster, name).await
+        };
+        // A disturbance that has begun is seen through, even if the scenario ends first.
+        let disturb = async {
+            let mut disturb = std::pin::pin!(disturb);
+            tokio::select! {
+                disturbed = &mut disturb => disturbed,
+                _ = ended => if self.link.has_struck() { disturb.await } else { Ok(()) },
+            }
+        };
+        let (end, ()) = tokio::try_join!(play, disturb)?;
+        hosts.iter().try_for_each(Host::ensure_running)?;
+        ensure!(hosts.iter().all(|host| !host.log().contains("panicked")), "the host panicked");
+        drop(hosts);
+        remove(&self.cluster, LEASES, "trimtab").await?;
+        Ok(format!("{end:#}").replace(name, "NAME"))
+    }
+}
+
+async fn withstands_faults<S: Scenario>() -> Result<()> {
+    let (seed, is_soak) = (
+        std::env::var("TRIMTAB_SEED").unwrap_or_default(),
+        std::env::var_os("TRIMTAB_SOAK").is_some(),
+    );
+    let rig = Rig::<S>::start().await?;
+    let undisturbed = rig.run("calms", None).await?;
+    let writes = rig.link.targets();
+    let mut plans = Vec::new();
+    for disturbance in DISTURBANCES {
+        let digest = Digest::of(format!("{seed} {} {disturbance:?}", S::CONTROLLER).as_bytes());
+        let drawn = 1 + usize::from_str_radix(&digest.hex()[..8], 16)? % writes;
+        plans.extend((1..=writes).filter(|at| is_soak || *at == drawn).map(|at| (at, disturbance)));
+    }
+    // For good, so that the host must notice the silence.
+    plans.extend(is_soak.then_some((1, Disturbance::Link(Fault::StalledWatches(3600)))));
+
+    let mut struck = 0;
+    for (number, plan) in plans.iter().enumerate() {
+        let (at, disturbance) = plan;
+        let place = || {
+            format!(
+                "{disturbance:?} at write {at}; the writes were {:#?}",
+                rig.link.writes().into_iter().map(|(write, _)| write).collect::<Vec<_>>()
+            )
+        };
+        let end = rig.run(&format!("run{number}xs"), Some(*plan)).await.with_context(place)?;
+        ensure!(
+            end == undisturbed,
+            "it ended as {end}\nand not as {undisturbed}\nwith {}",
+            place()
+        );
+        struck += usize::from(rig.link.has_struck());
+    }
+    // A run can take a few writes fewer than the first did.
+    assert!(2 * struck > plans.len(), "only {struck} of {} disturbances struck", plans.len());
+    Ok(writeln!(
+        std::io::stderr(),
+        "{}: {writes} writes; {struck} of {} disturbances struck",
+        S::CONTROLLER,
+        plans.len()
+    )?)
+}

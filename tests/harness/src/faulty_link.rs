@@ -1,0 +1,214 @@
+//! A proxy on loopback between a host and real API servers, which goes wrong at a chosen write.
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::{Result, bail};
+use futures::{StreamExt, TryStreamExt, stream};
+use http::{Method, Request, Response, header};
+use http_body_util::{BodyDataStream, BodyExt, Full, StreamBody, combinators::UnsyncBoxBody};
+use hyper::{
+    body::{Bytes, Frame, Incoming},
+    server::conn::http1,
+    service::service_fn,
+};
+use hyper_util::rt::TokioIo;
+use k8s_openapi::jiff::Timestamp;
+use kube::Client;
+use parking_lot::Mutex;
+use serde_json::json;
+use tokio::{net::TcpListener, sync::watch, task::JoinSet};
+
+use crate::ControlPlane;
+
+type Reply = Response<UnsyncBoxBody<Bytes, anyhow::Error>>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// The write is made, and the connection drops before the reply.
+    LostReply,
+    /// The write is not made, and gets this status.
+    Refusal(u16),
+    CutWatches,
+    /// Each open watch says that its version is too old.
+    ExpiredWatches,
+    /// Each open watch delivers nothing for so many seconds.
+    StalledWatches(u64),
+    /// The write is made. Then nothing at all is answered until [`FaultyLink::mend`].
+    Silence,
+}
+
+#[derive(Clone, Default)]
+struct State {
+    plan: Option<(usize, Fault)>,
+    /// Each as `METHOD PATH`, with when it arrived. The Lease is left out.
+    writes: Vec<(String, Timestamp)>,
+    struck: Option<Fault>,
+    is_silent: bool,
+}
+
+#[derive(Default)]
+pub struct FaultyLink {
+    state: Arc<watch::Sender<State>>,
+    servers: Mutex<JoinSet<()>>,
+}
+
+impl FaultyLink {
+    /// Starts to forward to `plane`, and returns the URL to use in place of its own.
+    pub async fn lead_to(&self, plane: &ControlPlane) -> Result<String> {
+        let listener = TcpListener::bind("127.0.0.1:0").await?;
+        let (url, client, state) = (
+            format!("http://{}", listener.local_addr()?),
+            plane.client.clone(),
+            self.state.clone(),
+        );
+        self.servers.lock().spawn(async move {
+            let mut connections = JoinSet::new();
+            while let Ok((stream, _)) = listener.accept().await {
+                let _ = stream.set_nodelay(true);
+                let (client, state) = (client.clone(), state.clone());
+                let service =
+                    service_fn(move |request| forward(request, client.clone(), state.clone()));
+                connections
+                    .spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service));
+                while connections.try_join_next().is_some() {}
+            }
+        });
+        Ok(url)
+    }
+
+    /// Forgets the writes so far. The fault strikes at that write from now, counting from 1 and
+    /// passing over Events, which nothing depends on.
+    pub fn arm(&self, plan: Option<(usize, Fault)>) {
+        self.state.send_replace(State { plan, ..State::default() });
+    }
+
+    pub fn has_struck(&self) -> bool {
+        self.state.borrow().struck.is_some()
+    }
+
+    pub async fn strike(&self) {
+        let _ = self.state.subscribe().wait_for(|state| state.struck.is_some()).await;
+    }
+
+    pub fn mend(&self) {
+        self.state.send_modify(|state| state.is_silent = false);
+    }
+
+    pub fn writes(&self) -> Vec<(String, Timestamp)> {
+        self.state.borrow().writes.clone()
+    }
+
+    /// The writes that a fault can strike at.
+    pub fn targets(&self) -> usize {
+        self.state.borrow().targets()
+    }
+}
+
+impl State {
+    fn targets(&self) -> usize {
+        self.writes.iter().filter(|(write, _)| !write.ends_with("/events")).count()
+    }
+}
+
+fn whole(status: u16, body: impl Into<Bytes>) -> Result<Reply> {
+    let reply = Response::builder().status(status).header(header::CONTENT_TYPE, "application/json");
+    Ok(reply.body(Full::new(body.into()).map_err(|never| match never {}).boxed_unsync())?)
+}
+
+fn status(code: u16) -> serde_json::Value {
+    json!({"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": code, "message": "an injected fault"})
+}
+
+/// An error drops the connection.
+async fn forward(
+    request: Request<Incoming>,
+    client: Client,
+    state: Arc<watch::Sender<State>>,
+) -> Result<Reply> {
+    let (mut head, body) = request.into_parts();
+    let body = body.collect().await?.to_bytes();
+    let (mut fault, was_silent) = (None, state.borrow().is_silent);
+    if head.method != Method::GET && !head.uri.path().contains("/leases") {
+        state.send_modify(|state| {
+            state.writes.push((format!("{} {}", head.method, head.uri.path()), Timestamp::now()));
+            let count = state.targets();
+            fault = state.plan.take_if(|(at, _)| *at == count).map(|(_, fault)| fault);
+            state.is_silent |= fault == Some(Fault::Silence);
+        });
+    }
+    let mended = async || drop(state.subscribe().wait_for(|state| !state.is_silent).await);
+    if was_silent {
+        mended().await;
+        bail!("it was never delivered");
+    }
+    let strike = || fault.inspect(|fault| state.send_modify(|state| state.struck = Some(*fault)));
+    if let Some(Fault::Refusal(code)) = fault {
+        strike();
+        return whole(code, status(code).to_string());
+    }
+    if matches!(fault, Some(Fault::CutWatches | Fault::ExpiredWatches | Fault::StalledWatches(_))) {
+        strike();
+    }
+
+    let is_watch = head.uri.query().is_some_and(|query| query.contains("watch=true"));
+    for name in [header::HOST, header::AUTHORIZATION] {
+        head.headers.remove(name);
+    }
+    let opened = state.subscribe();
+    let is_spared = opened.borrow().struck.is_some();
+    let (head, body) =
+        client.send(Request::from_parts(head, Vec::from(body).into())).await?.into_parts();
+    if is_watch && head.status.is_success() {
+        let chunks = BodyDataStream::new(body).map_err(anyhow::Error::from).boxed();
+        return Ok(Response::from_parts(head, watch_body(chunks, opened, is_spared)));
+    }
+    let body = body.collect_bytes().await?;
+    if matches!(fault, Some(Fault::LostReply | Fault::Silence)) {
+        strike();
+        mended().await;
+        bail!("the reply is lost");
+    }
+    Ok(Response::from_parts(head, whole(200, body)?.into_body()))
+}
+
+/// Passes whole events on, until a fault strikes. A watch that opened after it is spared.
+fn watch_body(
+    chunks: stream::BoxStream<'static, Result<Bytes>>,
+    state: watch::Receiver<State>,
+    is_spared: bool,
+) -> UnsyncBoxBody<Bytes, anyhow::Error> {
+    let frames = stream::try_unfold(Some((chunks, state, is_spared, Vec::new())), async |open| {
+        let Some((mut chunks, mut state, mut is_spared, mut partial)) = open else {
+            return Ok(None);
+        };
+        loop {
+            let struck =
+                async { state.wait_for(|state| state.struck.is_some()).await.ok()?.struck };
+            let fault = tokio::select! {
+                biased;
+                fault = struck, if !is_spared => fault,
+                chunk = chunks.try_next() => {
+                    let Some(chunk) = chunk? else { return Ok(None) };
+                    partial.extend_from_slice(&chunk);
+                    let Some(end) = partial.iter().rposition(|byte| *byte == b'\n') else { continue };
+                    let lines = Bytes::from_iter(partial.drain(..=end));
+                    return Ok(Some((Frame::data(lines), Some((chunks, state, is_spared, partial)))));
+                }
+            };
+            is_spared = true;
+            match fault {
+                Some(Fault::CutWatches) => bail!("the watch is cut"),
+                Some(Fault::ExpiredWatches) => {
+                    let event = json!({"type": "ERROR", "object": status(410)});
+                    return Ok(Some((Frame::data(format!("{event}\n").into()), None)));
+                }
+                Some(Fault::StalledWatches(seconds)) => {
+                    tokio::time::sleep(Duration::from_secs(seconds)).await
+                }
+                Some(Fault::Silence) => drop(state.wait_for(|state| !state.is_silent).await),
+                _ => {}
+            }
+        }
+    });
+    StreamBody::new(frames).boxed_unsync()
+}

@@ -1,0 +1,97 @@
+//! A host with one settled subject of each kind: what it holds, and what it writes.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use serde_json::json;
+use trimtab_harness::{
+    DRIVERS, POLICIES, ROLLUPS, STANDBYS, Setup, faulty_link::FaultyLink, kubelet::Kubelet,
+    stateful_set::Set, widgets::Widgets,
+};
+
+use crate::{Target, cluster, host, memory::mebibytes, migration, report};
+
+/// Longer than a Standby's default interval, and than a watch lasts.
+const WINDOW: Duration = Duration::from_secs(90);
+
+pub async fn measure() -> Result<()> {
+    let ((plane, standby), link) = (
+        tokio::try_join!(cluster(Setup::default()), cluster(Setup::default()))?,
+        FaultyLink::default(),
+    );
+    let (here, there) = (link.lead_to(&plane).await?, link.lead_to(&standby).await?);
+    plane.write_kubeconfig("counted", |config| {
+        config["clusters"][0]["cluster"]["server"] = here.into()
+    })?;
+    plane
+        .link_to(&standby, "dr-site", |config| {
+            config["clusters"][0]["cluster"]["server"] = there.into()
+        })
+        .await?;
+    let (host, _kubelet) =
+        (host(&plane, &["--kubeconfig", "counted"]).await?, Kubelet::start(&plane));
+    tokio::time::sleep(Duration::from_secs(5)).await;
+    let empty = mebibytes(&host, "VmRSS")?;
+
+    plane
+        .create_ours(
+            POLICIES,
+            "DecisionPolicy",
+            "p",
+            json!({"decision": "batch", "plugin": "builtin:fixed-steps"}),
+        )
+        .await?;
+    let widgets = Widgets::outdated(&plane, "widgets", 10).await?;
+    Widgets::outdated(&standby, "widgets", 0).await?;
+    migration::by_trimtab(widgets).await?;
+    let db = Set { plane: &plane, name: "db" }.govern(3, json!({}), json!({})).await?;
+    db.set_image("v2").await?;
+    db.reaches("RolledOut").await?;
+    let source = json!({"name": "Db", "apiVersion": "apps/v1", "kind": "StatefulSet", "namespace": "default", "objectName": "db"});
+    plane.create_ours(ROLLUPS, "StatusRollup", "it", json!({"sources": [source]})).await?;
+    let manifest = "--from-literal=all.yaml={apiVersion: storage.k8s.io/v1, kind: CSIDriver, metadata: {name: it}}";
+    plane.kubectl(&["-n", "trimtab-system", "create", "configmap", "driver", manifest])?;
+    plane
+        .create_ours(
+            DRIVERS,
+            "StorageDriver",
+            "it",
+            json!({"manifests": [{"configMap": "driver"}]}),
+        )
+        .await?;
+    plane
+        .create_ours(
+            STANDBYS,
+            "Standby",
+            "it",
+            json!({"namespaces": ["default"], "destination": {"kubeconfigSecret": "dr-site"}}),
+        )
+        .await?;
+    for collection in [ROLLUPS, DRIVERS, STANDBYS] {
+        plane
+            .wait_for(collection, "it", |object| {
+                trimtab_harness::condition(object, "Ready")["status"] == "True"
+            })
+            .await?;
+    }
+    tokio::time::sleep(Duration::from_secs(2)).await;
+
+    link.arm(None);
+    tokio::time::sleep(WINDOW).await;
+    let writes: Vec<_> = link.writes().into_iter().map(|(write, _)| write).collect();
+    report(
+        "memory when idle, with a subject of each kind",
+        format!("{empty:.0} MiB with none"),
+        mebibytes(&host, "VmRSS")?,
+        " MiB",
+        Target::AtMost(64.0),
+    );
+    report(
+        "writes in 90 quiet seconds, besides the Lease",
+        writes.join(", "),
+        writes.len() as f64,
+        "",
+        Target::AtMost(0.0),
+    );
+    Ok(())
+}
