@@ -8,7 +8,8 @@ use anyhow::Result;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 use trimtab_harness::{
-    ControlPlane, Host, MIGRATIONS, POLICIES, Setup, condition, test_plugin, widgets::Widgets,
+    ControlPlane, HOST_USER, Host, MIGRATIONS, POLICIES, Setup, condition, faulty_link::FaultyLink,
+    test_plugin, widgets::Widgets,
 };
 
 pub const HOST_CONFIG_MAPS: &str = "/api/v1/namespaces/trimtab-system/configmaps";
@@ -86,6 +87,15 @@ impl Cluster {
         let as_host: &[&str] =
             if flags.contains(&"--kubeconfig") { &[] } else { &["--kubeconfig", "host"] };
         self.start_host(trimtab(), &[&["--migration-settle", "1s"], as_host, flags].concat()).await
+    }
+
+    /// Writes `faulty`: the host's kubeconfig, by way of `link`.
+    pub async fn write_kubeconfig_through(&self, link: &FaultyLink) -> Result<()> {
+        let url = link.lead_to(self).await?;
+        self.write_kubeconfig("faulty", |config| {
+            config["clusters"][0]["cluster"]["server"] = url.into();
+            config["users"][0]["user"]["as"] = HOST_USER.into();
+        })
     }
 
     /// Runs a command off this thread, which serves the webhook and plays the kubelet.

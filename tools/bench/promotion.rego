@@ -1,18 +1,14 @@
 # The rule of oldest-first: for each target with nothing running, the earliest created, then the lowest name.
+# One sort is the fastest form that we found. All times are in UTC, so they compare as text.
 package promotion
 
-busy contains migration.target if {
-	some migration in input.migrations
-	migration.phase == "running"
+promote := names if {
+	busy := {m.target | m := input.migrations[_]; m.phase == "running"}
+	queue := sort([[m.target, m.meta.created, m.meta.name] |
+		m := input.migrations[_]
+		m.phase == "pending"
+		not busy[m.target]
+	])
+	before := array.concat([[""]], queue)
+	names := sort([queue[i][2] | queue[i][0] != before[i][0]])
 }
-
-# Grouped in one pass. All times are in UTC, so they compare as text.
-waiting[migration.target] contains [migration.meta.created, migration.meta.name] if {
-	some migration in input.migrations
-	migration.phase == "pending"
-}
-
-promote := sort([min(queue)[1] |
-	some target, queue in waiting
-	not busy[target]
-])

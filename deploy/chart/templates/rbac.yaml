@@ -40,7 +40,7 @@ rules:
   - {apiGroups: [trimtab.dev], resources: [batchrollouts/status], verbs: [update]}
   - {apiGroups: [apps], resources: [statefulsets], verbs: [get, list, watch, patch]}
   - {apiGroups: [apps], resources: [controllerrevisions], verbs: [get]}
-  - {apiGroups: [""], resources: [pods], verbs: [list, watch, delete]}
+  - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, delete]}
   - {apiGroups: [""], resources: [namespaces, nodes], verbs: [list, watch]}
   {{- end }}
   {{- if has "rollup" .Values.controllers }}

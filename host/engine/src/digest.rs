@@ -10,6 +10,11 @@ impl Digest {
         Self(hash.as_ref().iter().map(|byte| format!("{byte:02x}")).collect())
     }
 
+    /// The first so many hex digits.
+    pub fn short(&self, digits: usize) -> &str {
+        self.0.get(..digits).unwrap_or(&self.0)
+    }
+
     /// 64 lower-case hex digits, so safe in the name of a file or an object.
     pub fn hex(&self) -> &str {
         &self.0

@@ -6,7 +6,7 @@ use std::{
 };
 
 use parking_lot::{Condvar, Mutex};
-use wasmtime::{Config, InstanceAllocationStrategy, PoolingAllocationConfig};
+use wasmtime::{Config, Enabled, InstanceAllocationStrategy, PoolingAllocationConfig};
 
 use crate::{Digest, LoadError, MAX_PLUGIN_BYTES, Plugin, builtin, component};
 
@@ -17,6 +17,9 @@ const TABLES_PER_PLUGIN: u32 = 8;
 /// A component made from an interpreter links dozens of core modules.
 const CORE_INSTANCES_PER_PLUGIN: u32 = 256;
 pub(crate) const TABLE_ELEMENTS: usize = 100_000;
+/// Memories that stay in RAM between calls, and how much of each.
+const WARM_SLOTS: u32 = 8;
+const RESIDENT_BYTES: usize = 8 << 20;
 /// How late a timeout may be noticed.
 const EPOCH: Duration = Duration::from_millis(20);
 
@@ -148,6 +151,14 @@ fn pool() -> PoolingAllocationConfig {
         .max_tables_per_module(TABLES_PER_PLUGIN)
         .max_tables_per_component(TABLES_PER_PLUGIN)
         .total_tables(SLOTS * TABLES_PER_PLUGIN)
-        .table_elements(TABLE_ELEMENTS);
+        .table_elements(TABLE_ELEMENTS)
+        .max_unused_warm_slots(WARM_SLOTS);
+    // Where the kernel says which pages a call dirtied, resetting those is far cheaper than handing
+    // them back and faulting them in again.
+    if PoolingAllocationConfig::is_pagemap_scan_available() {
+        pool.pagemap_scan(Enabled::Yes)
+            .linear_memory_keep_resident(RESIDENT_BYTES)
+            .table_keep_resident(RESIDENT_BYTES);
+    }
     pool
 }

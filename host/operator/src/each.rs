@@ -21,6 +21,9 @@ pub enum Setback {
     /// Something changed since it was read. That is routine, and the change wakes the task.
     Stale,
     Failed(Cause),
+    /// The API server did not take the status just now. That is no news about the object, and to
+    /// report it would make a healthy one Degraded.
+    Unsaved(Cause),
 }
 
 impl Setback {
@@ -141,7 +144,7 @@ async fn keep_reconciling(
             match &outcome {
                 Ok(_) => "done",
                 Err(Setback::Stale) => "stale",
-                Err(Setback::Failed(_)) => "failed",
+                Err(Setback::Failed(_) | Setback::Unsaved(_)) => "failed",
             },
         );
         let delay = match outcome {
@@ -150,6 +153,10 @@ async fn keep_reconciling(
                 delay
             }
             Err(Setback::Stale) => Some(backoff.next()),
+            Err(Setback::Unsaved(cause)) => {
+                tracing::warn!("{kind} {name}: {}", cause.message);
+                Some(backoff.next())
+            }
             Err(Setback::Failed(cause)) => {
                 tracing::warn!("{kind} {name}: {}", cause.message);
                 reconciler.report(cause).await;
@@ -165,6 +172,12 @@ async fn keep_reconciling(
     }
 }
 
+/// Versions are opaque in theory, but Kubernetes promises that those of one resource compare as numbers.
+pub fn is_no_older<K: Object>(one: &K, other: &K) -> bool {
+    let version = |object: &K| object.resource_version().and_then(|text| text.parse::<u128>().ok());
+    version(one) >= version(other)
+}
+
 /// An object as its watch has it, or as we last wrote it if the watch has not caught up.
 pub struct Latest<K>(Arc<K>);
 
@@ -174,11 +187,8 @@ impl<K: Object> Latest<K> {
     }
 
     pub fn get(&mut self, watch: &Watch<K>) -> Arc<K> {
-        // Opaque in theory, but Kubernetes promises that those of one resource compare as numbers.
-        let version =
-            |object: &K| object.resource_version().and_then(|text| text.parse::<u128>().ok());
         if let Some(watched) =
-            watch.view().latest(&self.0).filter(|watched| version(watched) >= version(&self.0))
+            watch.view().latest(&self.0).filter(|watched| is_no_older(&***watched, &self.0))
         {
             self.0 = watched.clone();
         }

@@ -43,11 +43,7 @@ impl Elector {
         let unique =
             Digest::of(format!("{} {}", std::process::id(), jiff::Timestamp::now()).as_bytes());
         Self {
-            identity: format!(
-                "{}_{}",
-                host.trim(),
-                unique.hex().chars().take(12).collect::<String>()
-            ),
+            identity: format!("{}_{}", host.trim(), unique.short(12)),
             leases: Api::namespaced(cluster.client.clone(), namespace),
             watch: Watch::start(
                 "the Lease",

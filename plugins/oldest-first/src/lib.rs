@@ -1,6 +1,6 @@
 //! For each resource with nothing running, starts the migration that has waited longest.
 
-use std::collections::BTreeSet;
+use std::collections::HashMap;
 
 use trimtab_sdk::{
     Explanation, NoSettings,
@@ -8,12 +8,16 @@ use trimtab_sdk::{
 };
 
 fn decide(request: &Request, _: &NoSettings) -> Result<Answer, String> {
-    let mut busy: BTreeSet<_> = request.in_phase(Phase::Running).map(|m| &m.target).collect();
-    let mut queue: Vec<_> = request.in_phase(Phase::Pending).collect();
-    queue.sort_unstable_by_key(|m| (m.meta.created, &m.meta.name));
-    queue.retain(|m| busy.insert(&m.target));
+    let mut oldest = HashMap::new();
+    for migration in request.in_phase(Phase::Pending) {
+        let age = (migration.meta.created, &migration.meta.name);
+        oldest.entry(&migration.target).and_modify(|first| *first = age.min(*first)).or_insert(age);
+    }
+    for migration in request.in_phase(Phase::Running) {
+        oldest.remove(&migration.target);
+    }
 
-    let mut promote: Vec<_> = queue.iter().map(|m| m.meta.name.clone()).collect();
+    let mut promote: Vec<_> = oldest.into_values().map(|(_, name)| name.clone()).collect();
     promote.sort_unstable();
     Ok(Answer {
         promote,

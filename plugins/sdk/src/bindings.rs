@@ -27,8 +27,8 @@ macro_rules! decision {
     ($name:ident, $world:ident) => {
         impl<P: Plugin<Decision = crate::glue::decisions::$name>> $world::Guest for P {
             fn decide(request: $world::Request) -> Result<$world::Answer, String> {
-                log_panics();
                 let request = Mirror::from_wire(request);
+                begin();
                 let answer = P::decide(&request);
                 // The instance is discarded after this call, so freeing would only burn fuel.
                 std::mem::forget(request);
@@ -110,12 +110,12 @@ decision!(placement, placement_wire);
 
 impl<P: Plugin> info::Guest for P {
     fn describe() -> info::Info {
-        log_panics();
+        begin();
         P::describe().to_wire()
     }
 
     fn check_settings(settings: String) -> Result<(), String> {
-        log_panics();
+        begin();
         P::check_settings(&Json::from(settings))
     }
 }
@@ -125,8 +125,10 @@ pub(crate) fn write_log(line: &str) {
     log::write(&line[..line.floor_char_boundary(128 << 10)]);
 }
 
-/// A panic reaches the host as a bare trap; its message would otherwise be lost.
-fn log_panics() {
+/// Runs before any of the plugin's own code.
+fn begin() {
+    crate::allocator::close_region();
+    // A panic reaches the host as a bare trap; its message would otherwise be lost.
     std::panic::set_hook(Box::new(|panic| {
         write_log(&panic.to_string().replacen('\n', " ", 1));
     }));

@@ -16,6 +16,8 @@
 //! ```
 
 #[cfg(target_family = "wasm")]
+mod allocator;
+#[cfg(target_family = "wasm")]
 #[doc(hidden)]
 pub mod bindings;
 mod plugin;

@@ -1,6 +1,10 @@
 use anyhow::Result;
 use serde_json::{Value, json};
-use trimtab_harness::{DRIVERS, stateful_set::PODS};
+use trimtab_harness::{
+    DRIVERS,
+    faulty_link::{Fault, FaultyLink},
+    stateful_set::PODS,
+};
 
 use super::{ACCOUNTS, CSI_DRIVERS, DAEMON_SETS, object, small_driver};
 use crate::fixture::{Cluster, assert_mentions, message};
@@ -157,4 +161,17 @@ async fn mixed_or_unreadable_facts_remove_nothing_and_shared_objects_go_last() -
     cluster.wait_until_gone(DRIVERS, "b").await?;
     assert!(cluster.get(ACCOUNTS, "shared").await.is_err());
     cluster.get(ACCOUNTS, "theirs").await.map(drop)
+}
+
+#[tokio::test]
+async fn a_conflict_on_a_delete_is_not_taken_for_a_replaced_object() -> Result<()> {
+    let (cluster, link) = (Cluster::start().await?, FaultyLink::default());
+    cluster.write_kubeconfig_through(&link).await?;
+    let _host = cluster.host_with(&["--kubeconfig", "faulty"]).await?;
+    cluster.install_small_driver("a", json!({})).await?;
+    link.arm_for_a_delete(Fault::Refusal(409));
+    cluster.edit(DRIVERS, "a", json!({"managementState": "Removed"})).await?;
+    cluster.driver_is("a", "Removed").await?;
+    assert!(link.has_struck() && cluster.list(DAEMON_SETS).await?.is_empty());
+    Ok(())
 }

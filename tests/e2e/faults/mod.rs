@@ -2,6 +2,7 @@
 //! the host's guarantees, and the end must be that of an undisturbed run.
 //!
 //! Each disturbance strikes at one write drawn by `TRIMTAB_SEED`, or with `TRIMTAB_SOAK` at every one.
+//! `TRIMTAB_FAULTS=Refusal,HostKilled` keeps only the disturbances so named.
 
 mod driver;
 mod migration;
@@ -15,7 +16,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use trimtab_engine::Digest;
 use trimtab_harness::{
-    HOST_USER, Host, Setup,
+    Host, Setup,
     faulty_link::{Fault, FaultyLink},
     until,
 };
@@ -95,11 +96,7 @@ impl<S: Scenario> Rig<S> {
         // So that watches come from etcd, and history outlasts a restart.
         let setup = Setup { api_server: &["--watch-cache=false"], ..Setup::default() };
         let (cluster, link) = (Cluster::start_with(setup).await?, FaultyLink::default());
-        let url = link.lead_to(&cluster).await?;
-        cluster.write_kubeconfig("faulty", |config| {
-            (config["clusters"][0]["cluster"]["server"], config["users"][0]["user"]["as"]) =
-                (url.into(), HOST_USER.into());
-        })?;
+        cluster.write_kubeconfig_through(&link).await?;
         Ok(Self { scenario: S::prepare(&cluster, &link).await?, link, cluster })
     }
 
@@ -184,11 +181,16 @@ async fn withstands_faults<S: Scenario>() -> Result<()> {
     let mut plans = Vec::new();
     for disturbance in DISTURBANCES {
         let digest = Digest::of(format!("{seed} {} {disturbance:?}", S::CONTROLLER).as_bytes());
-        let drawn = 1 + usize::from_str_radix(&digest.hex()[..8], 16)? % writes;
+        let drawn = 1 + usize::from_str_radix(digest.short(8), 16)? % writes;
         plans.extend((1..=writes).filter(|at| is_soak || *at == drawn).map(|at| (at, disturbance)));
     }
     // For good, so that the host must notice the silence.
     plans.extend(is_soak.then_some((1, Disturbance::Link(Fault::StalledWatches(3600)))));
+
+    let only = std::env::var("TRIMTAB_FAULTS").unwrap_or_default();
+    plans.retain(|(_, disturbance)| {
+        only.split(',').any(|name| format!("{disturbance:?}").contains(name))
+    });
 
     let mut struck = 0;
     for (number, plan) in plans.iter().enumerate() {

@@ -92,6 +92,11 @@ impl Scenario for Rollup {
                         || old["lastTransitionTime"] == new["lastTransitionTime"],
                     "the time moved alone"
                 );
+                assert_ne!(
+                    condition(now, "Degraded")["reason"],
+                    "ApiError",
+                    "a failed write passed for ill health"
+                );
                 before = now.clone();
             })
             .await?;

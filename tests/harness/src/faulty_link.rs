@@ -40,6 +40,7 @@ pub enum Fault {
 #[derive(Clone, Default)]
 struct State {
     plan: Option<(usize, Fault)>,
+    for_a_delete: Option<Fault>,
     /// Each as `METHOD PATH`, with when it arrived. The Lease is left out.
     writes: Vec<(String, Timestamp)>,
     struck: Option<Fault>,
@@ -80,6 +81,10 @@ impl FaultyLink {
     /// passing over Events, which nothing depends on.
     pub fn arm(&self, plan: Option<(usize, Fault)>) {
         self.state.send_replace(State { plan, ..State::default() });
+    }
+
+    pub fn arm_for_a_delete(&self, fault: Fault) {
+        self.state.send_replace(State { for_a_delete: Some(fault), ..State::default() });
     }
 
     pub fn has_struck(&self) -> bool {
@@ -133,6 +138,7 @@ async fn forward(
             state.writes.push((format!("{} {}", head.method, head.uri.path()), Timestamp::now()));
             let count = state.targets();
             fault = state.plan.take_if(|(at, _)| *at == count).map(|(_, fault)| fault);
+            fault = fault.or(state.for_a_delete.take_if(|_| head.method == Method::DELETE));
             state.is_silent |= fault == Some(Fault::Silence);
         });
     }

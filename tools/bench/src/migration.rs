@@ -40,6 +40,8 @@ pub async fn by_trimtab(widgets: Widgets<'_>) -> Result<Instant> {
 
 async fn by_kubernetes(widgets: Widgets<'_>) -> Result<Instant> {
     let (plane, name) = (widgets.plane, widgets.plural);
+    // The controller manager looks for new resources every 30 seconds.
+    tokio::time::sleep(Duration::from_secs(35)).await;
     plane.create(THEIRS, &json!({"metadata": {"name": name}, "spec": {"resource": {"group": GROUP, "version": "v2", "resource": name}}})).await?;
     // It starts once its cache has seen a later write. Its time counts only from there.
     let mut nudges = 0;
@@ -82,8 +84,8 @@ async fn rate(
     migrate: impl AsyncFn(Widgets) -> Result<Instant>,
 ) -> Result<f64> {
     let widgets = Widgets::outdated(plane, plural, OBJECTS).await?;
-    // Time for the API server to adopt the version, and the controller manager to find the resource.
-    tokio::time::sleep(Duration::from_secs(35)).await;
+    // Time for the API server to adopt the version.
+    tokio::time::sleep(Duration::from_secs(2)).await;
     let seconds = migrate(widgets).await?.elapsed().as_secs_f64();
     ensure!(widgets.in_etcd()? == format!("v2: {OBJECTS}"), "not everything was migrated");
     Ok(OBJECTS as f64 / seconds)

@@ -59,7 +59,7 @@ pub fn carry(policy: &DecisionPolicy, bytes: Vec<u8>) -> Result<(String, ConfigM
         ));
     }
     let stem: String = policy.name_any().replace('.', "-").chars().take(200).collect();
-    let name = format!("{stem}-{}", Digest::of(&bytes).hex().chars().take(12).collect::<String>());
+    let name = format!("{stem}-{}", Digest::of(&bytes).short(12));
     let labels = Some([("trimtab.dev/applied".into(), "true".into())].into());
     let config_map = ConfigMap {
         metadata: ObjectMeta { name: Some(name.clone()), labels, ..ObjectMeta::default() },

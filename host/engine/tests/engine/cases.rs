@@ -5,7 +5,7 @@ use std::{fs::File, path::Path};
 use trimtab_decision::{cases, document::Document, with_decision};
 use trimtab_engine::{Engine, Limits, Plugin, WasmDecision, builtin};
 
-fn failures<D: WasmDecision>(plugin: &Plugin, document: &Document) -> Vec<String> {
+pub fn failures<D: WasmDecision>(plugin: &Plugin, document: &Document) -> Vec<String> {
     let mut failures = Vec::new();
     for case in cases::read::<D>(document).unwrap() {
         let outcome = plugin.decide::<D>(&case.request, &Limits::default());

@@ -4,6 +4,7 @@
 
 mod cases;
 mod files;
+mod frozen;
 mod journal;
 mod limits;
 mod loading;

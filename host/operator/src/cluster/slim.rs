@@ -48,7 +48,21 @@ pub fn fingerprint(object: &DynamicObject) -> String {
         Vec::from_iter(annotations),
         Vec::from_iter(content)
     ]);
-    Digest::of(whole.to_string().as_bytes()).hex()[..16].into()
+    Digest::of(whole.to_string().as_bytes()).short(16).into()
+}
+
+/// What an object was written from. With its fingerprint, that tells whether to write it again.
+pub struct Recipe(Digest);
+
+impl Recipe {
+    pub fn of(text: &str) -> Self {
+        Self(Digest::of(text.as_bytes()))
+    }
+
+    /// As inventories store it.
+    pub fn mark(&self, fingerprint: &str) -> Option<String> {
+        Some(format!("{}-{fingerprint}", self.0.short(16)))
+    }
 }
 
 /// The [`fingerprint`] of an object that has been trimmed.

@@ -1,10 +1,11 @@
-//! A reconciler's hold on its own cluster-scoped object.
+//! A reconciler's hold on its own object.
 
 use std::sync::Arc;
 
 use kube::{Api, Client, core::object::HasStatus};
 
 use super::{
+    failure, status_code,
     watch::Watch,
     write::{self, Object},
 };
@@ -21,12 +22,26 @@ where
     K: Object<DynamicType = ()> + HasStatus<Status: Clone + Default + PartialEq>,
 {
     pub fn new(client: &Client, watch: &Watch<K>, object: &Arc<K>) -> Self {
-        Self { api: Api::all(client.clone()), watch: watch.clone(), latest: Latest::new(object) }
+        Self::through(Api::all(client.clone()), watch, object)
+    }
+
+    /// For an object in a namespace.
+    pub fn through(api: Api<K>, watch: &Watch<K>, object: &Arc<K>) -> Self {
+        Self { api, watch: watch.clone(), latest: Latest::new(object) }
+    }
+
+    pub fn object(&mut self) -> Arc<K> {
+        self.latest.get(&self.watch)
+    }
+
+    /// Takes note of the object as the API server has just returned it.
+    pub fn saw(&mut self, object: K) -> Arc<K> {
+        self.latest.set(object)
     }
 
     /// The object, and a copy of its status to edit.
     pub fn get(&mut self) -> (Arc<K>, K::Status) {
-        let object = self.latest.get(&self.watch);
+        let object = self.object();
         let status = object.status().cloned().unwrap_or_default();
         (object, status)
     }
@@ -38,9 +53,12 @@ where
         }
         let mut edited = K::clone(read);
         *edited.status_mut() = Some(status);
-        let saved = write::replace_status(&self.api, &edited)
-            .await
-            .map_err(Setback::writing("write the status"))?;
+        let saved = write::replace_status(&self.api, &edited).await.map_err(|error| {
+            match status_code(&error) {
+                None | Some(429 | 500..) => Setback::Unsaved(failure("write the status", &error)),
+                _ => Setback::writing("write the status")(error),
+            }
+        })?;
         Ok(self.latest.set(saved))
     }
 

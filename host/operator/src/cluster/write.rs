@@ -127,10 +127,19 @@ pub async fn delete_by_uid<K: Object>(
     uid: Option<String>,
 ) -> kube::Result<bool> {
     // An empty UID matches nothing, where an absent one would match anything.
-    let preconditions =
-        Preconditions { uid: Some(uid.unwrap_or_default()), resource_version: None };
-    let params = DeleteParams::background().preconditions(preconditions);
-    Ok(api.delete_opt(name, &params).await?.is_some())
+    let uid = Some(uid.unwrap_or_default());
+    let params = DeleteParams::background()
+        .preconditions(Preconditions { uid: uid.clone(), resource_version: None });
+    match api.delete_opt(name, &params).await {
+        // Another object may have the name now. Only a read can tell: a webhook can answer 409 too.
+        Err(error) if super::status_code(&error) == Some(409) => {
+            match api.get_metadata_opt(name).await? {
+                Some(live) if live.metadata.uid == uid => Err(error),
+                _ => Ok(false),
+            }
+        }
+        deleted => Ok(deleted?.is_some()),
+    }
 }
 
 /// Whether deleting such an object takes data with it. The host never does.

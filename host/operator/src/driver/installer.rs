@@ -95,18 +95,12 @@ impl<'a> Installer<'a> {
         let namespace = served.namespaced.then(|| manifest.namespace());
         let watch = self.lookout.watch(site, manifest.api_version(), manifest.kind(), namespace);
         let yields = self.is_outranked_on(&entry.object);
-        let recipe = Digest::of(
-            format!(
-                "{:?} {} {yields} {}",
-                self.driver.metadata.uid, self.driver.spec.adopt, manifest.object
-            )
-            .as_bytes(),
-        );
-        let digests = |fingerprint: &str| Some(format!("{}-{fingerprint}", &recipe.hex()[..16]));
+        let (uid, adopt) = (&self.driver.metadata.uid, self.driver.spec.adopt);
+        let recipe = slim::Recipe::of(&format!("{uid:?} {adopt} {yields} {}", manifest.object));
         let watched = watch.view().get(&entry.object.namespace, manifest.name()).cloned();
-        if let Some(watched) = watched
-            .filter(|watched| slim::kept_fingerprint(watched).and_then(digests) == entry.applied)
-        {
+        if let Some(watched) = watched.filter(|watched| {
+            slim::kept_fingerprint(watched).and_then(|seen| recipe.mark(seen)) == entry.applied
+        }) {
             return Ok(is_usable(manifest, &watched));
         }
 
@@ -117,7 +111,7 @@ impl<'a> Installer<'a> {
             .await
             .map_err(|error| failure(&format!("read {what}"), &error))?;
         if let Some(live) =
-            live.as_ref().filter(|live| digests(&slim::fingerprint(live)) == entry.applied)
+            live.as_ref().filter(|live| recipe.mark(&slim::fingerprint(live)) == entry.applied)
         {
             return Ok(is_usable(manifest, live));
         }
@@ -144,7 +138,7 @@ impl<'a> Installer<'a> {
         let manager = format!(
             "{}-driver-{}",
             write::FIELD_MANAGER,
-            &Digest::of(self.driver.name_any().as_bytes()).hex()[..12]
+            Digest::of(self.driver.name_any().as_bytes()).short(12)
         );
         self.has_written = true;
         let applied = match (write::apply(&api, &manager, &object, !yields).await, live) {
@@ -157,7 +151,7 @@ impl<'a> Installer<'a> {
             }
         };
         (entry.uid, entry.foreign, entry.applied) =
-            (applied.uid(), is_foreign, digests(&slim::fingerprint(&applied)));
+            (applied.uid(), is_foreign, recipe.mark(&slim::fingerprint(&applied)));
         Ok(is_usable(manifest, &applied))
     }
 

@@ -5,7 +5,7 @@ use trimtab_api::{StorageDriver, driver::Installed};
 
 use super::{installer, manifests::Stage};
 use crate::{
-    cluster::{discovery, failure, lookout::Lookout, status_code, write},
+    cluster::{discovery, failure, lookout::Lookout, write},
     report::Cause,
 };
 
@@ -67,11 +67,7 @@ async fn delete_one(entry: &Installed, lookout: &mut Lookout) -> Result<(), Caus
         }
         Ok(())
     };
-    match attempt.await {
-        // 409 is another object of the same name.
-        Err(error) if status_code(&error) != Some(409) => {
-            Err(failure(&format!("delete {}", installer::in_words(entry)), &error))
-        }
-        _ => Ok(()),
-    }
+    attempt.await.map_err(|error: kube::Error| {
+        failure(&format!("delete {}", installer::in_words(entry)), &error)
+    })
 }

@@ -12,7 +12,7 @@ use trimtab_engine::Digest;
 use super::{Shared, definition::Definition};
 use crate::{
     backoff::{self, Backoff},
-    cluster::{failure, status_code, write},
+    cluster::{failure, write},
     report::Cause,
 };
 
@@ -103,7 +103,7 @@ async fn ensure_migration(
     let guard = definition.guard();
     let name_for = |repeat: usize| {
         let hash = Digest::of(format!("{} {} {repeat}", guard.uid, guard.generation).as_bytes());
-        format!("{}-{}-{}", target.resource, guard.storage_version, &hash.hex()[..8])
+        format!("{}-{}-{}", target.resource, guard.storage_version, hash.short(8))
     };
     let phase_of =
         |name: &str| same_target.iter().find(|m| m.name_any() == name).map(|m| m.phase());
@@ -117,7 +117,7 @@ async fn ensure_migration(
     );
     migration.labels_mut().insert(CREATED_BY.into(), "auto".into());
     match shared.api.create(&write::post_params(), &migration).await {
-        Err(error) if status_code(&error) != Some(409) => {
+        Err(error) if !matches!(&error, kube::Error::Api(status) if status.reason == "AlreadyExists") => {
             Err(failure(&format!("create a migration of {target}"), &error))
         }
         _ => Ok(true),

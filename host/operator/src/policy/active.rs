@@ -1,4 +1,4 @@
-//! Which revision of one policy is active: loading, the gate, probation, and the last good one.
+//! Which revision of one policy is active: the spec's if it is admitted, or else the last good one.
 
 use std::{sync::Arc, time::Duration};
 
@@ -13,9 +13,10 @@ use trimtab_decision::FaultReason;
 use super::{
     Shared,
     archive::Role,
-    gate::{self, Faults, Question},
+    gate::{self, Question},
     keeper::Followed,
     origin::{self, Fetched, Origin, is_builtin},
+    probation,
     revision::Revision,
 };
 use crate::{
@@ -25,8 +26,6 @@ use crate::{
     subject,
 };
 
-const PROBATION_SECONDS: i32 = 600;
-const PROBATION_FAULTS: u32 = 3;
 const GATE_POLL: Duration = Duration::from_secs(2);
 
 /// What has been made of the spec.
@@ -103,7 +102,7 @@ pub async fn run(followed: &Followed, first: &DecisionPolicy, standing: &watch::
                 () = active.shared.archive.lost(copy) => None,
                 () = active.gate_may_open() => None,
                 () = backoff::sleep(active.retry.then(|| backoff.next())) => None,
-                rollback = active.fails_probation(spec) => Some(rollback),
+                rollback = probation::failure(&active.shared, &active.now, spec) => Some(rollback),
             };
             if let Some((previous, fetched, why)) = rollback {
                 active.roll_back(spec, &spec_hash, previous, fetched, why);
@@ -133,7 +132,7 @@ impl Active {
         if let (None, Some(refusal), Some(record)) =
             (&self.now.revision, &mut refusal, self.now.record.clone())
         {
-            match self.restore(spec, &record).await {
+            match Revision::restore(&self.shared, spec, &record).await {
                 Ok((revision, fetched)) => self.swap_in(revision, fetched),
                 Err(cause) => {
                     let message = format!(
@@ -239,16 +238,6 @@ impl Active {
         }
     }
 
-    async fn restore(
-        &self,
-        spec: &PolicySpec,
-        record: &LoadedRevision,
-    ) -> Result<(Arc<Revision>, Fetched), Cause> {
-        let fetched = Origin::recover(&self.shared, spec, record).await?;
-        let revision = Revision::load(&self.shared, &spec.decision, &record.spec, &fetched).await?;
-        Ok((Arc::new(revision), fetched))
-    }
-
     fn swap_in(&mut self, revision: Arc<Revision>, fetched: Fetched) {
         let now = &mut self.now;
         match &mut now.record {
@@ -296,59 +285,6 @@ impl Active {
                 (false, cause)
             }
         });
-    }
-
-    /// Ends with the previous revision, loaded, if the active one keeps faulting while it is new.
-    async fn fails_probation(&self, spec: &PolicySpec) -> (Arc<Revision>, Fetched, String) {
-        let Standing {
-            revision: Some(active), record: Some(record), previous: Some(previous), ..
-        } = &self.now
-        else {
-            return std::future::pending().await;
-        };
-        let end = subject::timestamp(&record.since)
-            .plus_seconds(spec.probation_seconds.unwrap_or(PROBATION_SECONDS).into());
-        let (mut changes, mut restored) = (active.faults.subscribe(), None);
-        changes.mark_changed();
-        while changes.changed().await.is_ok() && !subject::until(end).is_zero() {
-            let Faults(faults) = changes.borrow_and_update().clone();
-            if faults.iter().map(|(count, _)| count).sum::<u32>() < PROBATION_FAULTS {
-                continue;
-            }
-            if restored.is_none() {
-                let warn = |cause: Cause| {
-                    tracing::warn!(
-                        "cannot roll back to {}: {}",
-                        previous.spec.plugin,
-                        cause.message
-                    )
-                };
-                restored = self.restore(spec, previous).await.map_err(warn).ok();
-            }
-            let Some((revision, fetched)) = &restored else { continue };
-            let mut own = 0;
-            for (count, question) in faults {
-                // A request that neither can answer says nothing against the new one.
-                own += if question.fault_of(revision).await.is_none() { count } else { 0 };
-                if own >= PROBATION_FAULTS {
-                    let fault = question
-                        .fault_of(active)
-                        .await
-                        .map(|fault| format!(": {fault}"))
-                        .unwrap_or_default();
-                    let (plugin, digest, about) =
-                        (&record.spec.plugin, &record.digest, &question.subject.about);
-                    return (
-                        revision.clone(),
-                        fetched.clone(),
-                        format!(
-                            "{plugin} ({digest}) faulted {own} times in its probation, as on {about}{fault}"
-                        ),
-                    );
-                }
-            }
-        }
-        std::future::pending().await
     }
 
     fn roll_back(

@@ -218,7 +218,7 @@ async fn record<D: WasmDecision>(
 /// From 0 to 99, and the same in every release.
 fn bucket(about: &About) -> i32 {
     let digest = Digest::of(format!("{}/{}", about.namespace, about.name).as_bytes());
-    let number = digest.hex().get(..8).and_then(|hex| u32::from_str_radix(hex, 16).ok());
+    let number = u32::from_str_radix(digest.short(8), 16);
     (number.unwrap_or_default() % 100) as i32
 }
 

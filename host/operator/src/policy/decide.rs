@@ -44,6 +44,24 @@ struct Basis {
     references: Versions,
 }
 
+/// The policies and one revision's references, as the API server had them.
+pub struct Grounds {
+    policies: Vec<DecisionPolicy>,
+    references: Option<(Arc<Revision>, Versions)>,
+}
+
+impl Grounds {
+    pub fn support<D: Decision>(&self, ruling: &Ruling<D>) -> bool {
+        let (Some(basis), Some((revision, versions))) = (&ruling.basis, &self.references) else {
+            return false;
+        };
+        let winner = routing::winner(&self.policies, D::KIND, &basis.subject);
+        winner.map(|policy| (policy.uid(), policy.metadata.generation)) == basis.policy
+            && Arc::ptr_eq(revision, &basis.revision)
+            && *versions == basis.references
+    }
+}
+
 struct Call<D: Decision> {
     revision: Arc<Revision>,
     request: Arc<D::Request>,
@@ -161,14 +179,22 @@ impl Policies {
     /// freeze that was created ahead of it, or while an edited policy is still loading. Ask this
     /// before a step that cannot be undone.
     pub async fn still_stands<D: Decision>(&self, ruling: &Ruling<D>) -> Result<bool, Cause> {
-        let Some(basis) = &ruling.basis else { return Ok(false) };
+        Ok(self.read_grounds(ruling).await?.support(ruling))
+    }
+
+    /// The reading that [`Self::still_stands`] does, for a caller that has other reads to overlap it with.
+    pub async fn read_grounds<D: Decision>(&self, ruling: &Ruling<D>) -> Result<Grounds, Cause> {
         let client = &self.0.cluster.client;
         let policies =
             Api::<DecisionPolicy>::all(client.clone()).list(&ListParams::default()).await;
-        let policies = policies.map_err(|error| failure("list DecisionPolicies", &error))?;
-        let winner = routing::winner(&policies, D::KIND, &basis.subject);
-        Ok(winner.map(|policy| (policy.uid(), policy.metadata.generation)) == basis.policy
-            && basis.revision.references.live_versions(client).await? == basis.references)
+        let policies = policies.map_err(|error| failure("list DecisionPolicies", &error))?.items;
+        let references = match &ruling.basis {
+            Some(Basis { revision, .. }) => {
+                Some((revision.clone(), revision.references.live_versions(client).await?))
+            }
+            None => None,
+        };
+        Ok(Grounds { policies, references })
     }
 
     /// The policy's metadata has the generation that was last tried.

@@ -81,21 +81,6 @@ impl Questions {
     }
 }
 
-/// The subjects that a revision has faulted on, each with how often and its latest such request.
-#[derive(Clone, Default)]
-pub struct Faults(pub Vec<(u32, Question)>);
-
-impl Faults {
-    pub fn add(&mut self, question: Question) {
-        const SUBJECTS: usize = 32;
-        let known =
-            self.0.iter().position(|(_, other)| other.subject.about == question.subject.about);
-        let count = known.map_or(0, |index| self.0.remove(index).0);
-        self.0.insert(0, (count.saturating_add(1), question));
-        self.0.truncate(SUBJECTS);
-    }
-}
-
 /// The first of the policy's subjects that `new` faults on, and `active` does not.
 pub async fn objection(
     shared: &Shared,

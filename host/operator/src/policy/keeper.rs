@@ -1,42 +1,34 @@
-//! The task that follows one DecisionPolicy: it publishes what is loaded, and reports it.
+//! The task that follows one DecisionPolicy: it runs its parts, and publishes what they load.
 
 use std::{sync::Arc, time::Duration};
 
 use futures::future;
-use kube::{Api, ResourceExt};
+use kube::ResourceExt;
 use tokio::sync::watch;
-use trimtab_api::{
-    DecisionPolicy, find_condition,
-    policy::{CandidateStatus, PolicyStatus},
-};
+use trimtab_api::{DecisionPolicy, policy::CandidateStatus};
 
 use super::{
     Loaded, Shared, active,
     candidate::{self, Tally, Trial},
     origin,
     revision::Revision,
+    status,
 };
-use crate::{
-    backoff::{self, Backoff},
-    cluster::{describe, events, status_code, watch::View, write},
-    report::{Cause, Conditions, Health},
-};
+use crate::{cluster::watch::View, report::Cause};
 
 /// How long the active revision waits for a candidate of the same spec, so that a canary's subjects
 /// do not meet it in between.
 const CANDIDATE_WAIT: Duration = Duration::from_secs(5);
-/// A candidate's counts are written no more often.
-const COUNTS_INTERVAL: Duration = Duration::from_secs(1);
 
 /// One policy, as the watch has it.
 pub struct Followed {
     pub shared: Arc<Shared>,
     pub uid: String,
-    name: String,
+    pub name: String,
 }
 
 impl Followed {
-    fn find(&self, view: &View<DecisionPolicy>) -> Option<Arc<DecisionPolicy>> {
+    pub fn find(&self, view: &View<DecisionPolicy>) -> Option<Arc<DecisionPolicy>> {
         view.named(&self.name)
             .filter(|policy| policy.metadata.uid.as_ref() == Some(&self.uid))
             .cloned()
@@ -57,10 +49,10 @@ impl Followed {
 }
 
 #[derive(Clone, Default)]
-struct Published {
-    active: active::Standing,
-    candidate: candidate::Standing,
-    trial: Option<Arc<Trial>>,
+pub struct Published {
+    pub active: active::Standing,
+    pub candidate: candidate::Standing,
+    pub trial: Option<Arc<Trial>>,
 }
 
 pub(super) async fn run(shared: Arc<Shared>, policy: Arc<DecisionPolicy>) {
@@ -71,7 +63,7 @@ pub(super) async fn run(shared: Arc<Shared>, policy: Arc<DecisionPolicy>) {
         () = active::run(&followed, &policy, &active) => {}
         () = candidate::run(&followed, &policy, &candidate) => {}
         () = publish(&followed, &policy, &active, &candidate, &published) => {}
-        () = keep_reporting(&followed, &published) => {}
+        () = status::keep_reporting(&followed, &published) => {}
     }
 }
 
@@ -153,131 +145,4 @@ fn trial(now: &Published, tally: &mut Option<Arc<Tally>>) -> Option<Arc<Trial>> 
     };
     let tally = tally.get_or_insert_with(|| Arc::new(Tally::starting_from(counts))).clone();
     Some(Arc::new(Trial { revision, percent: now.candidate.percent, tally }))
-}
-
-async fn keep_reporting(followed: &Followed, published: &watch::Sender<Published>) {
-    let (mut published, mut backoff) = (published.subscribe(), Backoff::default());
-    let _ = published.wait_for(|published| published.active.tried.is_some()).await;
-    while let Some(seen) = followed.get() {
-        let now = published.borrow_and_update().clone();
-        let mut counts = now.trial.as_ref().map(|trial| trial.tally.counts.subscribe());
-        let is_copying = now.active.revision.is_some() && now.active.retained.is_none();
-        let reported = if is_copying { Ok(()) } else { report(followed, &now).await };
-        let retry = reported.inspect(|()| backoff.reset()).err().map(|error| {
-            if status_code(&error) != Some(409) {
-                tracing::warn!(
-                    error = describe(&error),
-                    "cannot write the status of the policy {}",
-                    followed.name
-                );
-            }
-            backoff.next()
-        });
-        let counted = async {
-            let Some(counts) = &mut counts else { return future::pending().await };
-            let _ = tokio::join!(counts.changed(), tokio::time::sleep(COUNTS_INTERVAL));
-        };
-        // Our own write is such a change, and must not hurry the counts.
-        let touched = async {
-            let is_touched = |view: &View<_>| {
-                followed
-                    .find(view)
-                    .is_none_or(|now| now.resource_version() != seen.resource_version())
-            };
-            let pause = now.trial.as_ref().map_or(Duration::ZERO, |_| COUNTS_INTERVAL);
-            tokio::join!(followed.shared.specs.until(is_touched), tokio::time::sleep(pause));
-        };
-        tokio::select! {
-            _ = published.changed() => {}
-            () = counted => {}
-            () = touched => {}
-            () = backoff::sleep(retry) => {}
-        }
-    }
-}
-
-async fn report(followed: &Followed, now: &Published) -> kube::Result<()> {
-    let client = &followed.shared.cluster.client;
-    let api = Api::<DecisionPolicy>::all(client.clone());
-    let live = api.get_opt(&followed.name).await?;
-    let Some(mut live) = live.filter(|live| live.metadata.uid.as_ref() == Some(&followed.uid))
-    else {
-        return Ok(());
-    };
-    let old = live.status.take().unwrap_or_default();
-    let (health, cause) = health(&now.active);
-    let new = status(now, &old, health, &cause);
-    if new == old {
-        return Ok(());
-    }
-    let said = find_condition(&old.conditions, "Ready")
-        .map(|ready| Cause::new(&ready.reason, &ready.message));
-    let is_news = said.as_ref() != Some(&cause) || new.active != old.active;
-    live.status = Some(new);
-    write::replace_status(&api, &live).await?;
-    if is_news {
-        events::publish(client, &live, health, &cause).await;
-    }
-    Ok(())
-}
-
-fn health(standing: &active::Standing) -> (Health, Cause) {
-    let Some(active) = &standing.revision else {
-        let Cause { reason, message } =
-            standing.refusal.clone().unwrap_or_else(|| Cause::new("NotLoaded", ""));
-        return (Health::Stalled, Cause::new(reason, format!("{message}; its subjects hold")));
-    };
-    let plugin = format!("{} ({})", active.record.spec.plugin, active.record.digest);
-    match (&standing.refusal, active.references.read()) {
-        (Some(Cause { reason, message }), _) => {
-            (Health::Stalled, Cause::new(reason, format!("{message}; {plugin} stays active")))
-        }
-        (None, Err(unreadable)) => (Health::Stalled, unreadable),
-        (None, Ok(_)) => (Health::Ready, Cause::new("Active", format!("{plugin} is active"))),
-    }
-}
-
-fn status(now: &Published, old: &PolicyStatus, health: Health, cause: &Cause) -> PolicyStatus {
-    const CANDIDATE_READY: &str = "CandidateReady";
-    let active::Standing { tried, record, previous, pin, rejected, retained, .. } =
-        now.active.clone();
-    let counts = now.trial.as_ref().map(|trial| CandidateStatus {
-        pin: now.candidate.pin.clone(),
-        ..trial.tally.counts.borrow().clone()
-    });
-    let mut status = PolicyStatus {
-        observed_generation: tried,
-        active: record,
-        previous,
-        pin,
-        rejected,
-        // A pin outlasts a registry that cannot be reached.
-        candidate: counts.or(old.candidate.clone().filter(|old| {
-            now.candidate.tried.is_none() || (old.pin.is_some() && old.pin == now.candidate.pin)
-        })),
-        conditions: old.conditions.clone(),
-    };
-    let mut conditions = Conditions { list: &mut status.conditions, generation: tried };
-    conditions.set_health(health, cause);
-    let (retained, why) = retained.unwrap_or((false, Cause::new("NotLoaded", "")));
-    conditions.set("Retained", retained, &why);
-
-    conditions.generation = now.candidate.tried;
-    match (&now.candidate.revision, &now.trial) {
-        (None, _) => conditions.list.retain(|condition| condition.type_ != CANDIDATE_READY),
-        (Some(Err(cause)), _) => conditions.set(CANDIDATE_READY, false, cause),
-        (_, None) => conditions.set(
-            CANDIDATE_READY,
-            false,
-            &Cause::new("PolicyNotLoaded", "there is no active revision to compare it with"),
-        ),
-        (_, Some(trial)) => {
-            let cause = match trial.share() {
-                0 => Cause::new("Shadow", "it is asked, and no subject follows it"),
-                share => Cause::new("Canary", format!("{share}% of subjects follow it")),
-            };
-            conditions.set(CANDIDATE_READY, true, &cause);
-        }
-    }
-    status
 }

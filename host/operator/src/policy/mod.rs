@@ -11,10 +11,12 @@ mod gate;
 mod keeper;
 pub mod limits;
 mod origin;
+mod probation;
 mod references;
 mod revision;
 mod routing;
 pub mod source;
+mod status;
 
 use std::{
     collections::{BTreeMap, HashMap},

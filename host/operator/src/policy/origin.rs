@@ -42,7 +42,7 @@ pub fn spec_hash(spec: &PolicySpec) -> String {
 }
 
 pub fn hash(value: &impl serde::Serialize) -> String {
-    Digest::of(json!(value).to_string().as_bytes()).hex().chars().take(16).collect()
+    Digest::of(json!(value).to_string().as_bytes()).short(16).into()
 }
 
 pub struct Origin {

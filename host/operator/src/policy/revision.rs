@@ -4,15 +4,14 @@ use std::sync::Arc;
 
 use serde_json::Value;
 use tokio::sync::{Semaphore, watch};
-use trimtab_api::policy::{LoadedRevision, RevisionSpec};
+use trimtab_api::policy::{LoadedRevision, PolicySpec, RevisionSpec};
 use trimtab_decision::{DecisionKind, Json};
 use trimtab_engine::{Limits, Outcome, Plugin, WasmDecision};
 
 use super::{
-    Shared,
-    gate::Faults,
-    limits,
-    origin::Fetched,
+    Shared, limits,
+    origin::{Fetched, Origin},
+    probation::Faults,
     references::{References, Versions},
 };
 use crate::{cluster::sanitize, report::Cause, subject};
@@ -73,6 +72,16 @@ impl Revision {
             plugin,
             limits,
         })
+    }
+
+    /// Loads one that was active before.
+    pub(super) async fn restore(
+        shared: &Arc<Shared>,
+        spec: &PolicySpec,
+        record: &LoadedRevision,
+    ) -> Result<(Arc<Self>, Fetched), Cause> {
+        let fetched = Origin::recover(shared, spec, record).await?;
+        Ok((Arc::new(Self::load(shared, &spec.decision, &record.spec, &fetched).await?), fetched))
     }
 
     pub fn is(&self, spec: &RevisionSpec, fetched: &Fetched) -> bool {

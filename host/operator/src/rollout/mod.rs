@@ -29,7 +29,7 @@ pub(crate) use self::departure::release_all;
 use self::{pods::Pod, reconciler::RolloutReconciler, workload::Workload};
 use crate::{
     cluster::{Cluster, watch::Watch},
-    each::Tasks,
+    each::{self, Tasks},
     policy::Policies,
 };
 
@@ -47,6 +47,18 @@ struct Shared {
     namespaces: Watch<PartialObjectMeta<Namespace>>,
     nodes: Watch<PartialObjectMeta<Node>>,
     writers: Semaphore,
+}
+
+impl Shared {
+    /// Kubernetes counts a ready pod in the set's status just as we release the next. That must not
+    /// cost a conflict and a second reading of everything.
+    fn freshest(&self, read: &Workload) -> Workload {
+        let view = self.workloads.view();
+        let watched = view.latest(read).filter(|watched| {
+            watched.differs_only_in_counts(read) && each::is_no_older(&***watched, read)
+        });
+        watched.map_or(read, Arc::as_ref).clone()
+    }
 }
 
 pub(crate) async fn run(cluster: Cluster, policies: Policies) {

@@ -7,7 +7,7 @@ use kube::{Api, Resource, ResourceExt, api::ListParams};
 use serde_json::json;
 use trimtab_api::{
     BatchRollout,
-    rollout::{APPROVED_REVISION, RolloutStatus, UNBLOCKED_REVISION},
+    rollout::{APPROVED_REVISION, UNBLOCKED_REVISION},
 };
 use trimtab_decision::batch::Batch;
 
@@ -20,8 +20,8 @@ use super::{
     workload::{Template, Workload},
 };
 use crate::{
-    cluster::{events, failure, write},
-    each::{Latest, Reconciled, Reconciler, Setback},
+    cluster::{events, failure, status::Own, write},
+    each::{Reconciled, Reconciler, Setback},
     policy::{FAULT_RETRY, Ruling, Subject},
     report::{Cause, Health},
     subject,
@@ -30,7 +30,7 @@ use crate::{
 pub struct RolloutReconciler {
     shared: Arc<Shared>,
     namespace: String,
-    rollout: Latest<BatchRollout>,
+    own: Own<BatchRollout>,
     /// A revision never changes, so its images are read once.
     previous_images: Option<(String, BTreeMap<String, String>)>,
 }
@@ -38,7 +38,7 @@ pub struct RolloutReconciler {
 impl Reconciler for RolloutReconciler {
     async fn reconcile(&mut self) -> Reconciled {
         let shared = self.shared.clone();
-        if self.rollout.get(&shared.rollouts).metadata.deletion_timestamp.is_some() {
+        if self.own.object().metadata.deletion_timestamp.is_some() {
             return self.depart().await;
         }
         let mut observed = self.watched().await?;
@@ -46,14 +46,24 @@ impl Reconciler for RolloutReconciler {
             return Ok(None);
         }
         let (mut plan, mut ruling) = self.plan(&observed).await?;
+        let mut grounds = None;
         if observed.is_consequential(&plan) {
-            observed = self.live().await?;
+            // What calls for this step has been seen already, so the policy can be read at once.
+            let step = |plan: &Plan| {
+                (plan.status.revision.clone(), plan.status.phase, plan.status.released)
+            };
+            let (foreseen, early) = (step(&plan), ruling.take().filter(|_| plan.follows_plugin));
+            let read_early = async { shared.policies.read_grounds(early.as_ref()?).await.ok() };
+            let (live, read) = tokio::join!(self.live(), read_early);
+            observed = live?;
             if observed.rollout.metadata.deletion_timestamp.is_some() {
                 return Err(Setback::Stale);
             }
             (plan, ruling) = self.plan(&observed).await?;
+            grounds = read.filter(|_| step(&plan) == foreseen);
         }
         if let Some(ruling) = ruling.as_ref().filter(|_| plan.follows_plugin)
+            && !grounds.is_some_and(|grounds| grounds.support(ruling))
             && !shared.policies.still_stands(ruling).await?
         {
             return Err(Setback::Stale);
@@ -66,10 +76,10 @@ impl Reconciler for RolloutReconciler {
     }
 
     async fn report(&mut self, cause: Cause) {
-        let rollout = self.rollout.get(&self.shared.rollouts);
+        let rollout = self.own.object();
         // If the status cannot be written either, the log has said it.
         if let Ok(saved) =
-            self.save(&rollout, Plan::report(&rollout, Health::Stalled, &cause).status).await
+            self.own.save(&rollout, Plan::report(&rollout, Health::Stalled, &cause).status).await
         {
             self.announce(&rollout, &saved).await;
         }
@@ -78,12 +88,13 @@ impl Reconciler for RolloutReconciler {
 
 impl RolloutReconciler {
     pub(super) fn new(shared: Arc<Shared>, rollout: &Arc<BatchRollout>) -> Self {
-        Self {
-            shared,
-            namespace: rollout.namespace().unwrap_or_default(),
-            rollout: Latest::new(rollout),
-            previous_images: None,
-        }
+        let namespace = rollout.namespace().unwrap_or_default();
+        let own = Own::through(
+            Api::namespaced(shared.client.clone(), &namespace),
+            &shared.rollouts,
+            rollout,
+        );
+        Self { shared, namespace, own, previous_images: None }
     }
 
     fn api<K: Resource<Scope = NamespaceResourceScope, DynamicType = ()>>(&self) -> Api<K> {
@@ -94,7 +105,7 @@ impl RolloutReconciler {
         let shared = &self.shared;
         shared.workloads.listed().await?;
         shared.pods.listed().await?;
-        let rollout = self.rollout.get(&shared.rollouts);
+        let rollout = self.own.object();
         let (namespace, name) = (&self.namespace, &rollout.spec.stateful_set);
         let siblings = shared.rollouts.view().in_namespace(namespace, "").cloned().collect();
         let set = shared.workloads.view().get(namespace, name).cloned();
@@ -106,7 +117,7 @@ impl RolloutReconciler {
     async fn live(&mut self) -> Result<Observed, Setback> {
         let shared = self.shared.clone();
         let _turn = shared.writers.acquire().await;
-        let known = self.rollout.get(&shared.rollouts);
+        let known = self.own.object();
         let (rollouts, sets, pods) =
             (self.api::<BatchRollout>(), self.api::<Workload>(), self.api::<Pod>());
         let (all, of_sets) =
@@ -120,7 +131,7 @@ impl RolloutReconciler {
         let rollout =
             siblings.iter().find(|other| other.uid() == known.uid()).ok_or(Setback::Stale)?.clone();
         Ok(Observed {
-            rollout: self.rollout.set(rollout),
+            rollout: self.own.saw(rollout),
             siblings: siblings.into_iter().map(Arc::new).collect(),
             set: set.map(Arc::new),
             pods: pods.into_iter().map(Arc::new).collect(),
@@ -226,8 +237,7 @@ impl RolloutReconciler {
         let _turn = shared.writers.acquire().await;
         let mut rollout = observed.rollout.clone();
         if plan.partition.is_some() {
-            let kept = write::set_finalizer(&self.api(), &*rollout, FINALIZER, true).await;
-            rollout = self.rollout.set(kept.map_err(Setback::writing("add the finalizer"))?);
+            rollout = self.own.set_finalizer(&rollout, FINALIZER, true).await?;
         }
         let ended = rollout
             .status
@@ -243,8 +253,7 @@ impl RolloutReconciler {
             let tidied =
                 write::patch(&self.api(), &*rollout, json!({"metadata": {"annotations": spent}}))
                     .await;
-            rollout =
-                self.rollout.set(tidied.map_err(Setback::writing("remove a spent approval"))?);
+            rollout = self.own.saw(tidied.map_err(Setback::writing("remove a spent approval"))?);
         }
         let members = observed.members();
         let set = members
@@ -255,7 +264,8 @@ impl RolloutReconciler {
         // Pods are let go only once the status says so, and are held before it does.
         let (api, claim) = (self.api(), rollout.metadata.uid.as_deref());
         let write = async |set: Option<&Workload>| match set {
-            Some(set) => set
+            Some(set) => shared
+                .freshest(set)
                 .write(&api, claim, plan.partition)
                 .await
                 .map(drop)
@@ -265,7 +275,7 @@ impl RolloutReconciler {
         let holds =
             set.is_some_and(|set| plan::is_ours(&rollout, set) && plan.partition > set.partition());
         write(set.filter(|_| holds)).await?;
-        let saved = self.save(&rollout, plan.status).await?;
+        let saved = self.own.save(&rollout, plan.status).await?;
         let written = write(set.filter(|_| !holds)).await;
         self.announce(&rollout, &saved).await;
         written?;
@@ -275,9 +285,11 @@ impl RolloutReconciler {
             .flat_map(|members| &members.pods)
             .filter(|(index, _)| plan.delete.contains(index))
         {
-            write::delete(&self.api::<Pod>(), *pod)
-                .await
-                .map_err(Setback::writing("delete a pod"))?;
+            let deleted =
+                write::delete_by_uid(&self.api::<Pod>(), &pod.name_any(), pod.uid()).await;
+            if !deleted.map_err(Setback::writing("delete a pod"))? {
+                return Err(Setback::Stale);
+            }
             let name = members.as_ref().map(|members| members.describe(*index)).unwrap_or_default();
             let cause = Cause::new(
                 "PodDeleted",
@@ -286,21 +298,6 @@ impl RolloutReconciler {
             events::publish(&shared.client, &*saved, Health::Reconciling, &cause).await;
         }
         Ok(())
-    }
-
-    async fn save(
-        &mut self,
-        read: &Arc<BatchRollout>,
-        status: RolloutStatus,
-    ) -> Result<Arc<BatchRollout>, Setback> {
-        if read.status.clone().unwrap_or_default() == status {
-            return Ok(read.clone());
-        }
-        let edited = BatchRollout { status: Some(status), ..BatchRollout::clone(read) };
-        let saved = write::replace_status(&self.api(), &edited)
-            .await
-            .map_err(Setback::writing("write the status"))?;
-        Ok(self.rollout.set(saved))
     }
 
     async fn announce(&self, before: &BatchRollout, after: &BatchRollout) {
@@ -331,9 +328,7 @@ impl RolloutReconciler {
             events::publish(client, rollout, health, &cause).await;
             events::publish(client, members.set, health, &cause).await;
         }
-        write::set_finalizer(&self.api(), rollout, FINALIZER, false)
-            .await
-            .map_err(Setback::writing("remove the finalizer"))?;
+        self.own.set_finalizer(&observed.rollout, FINALIZER, false).await?;
         Ok(None)
     }
 }

@@ -48,7 +48,7 @@ impl From<Value> for Template {
             Some((container["name"].as_str()?.into(), container["image"].as_str()?.into()))
         };
         Self {
-            hash: Digest::of(template.to_string().as_bytes()).hex()[..16].into(),
+            hash: Digest::of(template.to_string().as_bytes()).short(16).into(),
             images: lists.into_iter().flatten().flatten().filter_map(image).collect(),
         }
     }
@@ -107,6 +107,14 @@ impl Workload {
     /// True when idle, but also after a revert, while pods may still differ.
     pub fn revisions_agree(&self) -> bool {
         self.current_revision() == self.update_revision()
+    }
+
+    pub(super) fn differs_only_in_counts(&self, other: &Self) -> bool {
+        let unversioned =
+            |set: &Self| ObjectMeta { resource_version: None, ..set.metadata.clone() };
+        unversioned(self) == unversioned(other)
+            && (self.is_observed(), self.current_revision(), self.update_revision())
+                == (other.is_observed(), other.current_revision(), other.update_revision())
     }
 
     /// Our only write to a StatefulSet. It fails if the set changed since it was read: a late

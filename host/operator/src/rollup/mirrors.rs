@@ -1,6 +1,12 @@
 //! Copies a rollup's conditions to its mirrors, and keeps them there.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use futures::future;
 use kube::{ResourceExt, api::DynamicObject};
@@ -113,6 +119,7 @@ impl Reconciler for Mirrors {
         }
         self.lookout.drop_unused();
 
+        let is_unsettled = AtomicBool::new(false);
         let entries = future::join_all(watched.into_iter().map(async |(mirror, watched)| {
             let target = in_words(mirror);
             let old = status.mirrors.iter().find(|old| old.target == target).cloned();
@@ -121,6 +128,7 @@ impl Reconciler for Mirrors {
                 Ok((site, watch)) => sync(&site, &watch, mirror, &status, &written).await,
                 Err(cause) => Err(cause),
             };
+            is_unsettled.fetch_or(outcome == Ok(false), Relaxed);
             match outcome {
                 Ok(true) => {
                     let types = mirror_patch::conditions(mirror, &status)
@@ -162,7 +170,8 @@ impl Reconciler for Mirrors {
             .conditions
             .retain(|condition| condition.type_ != "Mirrored" || !rollup.spec.mirrors.is_empty());
         self.own.save(&rollup, status).await?;
-        Ok((!failing.is_empty()).then_some(RETRY))
+        // A conflict need not come of a change, so the watch may have nothing to tell.
+        Ok((!failing.is_empty() || is_unsettled.into_inner()).then_some(RETRY))
     }
 
     async fn report(&mut self, cause: Cause) {
@@ -174,7 +183,7 @@ impl Reconciler for Mirrors {
     }
 }
 
-/// False if nothing can be said yet; the watch will tell when it can.
+/// False if nothing can be said yet.
 ///
 /// A cluster whose watch is failing is not written to, so it costs the other mirrors no time.
 async fn sync(

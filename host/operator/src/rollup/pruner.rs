@@ -13,7 +13,7 @@ use trimtab_api::{
 
 use super::Shared;
 use crate::{
-    cluster::{discovery, events, failure, lookout::Lookout, status::Own, status_code, write},
+    cluster::{discovery, events, failure, lookout::Lookout, status::Own, write},
     each::{Reconciled, Reconciler, Setback},
     report::{self, Cause, Conditions, Health},
 };
@@ -217,9 +217,6 @@ impl Pruner {
             ));
         }
         match write::delete_by_uid(&api, &object.name, entry.uid.clone()).await {
-            // Another object has the name now.
-            Err(error)
-                if status_code(&error) == Some(409) && self.uid_of(object).await? != entry.uid => {}
             Err(error) => return Err(failure(&format!("delete {what}"), &error)),
             Ok(false) => {}
             Ok(true) => {

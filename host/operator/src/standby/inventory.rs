@@ -62,7 +62,7 @@ fn label(readable: &str, whole: &str) -> String {
         .take(38)
         .map(|c| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '-' })
         .collect();
-    format!("{}-{}", stem.trim_matches('-'), &Digest::of(whole.as_bytes()).hex()[..24])
+    format!("{}-{}", stem.trim_matches('-'), Digest::of(whole.as_bytes()).short(24))
 }
 
 /// The value of the [`OWNER`] label. A Standby's name may be too long for one.

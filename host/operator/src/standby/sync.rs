@@ -8,7 +8,6 @@ use kube::{
     api::{DynamicObject, ObjectMeta, PostParams},
 };
 use serde_json::Value;
-use trimtab_engine::Digest;
 
 use super::{
     OWNER, claims,
@@ -148,10 +147,9 @@ impl<'a> Writer<'a> {
     pub async fn put(&mut self, entry: &mut Entry, body: &Value) -> Result<(), Cause> {
         let (api_version, kind, name) = entry.body();
         let (api, seen) = self.find(api_version, kind, &entry.identity.namespace, &name).await?;
-        let recipe = Digest::of(format!("{} {body}", self.ledger.get().source).as_bytes());
-        let digests = |fingerprint: &str| Some(format!("{}-{fingerprint}", &recipe.hex()[..16]));
+        let recipe = slim::Recipe::of(&format!("{} {body}", self.ledger.get().source));
         if let Some(seen) = &seen {
-            if entry.form == Form::Claim || digests(&seen.fingerprint) == entry.applied {
+            if entry.form == Form::Claim || recipe.mark(&seen.fingerprint) == entry.applied {
                 return Ok(());
             }
             if !self.is_labelled(seen)
@@ -185,7 +183,7 @@ impl<'a> Writer<'a> {
             let reason = if status_code(&error) == Some(403) { "Forbidden" } else { "WriteFailed" };
             Cause::new(reason, portable::scrub(&entry.identity, body, &describe(&error)))
         })?;
-        (entry.uid, entry.applied) = (applied.uid(), digests(&slim::fingerprint(&applied)));
+        (entry.uid, entry.applied) = (applied.uid(), recipe.mark(&slim::fingerprint(&applied)));
         Ok(())
     }
 

@@ -1,0 +1,91 @@
+//! The host makes one allocation for each string and list of a request, which in a large one is most
+//! of a call's time. An instance answers once, so those are bumped off a region and never freed.
+//! The plugin's own code gets the ordinary allocator, and may allocate and free as much as it likes.
+
+#![allow(unsafe_code, reason = "an allocator cannot be written without it")]
+
+use std::{
+    alloc::{GlobalAlloc, Layout, System},
+    arch::wasm32::memory_grow,
+    sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
+};
+
+const PAGE: usize = 64 << 10;
+
+// An instance has one thread, so these are plain loads and stores.
+static IS_CLOSED: AtomicBool = AtomicBool::new(false);
+static START: AtomicUsize = AtomicUsize::new(0);
+static NEXT: AtomicUsize = AtomicUsize::new(0);
+static END: AtomicUsize = AtomicUsize::new(0);
+
+#[global_allocator]
+static ALLOCATOR: RequestAllocator = RequestAllocator;
+
+struct RequestAllocator;
+
+/// Call it once the request is whole.
+pub fn close_region() {
+    IS_CLOSED.store(true, Relaxed);
+}
+
+#[inline(always)]
+fn bump(layout: Layout) -> Option<*mut u8> {
+    let start = NEXT.load(Relaxed).checked_add(layout.align() - 1)? & !(layout.align() - 1);
+    let next = start.checked_add(layout.size()).filter(|next| *next <= END.load(Relaxed))?;
+    NEXT.store(next, Relaxed);
+    Some(start as *mut u8)
+}
+
+#[cold]
+fn grow_and_bump(layout: Layout) -> Option<*mut u8> {
+    let held = END.load(Relaxed) - START.load(Relaxed);
+    let pages = layout.size().checked_add(layout.align())?.max(held / 4).div_ceil(PAGE);
+    let added = memory_grow(0, pages).checked_mul(PAGE)?;
+    if held == 0 {
+        START.store(added, Relaxed);
+        NEXT.store(added, Relaxed);
+    } else if added != END.load(Relaxed) {
+        // Something else has grown the memory, and the region must stay in one piece.
+        close_region();
+        return None;
+    }
+    END.store(added.checked_add(pages * PAGE)?, Relaxed);
+    bump(layout)
+}
+
+#[inline(always)]
+fn is_in_region(pointer: *mut u8) -> bool {
+    (START.load(Relaxed)..END.load(Relaxed)).contains(&(pointer as usize))
+}
+
+// SAFETY: the region is memory that this module grew for itself, and each part of it is handed out
+// once. Every other pointer comes from, and goes back to, `System`.
+unsafe impl GlobalAlloc for RequestAllocator {
+    #[inline]
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        let bumped = if IS_CLOSED.load(Relaxed) {
+            None
+        } else {
+            bump(layout).or_else(|| grow_and_bump(layout))
+        };
+        bumped.unwrap_or_else(|| unsafe { System.alloc(layout) })
+    }
+
+    #[inline]
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        if !is_in_region(pointer) {
+            unsafe { System.dealloc(pointer, layout) }
+        }
+    }
+
+    unsafe fn realloc(&self, pointer: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        if !is_in_region(pointer) {
+            return unsafe { System.realloc(pointer, layout, size) };
+        }
+        let moved = unsafe { self.alloc(Layout::from_size_align_unchecked(size, layout.align())) };
+        if !moved.is_null() {
+            unsafe { moved.copy_from_nonoverlapping(pointer, layout.size().min(size)) };
+        }
+        moved
+    }
+}
