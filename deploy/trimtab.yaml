@@ -52,7 +52,7 @@ rules:
   - {apiGroups: [trimtab.dev], resources: [batchrollouts/status], verbs: [update]}
   - {apiGroups: [apps], resources: [statefulsets], verbs: [get, list, watch, patch]}
   - {apiGroups: [apps], resources: [controllerrevisions], verbs: [get]}
-  - {apiGroups: [""], resources: [pods], verbs: [list, watch, delete]}
+  - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, delete]}
   - {apiGroups: [""], resources: [namespaces, nodes], verbs: [list, watch]}
   # rollup
   - {apiGroups: [trimtab.dev], resources: [statusrollups], verbs: [get, list, watch]}

@@ -14,7 +14,7 @@ const ROUNDS: usize = 3;
 fn request(count: usize) -> Value {
     let migration = |index: usize| {
         let meta = json!({"name": format!("migration-{index:05}"), "created": format!("2026-01-10T{:02}:{:02}:00Z", index * 7 % 24, index * 13 % 60)});
-        json!({"meta": meta, "target": format!("kind{}s.example.test", index / 5), "phase": if index % 15 == 0 { "running" } else { "pending" }})
+        json!({"meta": meta, "target": format!("kind{}s.example.test", index / 5), "phase": if index.is_multiple_of(15) { "running" } else { "pending" }})
     };
     json!({"migrations": (0..count).map(migration).collect::<Value>()})
 }
