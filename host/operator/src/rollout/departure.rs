@@ -5,7 +5,7 @@ use trimtab_api::{BatchRollout, rollout::HOLD};
 
 use super::{
     plan,
-    pods::{self, Members, Pod},
+    pods::{Members, Pod},
     workload::Workload,
 };
 use crate::{
@@ -68,9 +68,7 @@ pub async fn release_all(uninstall: &mut Uninstall) {
             continue;
         }
         let pods = Api::<Pod>::namespaced(client.clone(), &namespace);
-        let Some(pods) =
-            uninstall.list(&pods, &ListParams::default().labels(pods::NAME_LABEL)).await
-        else {
+        let Some(pods) = uninstall.list(&pods, &set.selecting_pods()).await else {
             continue;
         };
         let rollout = rollouts

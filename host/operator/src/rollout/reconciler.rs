@@ -15,7 +15,7 @@ use super::{
     FINALIZER, Shared, departure,
     observed::Observed,
     plan::{self, Plan, Step},
-    pods::{self, Pod},
+    pods::Pod,
     request,
     workload::{Template, Workload},
 };
@@ -107,32 +107,51 @@ impl RolloutReconciler {
         shared.pods.listed().await?;
         let rollout = self.own.object();
         let (namespace, name) = (&self.namespace, &rollout.spec.stateful_set);
-        let siblings = shared.rollouts.view().in_namespace(namespace, "").cloned().collect();
+        let siblings = self.siblings_of(&rollout);
         let set = shared.workloads.view().get(namespace, name).cloned();
         let pods =
             shared.pods.view().in_namespace(namespace, &format!("{name}-")).cloned().collect();
         Ok(Observed { rollout, siblings, set, pods })
     }
 
+    /// The watch is enough: having shown this rollout, it has shown every older one, and any that the
+    /// host has acted for.
+    fn siblings_of(&self, rollout: &BatchRollout) -> Vec<Arc<BatchRollout>> {
+        let view = self.shared.rollouts.view();
+        view.in_namespace(&self.namespace, "")
+            .filter(|other| other.spec.stateful_set == rollout.spec.stateful_set)
+            .cloned()
+            .collect()
+    }
+
     async fn live(&mut self) -> Result<Observed, Setback> {
         let shared = self.shared.clone();
         let _turn = shared.writers.acquire().await;
         let known = self.own.object();
-        let (rollouts, sets, pods) =
-            (self.api::<BatchRollout>(), self.api::<Workload>(), self.api::<Pod>());
-        let (all, of_sets) =
-            (ListParams::default(), ListParams::default().labels(pods::NAME_LABEL));
-        let (siblings, set, pods) = tokio::try_join!(
-            rollouts.list(&all),
-            sets.get_opt(&known.spec.stateful_set),
-            pods.list(&of_sets)
+        let (name, set_name) = (known.name_any(), &known.spec.stateful_set);
+        let (sets, pods) = (self.api::<Workload>(), self.api::<Pod>());
+        let pods_of = async |params: Option<ListParams>| match params {
+            Some(params) => pods.list(&params).await.map(|list| list.items),
+            None => Ok(Vec::new()),
+        };
+        // A set's selector never changes, so the watched one lets all three reads go together.
+        let guess =
+            shared.workloads.view().get(&self.namespace, set_name).map(|set| set.selecting_pods());
+        let failed = |error| failure("read the rollout, its StatefulSet and its pods", &error);
+        let (rollout, set, mut pods) = tokio::try_join!(
+            self.own.api.get_opt(&name),
+            sets.get_opt(set_name),
+            pods_of(guess.clone())
         )
-        .map_err(|error| failure("read the rollout, its StatefulSet and its pods", &error))?;
-        let rollout =
-            siblings.iter().find(|other| other.uid() == known.uid()).ok_or(Setback::Stale)?.clone();
+        .map_err(failed)?;
+        let selection = set.as_ref().map(Workload::selecting_pods);
+        if selection != guess {
+            pods = pods_of(selection).await.map_err(failed)?;
+        }
+        let rollout = rollout.filter(|live| live.uid() == known.uid()).ok_or(Setback::Stale)?;
         Ok(Observed {
+            siblings: self.siblings_of(&rollout),
             rollout: self.own.saw(rollout),
-            siblings: siblings.into_iter().map(Arc::new).collect(),
             set: set.map(Arc::new),
             pods: pods.into_iter().map(Arc::new).collect(),
         })

@@ -5,7 +5,12 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::apps::v1::{
     StatefulSet, StatefulSetOrdinals, StatefulSetStatus, StatefulSetUpdateStrategy,
 };
-use kube::{Api, Resource, ResourceExt, api::ObjectMeta};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kube::{
+    Api, Resource, ResourceExt,
+    api::{ListParams, ObjectMeta},
+    core::Selector,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use trimtab_api::rollout::CLAIM;
@@ -26,6 +31,7 @@ pub struct Workload {
 #[serde(default, rename_all = "camelCase")]
 struct Spec {
     replicas: u32,
+    selector: LabelSelector,
     min_ready_seconds: i64,
     pod_management_policy: String,
     ordinals: StatefulSetOrdinals,
@@ -57,6 +63,14 @@ impl From<Value> for Template {
 impl Workload {
     pub fn replicas(&self) -> u32 {
         self.spec.replicas
+    }
+
+    /// Its own pods, and perhaps others: a namespace may hold thousands that are not.
+    pub fn selecting_pods(&self) -> ListParams {
+        match Selector::try_from(self.spec.selector.clone()) {
+            Ok(selector) => ListParams::default().labels_from(&selector),
+            Err(_) => ListParams::default().labels(super::pods::NAME_LABEL),
+        }
     }
 
     pub fn first_ordinal(&self) -> i64 {

@@ -29,7 +29,7 @@ pub fn missing(rollout: &BatchRollout) -> Plan {
     plan
 }
 
-/// `siblings` are the rollouts of the namespace. A claim by one that no longer exists is void.
+/// `siblings` are the rollouts that name the set. A claim by one that no longer exists is void.
 pub fn refusal<'a>(
     rollout: &BatchRollout,
     set: &Workload,
