@@ -40,7 +40,7 @@ pub async fn with_rollouts() -> Result<()> {
             plane.wait_for(PODS, &pod, |_| true).await?;
             make_ready(&plane, PODS, &pod).await?;
         }
-        set.create_rollout(json!({"numBatches": 10})).await?;
+        set.create_rollout(json!({"numBatches": 10, "progressDeadlineSeconds": 86_400})).await?;
         set.reaches("Holding").await?;
         // Each is then in its first batch, so that its plugin has been asked.
         set.set_image("v2").await.map(drop)
