@@ -1,7 +1,7 @@
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use trimtab_engine::{Digest, builtin};
-use trimtab_harness::{POLICIES, until};
+use trimtab_harness::{POLICIES, Setup, until};
 
 use super::{Site, releases};
 
@@ -9,7 +9,11 @@ const SWAPS: usize = 200;
 
 #[tokio::test]
 async fn two_hundred_swaps_during_rollouts_lose_no_decision() -> Result<()> {
-    let (site, host) = Site::with_own_host().await?;
+    // The watch cache would forget the start of so long a history.
+    let mut site =
+        Site::start_with(Setup { api_server: &["--watch-cache=false"], ..Setup::default() })
+            .await?;
+    let host = site.host.take().context("no host")?;
     let plugins = [("fixed-steps", Value::Null), ("cautious-canary", json!({"soakSeconds": 0}))];
     for (name, settings) in &plugins {
         site.write_plugin(name, builtin::bytes(name)?)?;

@@ -42,6 +42,32 @@ impl<'a> History<'a> {
         Ok(Self { plane, start })
     }
 
+    async fn events(&self, collection: &str, since: &Value) -> Result<Vec<Value>> {
+        // A watch that delivered more may have been ended before it caught up.
+        const FEW: usize = 100;
+        let mut events = Vec::<Value>::new();
+        loop {
+            let since =
+                events.last().map_or(since, |last| &last["object"]["metadata"]["resourceVersion"]);
+            let path = format!(
+                "{collection}?watch=1&timeoutSeconds=2&resourceVersion={}",
+                since.as_str().unwrap_or_default()
+            );
+            let read = async || {
+                Ok(self.plane.client.request_text(Request::get(&path).body(Vec::new())?).await?)
+            };
+            let lines = crate::until("the history", read).await?;
+            events.extend(
+                lines.lines().map(serde_json::from_str).collect::<Result<Vec<Value>, _>>()?,
+            );
+            if lines.lines().count() < FEW
+                || events.last().is_some_and(|last| last["type"] == "ERROR")
+            {
+                return Ok(events);
+            }
+        }
+    }
+
     /// Calls `visit` with the state after each change so far.
     pub async fn replay(&self, mut visit: impl FnMut(&Snapshot)) -> Result<()> {
         let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
@@ -54,19 +80,10 @@ impl<'a> History<'a> {
             );
         }
 
-        let streams = try_join_all(self.start.iter().map(async |(collection, list)| {
-            let path = format!(
-                "{collection}?watch=1&timeoutSeconds=2&resourceVersion={}",
-                text(&list["metadata"]["resourceVersion"])
-            );
-            crate::until("the history", async || {
-                Ok(self.plane.client.request_text(Request::get(&path).body(Vec::new())?).await?)
-            })
-            .await
-        }));
-        let lines = streams.await?.concat();
-        let mut events =
-            lines.lines().map(serde_json::from_str).collect::<Result<Vec<Value>, _>>()?;
+        let streams = self.start.iter().map(|(collection, list)| {
+            self.events(collection, &list["metadata"]["resourceVersion"])
+        });
+        let mut events = try_join_all(streams).await?.concat();
         events.sort_by_key(|event| {
             text(&event["object"]["metadata"]["resourceVersion"]).parse::<u64>().ok()
         });

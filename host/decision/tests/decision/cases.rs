@@ -31,9 +31,7 @@ fn an_expectation_matches_a_part_of_the_answer() {
         expect(json!({"conditions": [{"type": "B", "status": "True"}]})),
         [r#"answer.conditions["B"].status: expected "True", got "False""#]
     );
-    for wrong in
-        [json!({"conditions": [{"type": "C"}]}), json!({"conditions": []}), json!({"misspelt": 1})]
-    {
+    for wrong in [json!({"conditions": [{"type": "C"}]}), json!({"conditions": []})] {
         assert_eq!(expect(wrong).len(), 1);
     }
     assert_eq!(
@@ -55,6 +53,8 @@ fn a_fault_matches_only_its_own_reason() {
 
 #[test]
 fn a_file_that_could_not_fail_is_refused() {
+    let misspelt = json!([{"name": "n", "request": {}, "expect": {"why": {"recheckat": null}}}]);
+    assert!(read(misspelt).unwrap_err().contains("did you mean `recheckAt`"));
     assert!(read(json!([])).unwrap_err().contains("no cases"));
     assert!(read(json!([{"name": "n", "request": {}}])).unwrap_err().contains("either"));
 }
