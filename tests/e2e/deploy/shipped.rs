@@ -53,8 +53,13 @@ async fn the_unpacked_archive_installs_its_manifests_and_migrates() -> Result<()
     );
 
     let widgets = Widgets::outdated(&plane, "widgets", 5).await?;
+    plane.install_roles()?;
+    plane.grant("get list patch", "widgets.example.test").await?;
     let host = plane
-        .start_host(&plane.path("trimtab"), &["--migration-settle", "1s", "--log-format", "json"])
+        .start_host(
+            &plane.path("trimtab"),
+            &["--kubeconfig", "host", "--migration-settle", "1s", "--log-format", "json"],
+        )
         .await?;
     host.logs("trimtab crds | kubectl apply").await?;
     assert_mentions(&host.http_get("/readyz")?, "503");

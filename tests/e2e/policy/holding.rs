@@ -138,7 +138,8 @@ async fn a_plugin_s_pause_outlasts_a_fault_and_a_restart() -> Result<()> {
 #[tokio::test]
 async fn a_host_waits_for_its_crds_and_the_crds_refuse_nonsense() -> Result<()> {
     let plane = ControlPlane::start(Setup::default()).await?;
-    let host = plane.start_host(trimtab(), &[]).await?;
+    plane.install_roles()?;
+    let host = plane.start_host(trimtab(), &["--kubeconfig", "host"]).await?;
     let ready_says = async |words: &str| {
         until("/readyz", async || {
             let response = host.http_get("/readyz")?;
