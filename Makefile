@@ -5,6 +5,8 @@ PACKAGING := cargo run --locked --quiet --package trimtab-packaging --
 HELM ?= helm
 # End-to-end tests mostly wait, but each runs a control plane of its own.
 export RUST_TEST_THREADS ?= 4
+# Their errors say what was awaited, and a backtrace through the runtime only buries that.
+export RUST_LIB_BACKTRACE ?= 0
 
 .PHONY: build release demo test test-cluster soak bench lint image dist manifests toolchain
 

@@ -74,15 +74,13 @@ aggregationRule:
   clusterRoleSelectors:
     - matchLabels: {trimtab.dev/aggregate-to-host: "true"}
 ---
-# Its first rule grants nothing new. It is there so that the aggregate is never empty, and a grant
-# that is withdrawn is always replaced.
+# Bound by itself, and not labelled. If a member goes just as its aggregate does, as in an uninstall,
+# Kubernetes' write of the new rules can create the aggregate again.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
-metadata:
-  name: trimtab-granted
-  labels: {trimtab.dev/aggregate-to-host: "true"}
+metadata: {name: trimtab-granted}
 rules:
-  - {apiGroups: [trimtab.dev], resources: [decisionpolicies], verbs: [get]}
+  {{- if not (or .Values.rbac.grantEverything .Values.rbac.extraRules) }} []{{ end }}
   {{- if .Values.rbac.grantEverything }}
   - {apiGroups: ["*"], resources: ["*"], verbs: ["*"]}
   - {nonResourceURLs: ["*"], verbs: ["*"]}
@@ -90,7 +88,7 @@ rules:
   {{- range .Values.rbac.extraRules }}
   - {{ toJson . }}
   {{- end }}
-{{- range list "trimtab" "trimtab-targets" }}
+{{- range list "trimtab" "trimtab-targets" "trimtab-granted" }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -29,3 +29,8 @@ fn install_chart(plane: &ControlPlane, flags: &str) -> Result<()> {
         )
         .map(drop)
 }
+
+fn uninstall_chart(plane: &ControlPlane) -> Result<()> {
+    let words = ["uninstall", "trimtab", "--namespace=trimtab-system", "--wait"];
+    plane.run(&binaries::tool("helm")?, &words).map(drop)
+}

@@ -15,7 +15,7 @@ use trimtab_harness::{
     until,
 };
 
-use super::{LEASES, install_chart};
+use super::{LEASES, install_chart, uninstall_chart};
 use crate::{
     fixture::{assert_mentions, trimtab},
     rollout::releases,
@@ -131,10 +131,7 @@ async fn the_chart_s_pods_roll_real_pods_swap_plugins_and_fail_over() -> Result<
         (&json!([1, 2, 4]), &json!(digest))
     );
 
-    plane.run(
-        &trimtab_harness::binaries::tool("helm")?,
-        &["uninstall", "trimtab", "--namespace=trimtab-system", "--wait"],
-    )?;
+    uninstall_chart(plane)?;
     run("uninstall")?;
     assert_eq!(db.partition().await?, 0);
     Ok(())

@@ -4,7 +4,7 @@ use trimtab_harness::{
     ControlPlane, HOST_USER, MIGRATIONS, Setup, stateful_set::Set, until, widgets::Widgets,
 };
 
-use super::install_chart;
+use super::{install_chart, uninstall_chart};
 use crate::fixture::{assert_mentions, message, trimtab};
 
 fn may(plane: &ControlPlane, user: &str, action: &str) -> bool {
@@ -75,6 +75,26 @@ async fn the_host_has_only_what_its_controllers_need_and_a_forbidden_names_the_r
         install_chart(&plane, &format!("--set rbac.grantEverything={is_granted}"))?;
         comes_to(&plane, HOST_USER, "get secrets -n default", is_granted).await?;
     }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_labelled_role_is_granted_and_withdrawn_and_an_uninstall_leaves_no_role() -> Result<()> {
+    const MEMBER: &str = "trimtab.dev/aggregate-to-host=true";
+    let plane = ControlPlane::start(Setup::default()).await?;
+    install_chart(&plane, "")?;
+    plane.kubectl(&["create", "clusterrole", "mine", "--verb=list", "--resource=services"])?;
+    plane.kubectl(&["label", "clusterrole", "mine", MEMBER])?;
+    comes_to(&plane, HOST_USER, "list services -A", true).await?;
+    plane.kubectl(&["delete", "clusterrole", "mine"])?;
+    comes_to(&plane, HOST_USER, "list services -A", false).await?;
+
+    install_chart(&plane, "--set rbac.grantEverything=true")?;
+    // A member that went with the chart could bring the aggregate back, but only now and then.
+    assert_eq!(plane.kubectl(&["get", "clusterroles", "-o=name", "--selector", MEMBER])?, "");
+    uninstall_chart(&plane)?;
+    let left = plane.kubectl(&["get", "clusterroles,clusterrolebindings", "-o=name"])?;
+    assert!(!left.contains("trimtab"), "{left}");
     Ok(())
 }
 
