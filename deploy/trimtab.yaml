@@ -81,15 +81,12 @@ aggregationRule:
     - matchLabels: {trimtab.dev/aggregate-to-host: "true"}
 ---
 # Source: trimtab/templates/rbac.yaml
-# Its first rule grants nothing new. It is there so that the aggregate is never empty, and a grant
-# that is withdrawn is always replaced.
+# Bound by itself, and not labelled. If a member goes just as its aggregate does, as in an uninstall,
+# Kubernetes' write of the new rules can create the aggregate again.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
-metadata:
-  name: trimtab-granted
-  labels: {trimtab.dev/aggregate-to-host: "true"}
-rules:
-  - {apiGroups: [trimtab.dev], resources: [decisionpolicies], verbs: [get]}
+metadata: {name: trimtab-granted}
+rules: []
 ---
 # Source: trimtab/templates/user-roles.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -123,6 +120,14 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata: {name: trimtab-targets}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: trimtab-targets}
+subjects:
+  - {kind: ServiceAccount, name: trimtab, namespace: "trimtab-system"}
+---
+# Source: trimtab/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: trimtab-granted}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: trimtab-granted}
 subjects:
   - {kind: ServiceAccount, name: trimtab, namespace: "trimtab-system"}
 
@@ -2473,9 +2478,6 @@ spec:
     - jsonPath: .status.stashed
       name: Stashed
       type: integer
-    - jsonPath: .status.lastCompleteSync
-      name: Synced
-      type: date
     - jsonPath: .status.conditions[?(@.type=='Ready')].reason
       name: Reason
       type: string
@@ -2661,7 +2663,9 @@ spec:
                   type: object
                 type: array
               lastCompleteSync:
-                description: When the latest sync began that listed everything and had no failure.
+                description: >-
+                  When the latest sync began that listed everything and had no failure, as of the
+                  last change. A sync that changes nothing does not write this either.
                 format: date-time
                 nullable: true
                 type: string

@@ -2238,9 +2238,6 @@ spec:
     - jsonPath: .status.stashed
       name: Stashed
       type: integer
-    - jsonPath: .status.lastCompleteSync
-      name: Synced
-      type: date
     - jsonPath: .status.conditions[?(@.type=='Ready')].reason
       name: Reason
       type: string
@@ -2426,7 +2423,9 @@ spec:
                   type: object
                 type: array
               lastCompleteSync:
-                description: When the latest sync began that listed everything and had no failure.
+                description: >-
+                  When the latest sync began that listed everything and had no failure, as of the
+                  last change. A sync that changes nothing does not write this either.
                 format: date-time
                 nullable: true
                 type: string

@@ -31,3 +31,9 @@ groups:
         labels: {severity: info}
         annotations:
           summary: A running StorageMigration has rewritten nothing for an hour. It may be resting.
+      - alert: TrimtabStandbyStale
+        expr: time() - max(trimtab_standby_oldest_sync_timestamp_seconds > 0) > 3600
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A dormant Standby has had no complete sync for an hour. `trimtab status` says why.

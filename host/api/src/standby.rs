@@ -19,7 +19,6 @@ use crate::{DecidedBy, schema};
     printcolumn(name = "Copied", type_ = "integer", json_path = ".status.copied"),
     printcolumn(name = "Suspended", type_ = "integer", json_path = ".status.suspended"),
     printcolumn(name = "Stashed", type_ = "integer", json_path = ".status.stashed"),
-    printcolumn(name = "Synced", type_ = "date", json_path = ".status.lastCompleteSync"),
     printcolumn(
         name = "Reason",
         type_ = "string",
@@ -86,7 +85,8 @@ pub struct StandbyStatus {
     /// The generation of the spec that this status describes.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
-    /// When the latest sync began that listed everything and had no failure.
+    /// When the latest sync began that listed everything and had no failure, as of the last change.
+    /// A sync that changes nothing does not write this either.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_complete_sync: Option<Time>,
     /// Objects that are on the standby as they are.

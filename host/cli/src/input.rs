@@ -12,7 +12,7 @@ use trimtab_decision::{
     document::{Document, DocumentError},
 };
 use trimtab_engine::{Engine, Limits, LoadError, Plugin, PluginRef, builtin, files, oci};
-use trimtab_operator::policy::{limits, source};
+use trimtab_operator::{cluster::config_map, policy::limits};
 
 use crate::{connection::Connection, failure::Failure};
 
@@ -106,7 +106,7 @@ pub async fn plugin_bytes(
             let place = format!("the ConfigMap {namespace}/{name}");
             let found = Api::<ConfigMap>::namespaced(client, &namespace).get(name).await;
             let config_map = found.map_err(Failure::cannot(format!("read {place}")))?;
-            source::bytes_in(&config_map, key)
+            config_map::bytes_in(&config_map, key)
                 .map_err(|why| Failure::bad_input(format!("{place} {why}")))?
         }
     })

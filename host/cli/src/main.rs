@@ -5,6 +5,7 @@ mod connection;
 mod crds;
 mod eval;
 mod failure;
+mod follow;
 mod history;
 mod input;
 mod migrate;

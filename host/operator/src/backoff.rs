@@ -1,4 +1,8 @@
+//! Waiting before something is done again.
+
 use std::time::Duration;
+
+use tokio::time::Instant;
 
 const FIRST: Duration = Duration::from_millis(200);
 /// Short, because someone who has just mended the cause is watching.
@@ -29,6 +33,22 @@ impl Backoff {
 
     pub fn reset(&mut self) {
         self.last = Duration::ZERO;
+    }
+}
+
+/// So that a fight with another writer costs two writes a second, not thousands.
+#[derive(Default)]
+pub struct Cooldown(Option<Instant>);
+
+impl Cooldown {
+    pub fn start(&mut self) {
+        self.0 = Some(Instant::now() + Duration::from_millis(500));
+    }
+
+    pub async fn wait(&self) {
+        if let Some(end) = self.0 {
+            tokio::time::sleep_until(end).await;
+        }
     }
 }
 

@@ -149,6 +149,7 @@ pub async fn run(
         };
         let drained = async {
             stop.as_mut().await;
+            tracing::info!("stopping, once the writes in flight are answered");
             tokio::time::timeout(STOP_PATIENCE, fence.close()).await.is_ok()
         };
         tokio::select! {

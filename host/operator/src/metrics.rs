@@ -30,6 +30,7 @@ pub struct Metrics {
     pub migrated: Counter,
     pub migrations_running: Gauge,
     pub migration_remaining: Gauge,
+    pub standby_oldest_sync: Gauge,
     pub leader: Gauge,
 }
 
@@ -94,6 +95,12 @@ impl Metrics {
                 all,
                 "migration_objects_remaining",
                 "Objects that running migrations have yet to rewrite",
+                Gauge::default(),
+            ),
+            standby_oldest_sync: add(
+                all,
+                "standby_oldest_sync_timestamp_seconds",
+                "When the stalest dormant standby was last synced whole, or 0 if there is none",
                 Gauge::default(),
             ),
             leader: add(all, "leader", "1 while this replica leads", Gauge::default()),

@@ -17,3 +17,14 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, decision: batch, reason: Trap}
             exp_annotations: {summary: "A batch plugin keeps failing with Trap, and its subjects hold."}
+  - interval: 1m
+    input_series:
+      - {series: 'trimtab_standby_oldest_sync_timestamp_seconds{pod="a"}', values: 0x99 600x30}
+      - {series: 'trimtab_standby_oldest_sync_timestamp_seconds{pod="b"}', values: 0x130}
+    alert_rule_test:
+      - {eval_time: 90m, alertname: TrimtabStandbyStale}
+      - eval_time: 110m
+        alertname: TrimtabStandbyStale
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "A dormant Standby has had no complete sync for an hour. `trimtab status` says why."}

@@ -1,6 +1,8 @@
+use std::sync::{Mutex, mpsc};
+
 use anyhow::{Context, Result};
 use serde_json::json;
-use trimtab_harness::{Host, POLICIES, until};
+use trimtab_harness::{Host, POLICIES, until, webhook::Webhook};
 
 use super::LEASES;
 use crate::fixture::{Cluster, assert_mentions};
@@ -51,6 +53,37 @@ async fn sigterm_hands_over_without_waiting_for_the_lease() -> Result<()> {
             .context("it is empty")
     })
     .await
+}
+
+// The webhook blocks a thread of its own.
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn sigterm_keeps_the_lease_until_a_write_in_flight_is_answered() -> Result<()> {
+    let cluster = Cluster::start().await?;
+    let widgets = cluster.widgets(1).await?;
+    let ((arrive, mut arrived), (admit, admitted)) =
+        (tokio::sync::mpsc::unbounded_channel(), mpsc::channel::<()>());
+    let admitted = Mutex::new(admitted);
+    let _webhook = Webhook::start(widgets, move |_, _| {
+        let _ = arrive.send(());
+        let _ = tokio::task::block_in_place(|| admitted.lock().map(|admitted| admitted.recv()));
+        None
+    })
+    .await?;
+    let host = cluster.host_with(&["--lease-duration", "1h"]).await?;
+    widgets.migrate("m", json!({})).await?;
+    until("the write", async || Ok(arrived.try_recv()?)).await?;
+    let holder =
+        async || anyhow::Ok(cluster.get(LEASES, "trimtab").await?["spec"]["holderIdentity"].take());
+    let leader = holder().await?;
+
+    host.signal("TERM")?;
+    host.logs("stopping").await?;
+    assert_eq!((holder().await?, widgets.in_etcd()?), (leader.clone(), "v1: 1".into()));
+    drop(admit);
+    host.logs("stopped").await?;
+    assert_eq!(widgets.in_etcd()?, "v2: 1");
+    assert_ne!(holder().await?, leader);
+    Ok(())
 }
 
 #[tokio::test]

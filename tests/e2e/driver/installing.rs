@@ -138,3 +138,27 @@ async fn a_hosted_install_is_split_across_two_api_servers() -> Result<()> {
     );
     Ok(())
 }
+
+#[tokio::test]
+async fn of_two_drivers_that_disagree_on_a_shared_object_the_lower_name_has_its_way() -> Result<()>
+{
+    let cluster = Cluster::start().await?;
+    let _host = cluster.host().await?;
+    for name in ["b", "a"] {
+        let mut objects = small_driver(name);
+        objects[2]["metadata"]["labels"] = json!({"of": name});
+        cluster.put_manifests(name, &objects).await?;
+        cluster.create_driver(name, json!({})).await?;
+        cluster.driver_is(name, "Running").await?;
+    }
+    // Both look at the account again, knowing of each other.
+    for name in ["a", "b"] {
+        cluster.edit(DRIVERS, name, json!({"variables": {"TAG": "2"}})).await?;
+        cluster.driver_is(name, "Running").await?;
+    }
+    let settled =
+        cluster.wait_for(ACCOUNTS, "shared", |it| it["metadata"]["labels"]["of"] == "a").await?;
+    cluster.let_the_host_work("meanwhile").await?;
+    assert_eq!(cluster.get(ACCOUNTS, "shared").await?, settled);
+    Ok(())
+}

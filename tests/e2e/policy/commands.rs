@@ -29,6 +29,9 @@ async fn a_local_file_is_applied_tried_promoted_and_rolled_back() -> Result<()> 
         assert_mentions(&ran.stderr, words);
     }
 
+    let other = ["policy", "apply", "p", "--plugin", "fixed-steps", "--decision", "driver"];
+    assert_mentions(&cluster.trimtab(&other).await?.stderr, "not driver");
+
     let tried = cluster
         .succeeds("policy apply p --plugin cautious-canary --settings {} --candidate --percent 10")
         .await?;

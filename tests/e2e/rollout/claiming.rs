@@ -2,7 +2,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 use trimtab_harness::{
     condition,
-    stateful_set::{ROLLOUTS, SETS},
+    stateful_set::{PODS, ROLLOUTS, SETS},
 };
 
 use super::{HOLD, Site};
@@ -59,6 +59,24 @@ async fn a_missing_set_is_waited_for_and_a_bad_first_image_can_be_fixed() -> Res
         assert_eq!((db.images().await?.as_str(), db.partition().await?), ("v1 v1", HOLD.into()));
         site.delete(SETS, "db").await?;
     }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_set_that_is_still_scaling_down_is_waited_for() -> Result<()> {
+    let site = Site::start().await?;
+    let db = site.set("db");
+    db.create(2, "v1", json!({})).await?;
+    site.wait_for(SETS, "db", |set| set["status"]["availableReplicas"] == 2).await?;
+    site.patch(PODS, "db-1", json!({"metadata": {"finalizers": ["example.test/slow"]}})).await?;
+    db.edit(json!({"replicas": 1})).await?;
+    db.create_rollout(json!({})).await?;
+    site.wait_for(ROLLOUTS, "db", |r| message(r).contains("finish scaling down")).await?;
+    assert_eq!(db.partition().await?, 0);
+
+    site.patch(PODS, "db-1", json!({"metadata": {"finalizers": null}})).await?;
+    db.reaches("Holding").await?;
+    assert_eq!(db.partition().await?, HOLD);
     Ok(())
 }
 

@@ -1,13 +1,13 @@
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use trimtab_harness::{
     CRDS, STANDBYS,
     stateful_set::{PODS, SETS},
-    test_plugin,
+    test_plugin, until,
 };
 
 use super::{CONFIG_MAPS, DATABASES, DEPLOYMENTS, shop};
-use crate::fixture::{assert_mentions, message};
+use crate::fixture::{Cluster, assert_mentions, message};
 
 const SERVICES: &str = "/api/v1/namespaces/default/services";
 
@@ -199,4 +199,74 @@ async fn a_plugin_sees_no_value_and_can_start_nothing() -> Result<()> {
     // A change of policy brings a sync with it.
     source.delete(trimtab_harness::POLICIES, "p").await?;
     source.wait_for(STANDBYS, "shop", |standby| standby["status"]["stashed"] == 3).await.map(drop)
+}
+
+#[tokio::test]
+async fn a_quiet_sync_moves_only_the_metric_and_a_failure_says_how_fresh_the_copy_is() -> Result<()>
+{
+    let (source, standby) = tokio::try_join!(Cluster::start(), Cluster::start())?;
+    source.grant("get list", "*.*").await?;
+    source.link_to(&standby, "dr-site", |_| {}).await?;
+    for cluster in [&source, &standby] {
+        cluster.wait_for("/api/v1/namespaces/default/serviceaccounts", "default", |_| true).await?;
+        cluster.wait_for(CONFIG_MAPS, "kube-root-ca.crt", |_| true).await?;
+    }
+    let host = source.host().await?;
+    let spec = json!({"namespaces": ["default"], "destination": {"kubeconfigSecret": "dr-site"}, "intervalSeconds": 1});
+    source.create_ours(STANDBYS, "Standby", "shop", spec).await?;
+    let gauge = async |holds: &dyn Fn(i64) -> bool| {
+        until("the metric", async || {
+            let metrics = host.http_get("/metrics")?;
+            let name = "trimtab_standby_oldest_sync_timestamp_seconds ";
+            let value = metrics.lines().find_map(|line| line.strip_prefix(name));
+            let value = value.context("it is not served")?.parse()?;
+            holds(value).then_some(value).with_context(|| format!("it is {value}"))
+        })
+        .await
+    };
+    let synced_at = |standby: &Value| {
+        let text = standby["status"]["lastCompleteSync"].as_str().unwrap_or_default();
+        text.parse::<jiff::Timestamp>().map(jiff::Timestamp::as_second)
+    };
+
+    let first = source.wait_for_reason(STANDBYS, "shop", "Synced").await?;
+    let start = synced_at(&first)?;
+    let quiet = gauge(&|time| time > start + 3).await?;
+    assert_eq!(source.get(STANDBYS, "shop").await?, first);
+
+    source.link_to(&source, "dr-site", |_| {}).await?;
+    let failed = source.wait_for_reason(STANDBYS, "shop", "DestinationIsSource").await?;
+    assert!(synced_at(&failed)? >= quiet);
+    source.link_to(&standby, "dr-site", |_| {}).await?;
+    source.wait_for_reason(STANDBYS, "shop", "Synced").await?;
+    standby.succeeds("standby activate shop").await?;
+    gauge(&|time| time == 0).await.map(drop)
+}
+
+#[tokio::test]
+async fn a_refused_namespace_stops_no_other_and_another_source_prunes_nothing() -> Result<()> {
+    let (source, standby) = shop().await?;
+    let host = source.host().await?;
+    source.create_namespace("barred").await?;
+    std::fs::write(standby.path("barred.yaml"), include_str!("barred.yaml"))?;
+    standby.kubectl(&["apply", "-f", "barred.yaml"])?;
+    until("the admission policy", async || {
+        let tried = standby.kubectl(&["create", "namespace", "barred", "--dry-run=server"]);
+        tried.err().context("it is not in force")
+    })
+    .await?;
+    let spec = json!({"namespaces": ["barred", "default"], "destination": {"kubeconfigSecret": "dr-site"}});
+    source.create_ours(STANDBYS, "Standby", "shop", spec).await?;
+    let flawed = source.wait_for(STANDBYS, "shop", |it| it["status"]["stashed"] == 3).await?;
+    assert_mentions(message(&flawed), "Namespace barred: ");
+    assert!(flawed["status"]["lastCompleteSync"].is_null());
+    drop((host, source));
+
+    let rebuilt = Cluster::start().await?;
+    rebuilt.grant("get list", "*.*").await?;
+    rebuilt.link_to(&standby, "dr-site", |_| {}).await?;
+    let _host = rebuilt.host().await?;
+    rebuilt.create_standby("Wait").await?;
+    rebuilt.wait_for_reason(STANDBYS, "shop", "AnotherSource").await?;
+    standby.get(DEPLOYMENTS, "web").await.map(drop)
 }

@@ -16,13 +16,10 @@ use trimtab_api::{
 use trimtab_decision::text::printable;
 use trimtab_operator::{cluster, duration};
 
-use crate::{connection::Connection, failure::Failure, output};
+use crate::{connection::Connection, failure::Failure, follow, output};
 
-const POLL: Duration = Duration::from_millis(250);
 /// After this long without a status, it is likely that no host is running.
 const PATIENCE: Duration = Duration::from_secs(5);
-/// How long the API server may be away before the command gives up.
-const OUTAGE: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args)]
 #[command(
@@ -68,13 +65,9 @@ pub async fn run(args: Args, connection: &Connection) -> Result<(), Failure> {
     // Hidden until there is a total to measure against.
     let bar =
         ProgressBar::hidden().with_style(ProgressStyle::with_template("{wide_bar} {pos}/{len}")?);
-    let followed =
-        tokio::time::timeout(args.timeout.unwrap_or(Duration::MAX), follow(&api, &migration, &bar))
-            .await;
+    let followed = follow::within(args.timeout, &name, to_its_end(&api, &migration, &bar)).await;
     bar.finish_and_clear();
-    let status = followed.map_err(|_| {
-        Failure::failed(format!("{name} has not finished in time; it goes on in the cluster"))
-    })??;
+    let status = followed?;
 
     let (reason, message) = summary(&status);
     if status.phase == Phase::Succeeded {
@@ -130,23 +123,16 @@ async fn submit(
     Ok(created)
 }
 
-async fn follow(
+async fn to_its_end(
     api: &Api<StorageMigration>,
     migration: &StorageMigration,
     bar: &ProgressBar,
 ) -> Result<MigrationStatus, Failure> {
     let (name, started) = (migration.name_any(), Instant::now());
-    let (mut last_heard, mut last_line) = (started, String::new());
+    let read = async || api.get_opt(&name).await.map_err(Failure::cannot(format!("read {name}")));
+    let mut last_line = String::new();
     loop {
-        let live = match api.get_opt(&name).await {
-            Ok(live) => live.filter(|live| live.uid() == migration.uid()),
-            Err(_) if last_heard.elapsed() < OUTAGE => {
-                tokio::time::sleep(POLL).await;
-                continue;
-            }
-            Err(error) => return Err(Failure::cannot(format!("read {name}"))(error)),
-        };
-        last_heard = Instant::now();
+        let live = follow::next(&read).await?.filter(|live| live.uid() == migration.uid());
         let live =
             live.ok_or_else(|| Failure::failed(format!("{name} was deleted, which cancels it")))?;
 
@@ -162,7 +148,6 @@ async fn follow(
             bar.suspend(|| output::note(&line));
         }
         last_line = line;
-        tokio::time::sleep(POLL).await;
     }
 }
 

@@ -13,15 +13,15 @@ use serde_json::{Value, json};
 use trimtab_api::{DecisionPolicy, find_condition};
 use trimtab_engine::Digest;
 use trimtab_operator::{
-    cluster::{self, write},
+    cluster::{
+        self, LAST_APPLIED,
+        config_map::{self, PLUGIN_KEY},
+        write,
+    },
     duration,
-    policy::source,
 };
 
 use crate::{connection::Connection, failure::Failure, output};
-
-const CONFIG_MAP_BYTES: usize = 1 << 20;
-const KEY: &str = "plugin.wasm";
 
 #[derive(clap::Args)]
 pub struct Delivery {
@@ -53,7 +53,7 @@ pub fn carry(policy: &DecisionPolicy, bytes: Vec<u8>) -> Result<(String, ConfigM
             "the policy requires a signature; use `trimtab plugin push`, sign it, and apply the oci:// reference",
         ));
     }
-    if bytes.len() > CONFIG_MAP_BYTES {
+    if bytes.len() > config_map::MOST_BYTES {
         return Err(Failure::bad_input(
             "the plugin is over 1 MiB and does not fit in a ConfigMap; use `trimtab plugin push`, and apply the oci:// reference",
         ));
@@ -64,10 +64,10 @@ pub fn carry(policy: &DecisionPolicy, bytes: Vec<u8>) -> Result<(String, ConfigM
     let config_map = ConfigMap {
         metadata: ObjectMeta { name: Some(name.clone()), labels, ..ObjectMeta::default() },
         immutable: Some(true),
-        binary_data: Some([(KEY.into(), ByteString(bytes))].into()),
+        binary_data: Some([(PLUGIN_KEY.into(), ByteString(bytes))].into()),
         data: None,
     };
-    Ok((format!("configmap:{name}/{KEY}"), config_map))
+    Ok((format!("configmap:{name}/{PLUGIN_KEY}"), config_map))
 }
 
 impl Change {
@@ -99,9 +99,7 @@ impl Change {
 
     fn print(&self, as_json: bool) -> Result<(), Failure> {
         let ObjectMeta { name, labels, mut annotations, .. } = self.policy.metadata.clone();
-        annotations
-            .iter_mut()
-            .for_each(|all| drop(all.remove("kubectl.kubernetes.io/last-applied-configuration")));
+        annotations.iter_mut().for_each(|all| drop(all.remove(LAST_APPLIED)));
         let metadata = ObjectMeta {
             name,
             labels,
@@ -193,7 +191,7 @@ async fn store(client: &Client, namespace: &str, carrier: &ConfigMap) -> Result<
         created => created,
     };
     let stored = stored.map_err(Failure::cannot(format!("write {place}")))?;
-    if source::bytes_in(&stored, KEY) != source::bytes_in(carrier, KEY) {
+    if config_map::bytes_in(&stored, PLUGIN_KEY) != config_map::bytes_in(carrier, PLUGIN_KEY) {
         return Err(Failure::failed(format!("{place} exists, and holds something else")));
     }
     Ok(())

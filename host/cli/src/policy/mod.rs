@@ -9,8 +9,11 @@ use trimtab_api::{
     DecisionPolicy,
     policy::{Candidate, LoadedRevision, PolicySpec, RevisionSpec},
 };
-use trimtab_engine::{Digest, PluginRef};
-use trimtab_operator::policy::{copy_name, limits, source};
+use trimtab_engine::{Digest, LoadError, PluginRef};
+use trimtab_operator::{
+    cluster::config_map::{PLUGIN_KEY, bytes_in},
+    policy::{copy_name, limits},
+};
 
 use self::change::{Change, Delivery};
 use crate::{connection::Connection, failure::Failure, input};
@@ -103,7 +106,11 @@ async fn apply(args: &ApplyArgs, connection: &Connection) -> Result<Change, Fail
             "there is no DecisionPolicy {name} to give a candidate"
         )));
     }
-    let decision = args.decision.unwrap_or(plugin.decision()).to_string();
+    if let Some(wanted) = args.decision.filter(|wanted| *wanted != plugin.decision()) {
+        let error = LoadError::WrongDecision { wanted, found: plugin.decision() };
+        return Err(input::refusal(&args.plugin, &error));
+    }
+    let decision = plugin.decision().to_string();
     let mut policy = found.unwrap_or_else(|| {
         DecisionPolicy::new(name, PolicySpec { decision, ..PolicySpec::default() })
     });
@@ -214,8 +221,7 @@ async fn rollback(mut policy: DecisionPolicy, connection: &Connection) -> Result
         let (client, namespace) = connection.client().await?;
         let copy = Api::<ConfigMap>::namespaced(client, &namespace).get(&copy_name(&wanted)).await;
         let copy = copy.map_err(Failure::cannot(format!("read the host's copy of {digest}")))?;
-        let bytes =
-            source::bytes_in(&copy, "plugin.wasm").ok().filter(|bytes| Digest::of(bytes) == wanted);
+        let bytes = bytes_in(&copy, PLUGIN_KEY).ok().filter(|bytes| Digest::of(bytes) == wanted);
         let bytes = bytes
             .ok_or_else(|| Failure::failed(format!("the host's copy of {digest} is damaged")))?;
         let (reference, carrier) = change::carry(&policy, bytes)?;

@@ -16,9 +16,8 @@ use trimtab_api::{
 };
 use trimtab_operator::{cluster, rollout::workload::Workload};
 
-use crate::{connection::Connection, failure::Failure, output};
+use crate::{connection::Connection, failure::Failure, follow::POLL, output};
 
-const POLL: Duration = Duration::from_millis(250);
 /// How long an order waits for the host to catch up with the latest template.
 const PATIENCE: Duration = Duration::from_secs(15);
 
@@ -96,7 +95,7 @@ async fn order(
     let name = &subject.name;
     let mut wanted = subject.revision.clone();
     loop {
-        let (rollout, set) = read(client, name).await?;
+        let (rollout, set) = find(client, name).await?.ok_or_else(|| missing(client, name))?;
         let Some(status) = current_status(&rollout, set.as_ref()) else {
             tokio::time::sleep(POLL).await;
             continue;
@@ -133,16 +132,21 @@ async fn order(
     }
 }
 
-async fn read(client: &Client, name: &str) -> Result<(BatchRollout, Option<Workload>), Failure> {
+async fn find(
+    client: &Client,
+    name: &str,
+) -> Result<Option<(BatchRollout, Option<Workload>)>, Failure> {
     let found = Api::<BatchRollout>::default_namespaced(client.clone()).get_opt(name).await;
-    let rollout = found.map_err(Failure::cannot(format!("read {name}")))?.ok_or_else(|| {
-        Failure::failed(format!(
-            "there is no BatchRollout {name} in the namespace {}",
-            client.default_namespace()
-        ))
-    })?;
+    let Some(rollout) = found.map_err(Failure::cannot(format!("read {name}")))? else {
+        return Ok(None);
+    };
     let set = Api::default_namespaced(client.clone()).get_opt(&rollout.spec.stateful_set).await;
-    Ok((rollout, set.map_err(Failure::cannot("read the StatefulSet"))?))
+    Ok(Some((rollout, set.map_err(Failure::cannot("read the StatefulSet"))?)))
+}
+
+fn missing(client: &Client, name: &str) -> Failure {
+    let namespace = client.default_namespace();
+    Failure::failed(format!("there is no BatchRollout {name} in the namespace {namespace}"))
 }
 
 /// The status, if it speaks of the latest spec and orders, and of `set` as it is.

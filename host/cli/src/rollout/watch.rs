@@ -1,6 +1,6 @@
 //! Follows a rollout to its end. On a terminal the view is redrawn; elsewhere each change is a line.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use console::Term;
 use kube::{Api, Client, ResourceExt, api::ListParams};
@@ -14,11 +14,8 @@ use trimtab_operator::{
     },
 };
 
-use super::{POLL, current_status, read, view};
-use crate::{failure::Failure, output};
-
-/// How long the API server may be away before the command gives up.
-const OUTAGE: Duration = Duration::from_secs(60);
+use super::{current_status, find, missing, view};
+use crate::{failure::Failure, follow, output};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -31,32 +28,19 @@ pub struct Args {
 }
 
 pub async fn run(Args { name, timeout }: Args, client: Client) -> Result<(), Failure> {
-    let followed =
-        tokio::time::timeout(timeout.unwrap_or(Duration::MAX), follow(&client, &name)).await;
-    followed.map_err(|_| {
-        Failure::failed(format!("{name} has not finished in time; it goes on in the cluster"))
-    })?
+    follow::within(timeout, &name, to_its_end(&client, &name)).await
 }
 
-async fn follow(client: &Client, name: &str) -> Result<(), Failure> {
-    let (mut rollout, mut set) = read(client, name).await?;
-    let (mut screen, mut last_heard) =
-        (Screen { terminal: Term::stderr(), shown: Vec::new() }, Instant::now());
+async fn to_its_end(client: &Client, name: &str) -> Result<(), Failure> {
+    let mut screen = Screen { terminal: Term::stderr(), shown: Vec::new() };
+    let mut found = find(client, name).await?;
     loop {
+        let (rollout, set) = found.ok_or_else(|| missing(client, name))?;
         screen.show(client, &rollout, set.as_ref()).await?;
         if let Some(outcome) = outcome(&rollout, set.as_ref()) {
             return outcome;
         }
-        tokio::time::sleep(POLL * 2).await;
-        match read(client, name).await {
-            Ok(now) => ((rollout, set), last_heard) = (now, Instant::now()),
-            Err(failure)
-                if last_heard.elapsed() > OUTAGE || client.apiserver_version().await.is_ok() =>
-            {
-                return Err(failure);
-            }
-            Err(_) => {}
-        }
+        found = follow::next(async || find(client, name).await).await?;
     }
 }
 

@@ -1,4 +1,6 @@
-//! Asks the API server what it serves. Nothing is cached: a missing kind may come later.
+//! Asks the API server what it serves. A miss is never kept: the kind may come later.
+
+use std::collections::HashMap;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIGroup;
 use kube::{
@@ -64,6 +66,26 @@ pub async fn require_kind(client: &Client, api_version: &str, kind: &str) -> Res
     found.ok_or_else(|| {
         Cause::new(NOT_SERVED, format!("the API server does not serve {kind} in {api_version}"))
     })
+}
+
+/// The kinds of one cluster that have been found.
+#[derive(Default)]
+pub struct Kinds(HashMap<(String, String), Served>);
+
+impl Kinds {
+    pub async fn require(
+        &mut self,
+        client: &Client,
+        api_version: &str,
+        kind: &str,
+    ) -> Result<Served, Cause> {
+        let key = (api_version.to_owned(), kind.to_owned());
+        if let Some(known) = self.0.get(&key) {
+            return Ok(known.clone());
+        }
+        let found = require_kind(client, api_version, kind).await?;
+        Ok(self.0.entry(key).or_insert(found).clone())
+    }
 }
 
 /// The most preferred version that has the resource.

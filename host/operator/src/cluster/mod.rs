@@ -1,5 +1,6 @@
 //! Talking to the API server: clients, watches, discovery and guarded writes.
 
+pub mod config_map;
 pub(crate) mod discovery;
 pub(crate) mod events;
 pub(crate) mod fence;
@@ -8,6 +9,7 @@ mod remote;
 pub(crate) mod sanitize;
 pub(crate) mod slim;
 pub(crate) mod status;
+pub(crate) mod view;
 pub(crate) mod watch;
 pub mod write;
 
@@ -26,6 +28,7 @@ use self::{
     sanitize::Sanitizer,
 };
 use crate::report::Cause;
+pub use crate::subject::LAST_APPLIED;
 
 /// The API server gives up on a request after 60 seconds, and its reply says why.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(70);

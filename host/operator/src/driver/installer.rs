@@ -34,8 +34,8 @@ pub struct Located<'a> {
     served: Served,
 }
 
-/// Kinds that were found, by Secret, version and kind. A miss is never kept.
-pub type Kinds = HashMap<(Option<String>, String, String), Served>;
+/// By the Secret that leads to their cluster.
+pub type Kinds = HashMap<Option<String>, discovery::Kinds>;
 
 pub struct Installer<'a> {
     pub driver: &'a StorageDriver,
@@ -61,12 +61,8 @@ impl<'a> Installer<'a> {
     ) -> Result<Located<'m>, Cause> {
         let site = self.lookout.site(manifest.secret.as_deref()).await?;
         let (api_version, kind) = (manifest.api_version(), manifest.kind());
-        let key = (manifest.secret.clone(), api_version.to_owned(), kind.to_owned());
-        let served = match self.kinds.get(&key) {
-            Some(served) => served.clone(),
-            None => discovery::require_kind(&site.cluster.client, api_version, kind).await?,
-        };
-        self.kinds.insert(key, served.clone());
+        let kinds = self.kinds.entry(manifest.secret.clone()).or_default();
+        let served = kinds.require(&site.cluster.client, api_version, kind).await?;
         let object = RelatedObject {
             group: manifest.group().into(),
             resource: served.resource.plural.clone(),

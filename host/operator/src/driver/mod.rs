@@ -11,6 +11,7 @@ mod manifests;
 mod reconciler;
 mod removal;
 mod state;
+mod tidy;
 mod usage;
 
 use std::sync::Arc;

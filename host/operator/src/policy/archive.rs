@@ -19,19 +19,20 @@ use parking_lot::Mutex;
 use trimtab_api::DecisionPolicy;
 use trimtab_engine::{Digest, files::ByteCache};
 
-use super::{
-    revision::blocking,
-    source::{self, Bytes},
-};
+use super::{revision::blocking, source::Bytes};
 use crate::{
-    cluster::{Cluster, failure, watch::Watch, write},
+    cluster::{
+        Cluster,
+        config_map::{self, PLUGIN_KEY},
+        failure,
+        watch::Watch,
+        write,
+    },
     report::Cause,
 };
 
 pub const LABEL: &str = "trimtab.dev/plugin-copy";
 const PREFIX: &str = "trimtab-plugin-";
-const KEY: &str = "plugin.wasm";
-const CONFIG_MAP_BYTES: usize = 1 << 20;
 
 pub struct Archive {
     client: Client,
@@ -101,7 +102,7 @@ impl Archive {
                 tracing::warn!(%error, "cannot write to the state folder");
             }
         }
-        if bytes.len() > CONFIG_MAP_BYTES {
+        if bytes.len() > config_map::MOST_BYTES {
             return Ok(false);
         }
         let doing = format!("keep a copy of the plugin in the namespace {}", self.namespace);
@@ -112,7 +113,7 @@ impl Archive {
     async fn store(&self, digest: &Digest, bytes: &[u8]) -> kube::Result<()> {
         let name = copy_name(digest);
         if let Some(existing) = self.config_maps.get_opt(&name).await? {
-            if source::bytes_in(&existing, KEY).is_ok_and(|stored| stored == bytes) {
+            if config_map::bytes_in(&existing, PLUGIN_KEY).is_ok_and(|stored| stored == bytes) {
                 return Ok(());
             }
             write::delete(&self.config_maps, &existing).await?;
@@ -124,7 +125,7 @@ impl Archive {
                 ..ObjectMeta::default()
             },
             immutable: Some(true),
-            binary_data: Some([(KEY.into(), ByteString(bytes.into()))].into()),
+            binary_data: Some([(PLUGIN_KEY.into(), ByteString(bytes.into()))].into()),
             data: None,
         };
         write::create_at_home(&self.client, &self.namespace, &copy).await.map(drop)
@@ -145,7 +146,7 @@ impl Archive {
             return Ok(Some(bytes));
         }
         let copy = self.config_maps.get_opt(&copy_name(digest)).await?;
-        let bytes = copy.and_then(|copy| source::bytes_in(&copy, KEY).ok());
+        let bytes = copy.and_then(|copy| config_map::bytes_in(&copy, PLUGIN_KEY).ok());
         Ok(bytes.filter(|bytes| Digest::of(bytes) == *digest))
     }
 

@@ -69,6 +69,30 @@ struct Call<D: Decision> {
     outcome: Outcome<D>,
 }
 
+impl<D: WasmDecision> Call<D> {
+    async fn make(
+        revision: &Arc<Revision>,
+        request: Arc<D::Request>,
+        references: Versions,
+    ) -> Self {
+        let outcome = revision.call::<D>(request.clone()).await;
+        Self { revision: revision.clone(), request, references, outcome }
+    }
+}
+
+/// None unless the subject follows the candidate, and the candidate can be asked.
+async fn canary_call<D: WasmDecision>(
+    trial: &Trial,
+    subject: &Subject,
+    request: &D::Request,
+) -> Option<Call<D>> {
+    if !trial.is_followed_by(&subject.about) {
+        return None;
+    }
+    let (request, references) = trial.revision.prepare::<D>(request.clone()).ok()?;
+    Some(Call::make(&trial.revision, request, references).await)
+}
+
 fn decided_by(policy: Option<String>, revision: &Revision) -> DecidedBy {
     DecidedBy {
         policy,
@@ -101,34 +125,23 @@ impl Policies {
         let question = Question::new::<D>(subject.clone(), request.clone());
         self.0.questions.remember(question.clone());
 
-        let mut canary = None;
-        if let Some(trial) = trial.as_ref().filter(|trial| trial.is_followed_by(&subject.about))
-            && let Ok((request, references)) = trial.revision.prepare::<D>((*request).clone())
-        {
-            let outcome = trial.revision.call::<D>(request.clone()).await;
-            canary = Some(Call { revision: trial.revision.clone(), request, references, outcome });
-        }
+        let canary = match &trial {
+            Some(trial) => canary_call::<D>(trial, &subject, &request).await,
+            None => None,
+        };
         let of_candidate = canary.as_ref().map(|call| call.outcome.clone());
-        let (call, of_active) = match canary.filter(|call| call.outcome.answer.is_ok()) {
-            Some(call) => (call, None),
+        let call = match canary.filter(|call| call.outcome.answer.is_ok()) {
+            Some(call) => call,
             None => {
-                let outcome = active.call::<D>(request.clone()).await;
-                if outcome.answer.is_err() {
+                let call = Call::make(&active, request.clone(), references).await;
+                if call.outcome.answer.is_err() {
                     active.faults.send_modify(|faults| faults.add(question));
                 }
-                let copy = trial.as_ref().map(|_| outcome.clone());
-                (
-                    Call {
-                        revision: active.clone(),
-                        request: request.clone(),
-                        references,
-                        outcome,
-                    },
-                    copy,
-                )
+                call
             }
         };
         if let Some(trial) = trial {
+            let of_active = Arc::ptr_eq(&call.revision, &active).then(|| call.outcome.clone());
             trial.compare(subject.about.clone(), request, (active, of_active), of_candidate);
         }
 

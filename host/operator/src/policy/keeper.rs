@@ -14,7 +14,7 @@ use super::{
     revision::Revision,
     status,
 };
-use crate::{cluster::watch::View, report::Cause};
+use crate::{cluster::view::View, report::Cause};
 
 /// How long the active revision waits for a candidate of the same spec, so that a canary's subjects
 /// do not meet it in between.

@@ -15,7 +15,7 @@ mod probation;
 mod references;
 mod revision;
 mod routing;
-pub mod source;
+mod source;
 mod status;
 
 use std::{

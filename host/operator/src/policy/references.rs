@@ -13,7 +13,8 @@ use trimtab_decision::{Json, Pairs};
 use crate::{
     cluster::{
         Cluster, describe, discovery, sanitize,
-        watch::{self, Feed, Watch},
+        view::Feed,
+        watch::{self, Watch},
     },
     report::Cause,
 };

@@ -12,7 +12,11 @@ use trimtab_engine::{
 
 use super::{Shared, revision::blocking};
 use crate::{
-    cluster::watch::{self, Feed, Watch},
+    cluster::{
+        config_map::bytes_in,
+        view::Feed,
+        watch::{self, Watch},
+    },
     report::Cause,
 };
 
@@ -84,23 +88,4 @@ async fn file_change(folder: PluginFolder, path: PathBuf) -> BoxFuture<'static, 
             tokio::time::sleep(FILE_POLL).await;
         }
     })
-}
-
-/// Each key with its bytes. kubectl files what is valid UTF-8 under `data`, even a tiny module.
-pub(crate) fn entries(config_map: &ConfigMap) -> impl Iterator<Item = (&String, &[u8])> {
-    let binary =
-        config_map.binary_data.iter().flatten().map(|(key, bytes)| (key, bytes.0.as_slice()));
-    config_map.data.iter().flatten().map(|(key, text)| (key, text.as_bytes())).chain(binary)
-}
-
-/// The plugin under `key`. An error completes the sentence "the ConfigMap …".
-pub fn bytes_in(config_map: &ConfigMap, key: &str) -> Result<Vec<u8>, String> {
-    let entries: Vec<_> = entries(config_map).collect();
-    match entries.iter().find(|(other, _)| *other == key) {
-        Some((_, bytes)) => Ok(bytes.to_vec()),
-        None => {
-            let keys: Vec<_> = entries.iter().map(|(key, _)| key).collect();
-            Err(format!("has no key {key:?}; it has {keys:?}"))
-        }
-    }
 }

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     backoff::{self, Backoff},
-    cluster::{describe, events, status_code, watch::View, write},
+    cluster::{describe, events, status_code, view::View, write},
     report::{Cause, Conditions, Health},
 };
 

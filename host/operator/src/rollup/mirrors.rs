@@ -11,7 +11,6 @@ use std::{
 use futures::future;
 use kube::{ResourceExt, api::DynamicObject};
 use serde_json::{Value, json};
-use tokio::time::Instant;
 use trimtab_api::{
     StatusRollup,
     rollup::{Mirror, MirrorStatus, RollupStatus},
@@ -19,6 +18,7 @@ use trimtab_api::{
 
 use super::{Shared, mirror_patch};
 use crate::{
+    backoff::Cooldown,
     cluster::{
         discovery, failure,
         lookout::{Lookout, Site},
@@ -38,8 +38,7 @@ pub struct Mirrors {
     shared: Arc<Shared>,
     own: Own<StatusRollup>,
     lookout: Lookout,
-    /// So that a fight with another writer costs two writes a second, not thousands.
-    may_write_at: Instant,
+    cooldown: Cooldown,
 }
 
 struct Target<'a> {
@@ -73,7 +72,7 @@ fn in_words(mirror: &Mirror) -> String {
 
 impl Mirrors {
     pub(super) fn new(shared: Arc<Shared>, own: Own<StatusRollup>, lookout: Lookout) -> Self {
-        Self { shared, own, lookout, may_write_at: Instant::now() }
+        Self { shared, own, lookout, cooldown: Cooldown::default() }
     }
 
     async fn watch(
@@ -107,8 +106,8 @@ impl Mirrors {
 
 impl Reconciler for Mirrors {
     async fn reconcile(&mut self) -> Reconciled {
-        tokio::time::sleep_until(self.may_write_at).await;
-        self.may_write_at = Instant::now() + Duration::from_millis(500);
+        self.cooldown.wait().await;
+        self.cooldown.start();
         let (rollup, mut status) = self.own.get();
         if status.observed_generation.is_none() {
             return Ok(None);

@@ -13,12 +13,12 @@ use super::{
     inventory::{Entry, FORMAT, Form, Switch},
 };
 use crate::{
+    cluster::config_map,
     health::{items, word},
     report::Cause,
 };
 
 pub const STASHED_OBJECT: &str = "object.json";
-const CONFIG_MAP_BYTES: usize = 1 << 20;
 
 pub struct Wanted {
     pub entry: Entry,
@@ -128,7 +128,7 @@ fn stash(
         .flatten()
         .map(|(key, value)| key.len() + word(value).len())
         .sum();
-    if size > CONFIG_MAP_BYTES {
+    if size > config_map::MOST_BYTES {
         return Err(Cause::new(
             "TooLarge",
             format!(

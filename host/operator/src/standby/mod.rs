@@ -11,8 +11,11 @@
 
 mod claims;
 mod collect;
+mod entries;
 mod forms;
+mod freshness;
 mod inventory;
+mod outcome;
 mod placing;
 mod portable;
 mod reconciler;
@@ -46,6 +49,7 @@ struct Shared {
     policies: Policies,
     /// Rises whenever a policy changes.
     policy_epoch: AtomicU64,
+    freshness: freshness::Board,
 }
 
 pub(crate) async fn run(
@@ -59,8 +63,13 @@ pub(crate) async fn run(
         Api::all(cluster.watch_client.clone()),
         watcher::Config::default(),
     );
-    let shared =
-        Arc::new(Shared { source: cluster, namespace, policies, policy_epoch: AtomicU64::new(0) });
+    let shared = Arc::new(Shared {
+        source: cluster,
+        namespace,
+        policies,
+        policy_epoch: AtomicU64::new(0),
+        freshness: Arc::default(),
+    });
     let tasks = Tasks::default();
     tokio::join!(
         tasks.run(&standbys, |standby, wake| {

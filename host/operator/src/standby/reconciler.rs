@@ -1,4 +1,4 @@
-//! When a Standby syncs, in what order, and what its status then says.
+//! When a Standby syncs, and in what order.
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
@@ -9,18 +9,17 @@ use std::{
 use k8s_openapi::api::core::v1::Namespace;
 use kube::{Api, Client, ResourceExt, api::ObjectMeta};
 use tokio::time::Instant;
-use trimtab_api::{
-    Standby,
-    standby::{Problem, StandbyStatus},
-};
-use trimtab_decision::text;
+use trimtab_api::{Standby, standby::StandbyStatus};
 
 use super::{
     Shared, collect,
+    entries::{self, Entries},
     forms::{self, Wanted},
-    inventory::{self, Entry, FORMAT, Form, Identity, Inventory, Ledger, State},
+    freshness::Freshness,
+    inventory::{self, FORMAT, Form, Identity, Inventory, Ledger, State},
+    outcome::{PROBLEMS_NAMED, note, summarize},
     placing::{self, Fate},
-    sync::{self, CONFLICT, OVERTAKEN, Writer},
+    sync::{self, OVERTAKEN, Writer},
 };
 use crate::{
     cluster::{events, failure, lookout::Lookout, status::Own},
@@ -29,20 +28,16 @@ use crate::{
     subject,
 };
 
-const PROBLEMS_NAMED: usize = 50;
-const PROBLEM_BYTES: usize = 1024;
-/// Past this, inert objects that nobody prunes are forgotten, or they would fill the inventory.
-const GONE_REMEMBERED: usize = 1000;
+const ACTIVATED: &str = "Activated";
 const RETRY: Duration = Duration::from_secs(10);
 /// How long a stash that passed its dry run is trusted. The standby's schemas and webhooks can change.
 const VALID_FOR: Duration = Duration::from_secs(600);
-
-type Entries = BTreeMap<(Identity, bool), Entry>;
 
 pub struct StandbyReconciler {
     shared: Arc<Shared>,
     own: Own<Standby>,
     lookout: Lookout,
+    freshness: Freshness,
     /// What the latest sync was for, and when the next is due if none of that changes.
     synced: Option<(Occasion, Instant)>,
     /// When each stash's digest last passed a dry run.
@@ -77,7 +72,7 @@ impl Reconciler for StandbyReconciler {
                 (
                     Health::Stalled,
                     Cause::new(
-                        "Activated",
+                        ACTIVATED,
                         "the standby is active, so nothing is written to it until `trimtab standby deactivate`",
                     ),
                 )
@@ -97,15 +92,6 @@ impl Reconciler for StandbyReconciler {
     }
 }
 
-fn note(status: &mut StandbyStatus, object: impl ToString, Cause { reason, message }: Cause) {
-    let list = if reason == CONFLICT { &mut status.conflicts } else { &mut status.failures };
-    list.push(Problem {
-        object: text::printable(&object.to_string()).into(),
-        reason,
-        message: text::cut(&message, PROBLEM_BYTES).into(),
-    });
-}
-
 async fn cluster_id(client: &Client, which: &str) -> Result<String, Cause> {
     let found = Api::<Namespace>::all(client.clone()).get_metadata("kube-system").await;
     Ok(found
@@ -115,8 +101,9 @@ async fn cluster_id(client: &Client, which: &str) -> Result<String, Cause> {
 }
 
 impl StandbyReconciler {
-    pub(super) fn new(shared: Arc<Shared>, own: Own<Standby>, lookout: Lookout) -> Self {
-        Self { shared, own, lookout, synced: None, validated: HashMap::new() }
+    pub(super) fn new(shared: Arc<Shared>, mut own: Own<Standby>, lookout: Lookout) -> Self {
+        let freshness = Freshness::new(shared.freshness.clone(), &own.object());
+        Self { shared, own, lookout, freshness, synced: None, validated: HashMap::new() }
     }
 
     async fn publish(
@@ -130,6 +117,11 @@ impl StandbyReconciler {
         status.observed_generation = read.metadata.generation;
         Conditions { list: &mut status.conditions, generation: read.metadata.generation }
             .set_health(health, &cause);
+        self.freshness.post(cause.reason != ACTIVATED);
+        // The time alone is not worth a write.
+        if read.status.as_ref() != Some(&status) {
+            status.last_complete_sync = self.freshness.last_complete();
+        }
         let saved = self.own.save(read, status).await?;
         events::publish_change(&self.shared.source.client, &*saved, before, Some((health, cause)))
             .await;
@@ -203,31 +195,21 @@ impl StandbyReconciler {
             )
         });
 
-        let mut entries: Entries =
-            ledger.get().entries.iter().map(|entry| (entry.key(), entry.clone())).collect();
-        for entry in entries.values_mut() {
-            let is_unknown = undecided.contains(&entry.identity)
-                || collection.gaps.iter().any(|gap| gap.covers(&entry.identity));
-            entry.gone |= !is_unknown;
-        }
-        wanted.iter().for_each(|one| intend(&mut entries, &one.entry));
+        let is_unknown = |identity: &Identity| {
+            undecided.contains(identity) || collection.gaps.iter().any(|gap| gap.covers(identity))
+        };
+        let recorded = ledger.get().entries.clone();
+        let mut entries =
+            entries::merge(&recorded, wanted.iter().map(|one| &one.entry), is_unknown, spec.prune);
 
-        if !spec.prune && entries.values().filter(|entry| entry.gone).count() > GONE_REMEMBERED {
-            entries.retain(|_, entry| !entry.gone || entry.form > Form::Claim);
+        let home = ObjectMeta { name: Some(shared.namespace.clone()), ..ObjectMeta::default() };
+        sync::ensure_namespace(&client, home).await?;
+        for namespace in &collection.namespaces {
+            if let Err(cause) = sync::ensure_namespace(&client, namespace.metadata.clone()).await {
+                note(status, format!("Namespace {}", namespace.name_any()), cause);
+            }
         }
-
         // The inventory goes first, so that activation knows a stash however a sync was cut short.
-        let host_namespace =
-            ObjectMeta { name: Some(shared.namespace.clone()), ..ObjectMeta::default() };
-        for metadata in collection
-            .namespaces
-            .iter()
-            .map(|namespace| namespace.metadata.clone())
-            .chain([host_namespace])
-            .collect::<Vec<_>>()
-        {
-            sync::ensure_namespace(&client, metadata).await?;
-        }
         let inventory = |entries: &Entries| Inventory {
             format: FORMAT,
             state: State::Dormant,
@@ -251,7 +233,10 @@ impl StandbyReconciler {
             .map_err(Setback::writing("write the standby's inventory"))?;
 
         if status.failures.is_empty() {
-            status.last_complete_sync = Some(started);
+            self.freshness.completed(started);
+            if ledger.get().entries != recorded {
+                status.last_complete_sync = self.freshness.last_complete();
+            }
         }
         Ok(Some(summarize(status)))
     }
@@ -295,23 +280,6 @@ impl StandbyReconciler {
     }
 }
 
-/// Puts `new` in the inventory, with what is known of its object, and lets its stash be the old or the new.
-fn intend(entries: &mut Entries, new: &Entry) {
-    let old = entries.remove(&new.key()).unwrap_or_default();
-    let mut digests = old.digests;
-    digests.retain(|digest| !new.digests.contains(digest));
-    // While writes keep failing, the first is still the one in the stash.
-    if digests.len() > 8 {
-        digests.remove(1);
-    }
-    digests.extend(new.digests.iter().cloned());
-    entries.insert(new.key(), Entry { uid: old.uid, applied: old.applied, digests, ..new.clone() });
-    // The object has changed its form, and only the new one may be activated.
-    if let Some(other) = entries.get_mut(&(new.identity.clone(), new.form != Form::Stashed)) {
-        other.gone = true;
-    }
-}
-
 async fn prune(
     writer: &mut Writer<'_>,
     entries: &mut Entries,
@@ -328,22 +296,4 @@ async fn prune(
         }
     }
     Ok(())
-}
-
-fn summarize(status: &mut StandbyStatus) -> (Health, Cause) {
-    let (failures, conflicts) = (status.failures.len(), status.conflicts.len());
-    status.failures.truncate(PROBLEMS_NAMED);
-    status.conflicts.truncate(PROBLEMS_NAMED);
-    match status.failures.first().or(status.conflicts.first()) {
-        Some(Problem { object, reason, message }) => (
-            Health::Stalled,
-            Cause::new(
-                reason,
-                format!(
-                    "{object}: {message} ({failures} failed and {conflicts} in conflict in all)"
-                ),
-            ),
-        ),
-        None => (Health::Ready, Cause::new("Synced", "the standby is dormant and up to date")),
-    }
 }

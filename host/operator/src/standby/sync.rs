@@ -17,7 +17,7 @@ use super::{
 use crate::{
     cluster::{
         describe,
-        discovery::{self, Served},
+        discovery::{self, Kinds},
         failure, slim, status_code, write,
     },
     report::Cause,
@@ -35,14 +35,14 @@ struct Seen {
     fingerprint: String,
 }
 
-/// By name.
-type Listing = Result<HashMap<String, Seen>, Cause>;
+/// A kind in a namespace, and its objects by name.
+type Listing = Result<(Api<DynamicObject>, HashMap<String, Seen>), Cause>;
 
 pub struct Writer<'a> {
     client: &'a Client,
     ledger: &'a Ledger,
     owner: &'a str,
-    kinds: HashMap<(String, String), Result<Served, Cause>>,
+    kinds: Kinds,
     /// By version, kind and namespace.
     listed: HashMap<(String, String, String), Listing>,
 }
@@ -78,19 +78,20 @@ fn conflict(what: &str) -> Cause {
 
 impl<'a> Writer<'a> {
     pub fn new(client: &'a Client, ledger: &'a Ledger, owner: &'a str) -> Self {
-        Self { client, ledger, owner, kinds: HashMap::new(), listed: HashMap::new() }
+        Self { client, ledger, owner, kinds: Kinds::default(), listed: HashMap::new() }
     }
 
-    async fn served(&mut self, api_version: &str, kind: &str) -> Result<Served, Cause> {
-        let key = (api_version.to_owned(), kind.to_owned());
-        if let Some(known) = self.kinds.get(&key) {
-            return known.clone();
-        }
-        let found = discovery::require_kind(self.client, api_version, kind).await;
-        let found = found.map_err(|cause| {
+    async fn list(&mut self, api_version: &str, kind: &str, namespace: &str) -> Listing {
+        let served = self.kinds.require(self.client, api_version, kind).await.map_err(|cause| {
             Cause::new(cause.reason, format!("on the standby, {}", cause.message))
-        });
-        self.kinds.entry(key).or_insert(found).clone()
+        })?;
+        let mut all = HashMap::new();
+        let keep = |object: DynamicObject| {
+            let fingerprint = slim::fingerprint(&object);
+            all.insert(object.name_any(), Seen { fingerprint, metadata: object.metadata });
+        };
+        served.for_each_object(self.client, Some(namespace), keep).await?;
+        Ok((served.api(self.client.clone(), Some(namespace)), all))
     }
 
     async fn find(
@@ -100,24 +101,13 @@ impl<'a> Writer<'a> {
         namespace: &str,
         name: &str,
     ) -> Result<(Api<DynamicObject>, Option<Seen>), Cause> {
-        let served = self.served(api_version, kind).await?;
         let key = (api_version.to_owned(), kind.to_owned(), namespace.to_owned());
         if !self.listed.contains_key(&key) {
-            let mut all = HashMap::new();
-            let listed = served.for_each_object(self.client, Some(namespace), |object| {
-                all.insert(
-                    object.name_any(),
-                    Seen { fingerprint: slim::fingerprint(&object), metadata: object.metadata },
-                );
-            });
-            let listed = listed.await.map(|()| all);
-            self.listed.insert(key.clone(), listed);
+            let listing = self.list(api_version, kind, namespace).await;
+            self.listed.insert(key.clone(), listing);
         }
-        let all = self.listed.get(&key).map(Result::as_ref).transpose().map_err(Cause::clone)?;
-        Ok((
-            served.api(self.client.clone(), Some(namespace)),
-            all.and_then(|all| all.get(name)).cloned(),
-        ))
+        let (api, all) = self.listed[&key].as_ref().map_err(Cause::clone)?;
+        Ok((api.clone(), all.get(name).cloned()))
     }
 
     fn is_labelled(&self, seen: &Seen) -> bool {

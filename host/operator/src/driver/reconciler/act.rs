@@ -1,10 +1,9 @@
 //! Installing and removing, with the inventory kept true at each step.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc};
 
 use k8s_openapi::api::storage::v1::CSIDriver;
 use kube::{Api, ResourceExt, api::ListParams};
-use tokio::time::Instant;
 use trimtab_api::driver::{Installed, Phase};
 
 use super::{DriverReconciler, Parsed, Pass};
@@ -190,7 +189,7 @@ impl DriverReconciler {
             }
         }
         if installer.has_written {
-            self.may_write_at = Instant::now() + Duration::from_millis(500);
+            self.cooldown.start();
         }
         match setback {
             Some(state) => Ok(state),

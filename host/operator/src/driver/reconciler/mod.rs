@@ -5,7 +5,6 @@ mod act;
 use std::{sync::Arc, time::Duration};
 
 use kube::ResourceExt;
-use tokio::time::Instant;
 use trimtab_api::{
     StorageDriver,
     driver::{DriverStatus, Fate, ManagementState, Phase},
@@ -22,6 +21,7 @@ use super::{
     state::State,
 };
 use crate::{
+    backoff::Cooldown,
     cluster::{events, failure, lookout::Lookout, status::Own},
     each::{Reconciled, Reconciler, Setback},
     health::{Stopwatch, Verdict, Workload},
@@ -43,8 +43,7 @@ pub struct DriverReconciler {
     kinds: Kinds,
     /// With the generation and the ConfigMaps' versions that they were read from.
     manifests: Option<(Vec<Option<String>>, Parsed)>,
-    /// So that a fight with another writer costs one write a second, not thousands.
-    may_write_at: Instant,
+    cooldown: Cooldown,
 }
 
 /// One reconcile's working copy.
@@ -65,7 +64,7 @@ impl Pass {
 
 impl Reconciler for DriverReconciler {
     async fn reconcile(&mut self) -> Reconciled {
-        tokio::time::sleep_until(self.may_write_at).await;
+        self.cooldown.wait().await;
         let (driver, status) = self.own.get();
         let spec = &driver.spec;
         let is_deleted = driver.metadata.deletion_timestamp.is_some();
@@ -132,7 +131,7 @@ impl DriverReconciler {
             lookout,
             kinds: Kinds::new(),
             manifests: None,
-            may_write_at: Instant::now(),
+            cooldown: Cooldown::default(),
         }
     }
 

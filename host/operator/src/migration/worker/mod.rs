@@ -3,6 +3,7 @@
 //! Each step reads the migration and its CRD from the API server, does about a second of work and
 //! saves the status. What a step does is in [`step`]; when to take one is here.
 
+mod pages;
 mod step;
 
 use std::{sync::Arc, time::Duration};

@@ -6,7 +6,7 @@ use kube::ResourceExt;
 use tokio::time::Instant;
 use trimtab_api::{
     StorageMigration,
-    migration::{Cursor, MigrationSpec, MigrationStatus, Stage},
+    migration::{Cursor, MigrationStatus, Stage},
 };
 
 use super::{Directive, Next, Verdict, Worker};
@@ -15,10 +15,9 @@ use crate::{
     migration::{
         definition::Definition,
         field_loss,
-        objects::{Metadata, Objects},
+        objects::Objects,
         progress::{self, Progress},
         queue,
-        rewriter::Rewriter,
         state::State,
         upstream::{self, Upstream},
     },
@@ -31,9 +30,9 @@ const DISCOVERY_GRACE: Duration = Duration::from_secs(5);
 const DISCOVERY_POLL: Duration = Duration::from_millis(500);
 
 /// The state to show, or None to leave it, and when to go on.
-type Stepped = Result<(Option<State>, Next), Cause>;
+pub(super) type Stepped = Result<(Option<State>, Next), Cause>;
 
-fn running(reason: &str, message: impl AsRef<str>, next: Next) -> Stepped {
+pub(super) fn running(reason: &str, message: impl AsRef<str>, next: Next) -> Stepped {
     Ok((Some(State::running(Cause::new(reason, message))), next))
 }
 
@@ -106,7 +105,7 @@ impl Worker {
         }
     }
 
-    fn progress<'a>(&'a mut self, status: &'a mut MigrationStatus) -> Progress<'a> {
+    pub(super) fn progress<'a>(&'a mut self, status: &'a mut MigrationStatus) -> Progress<'a> {
         Progress { status, backlog: &mut self.backlog }
     }
 
@@ -206,93 +205,6 @@ impl Worker {
         self.rewriting()
     }
 
-    fn rewriting(&self) -> Stepped {
-        running("Rewriting", format!("rewriting {}", self.target), Next::Now)
-    }
-
-    fn rewriter(&self, spec: &MigrationSpec, objects: Objects) -> Rewriter<'_> {
-        Rewriter {
-            objects,
-            storage_api_version: self
-                .crd
-                .as_ref()
-                .map(|crd| format!("{}/{}", self.target.group, crd.storage_version)),
-            per_second: spec.max_objects_per_second.map(|rate| rate.unsigned_abs().max(1)),
-            concurrency: self.shared.options.concurrency,
-            connections: &self.shared.connections,
-            pacer: &self.pacer,
-        }
-    }
-
-    async fn rewrite_page(
-        &mut self,
-        spec: &MigrationSpec,
-        status: &mut MigrationStatus,
-        cursor: &Cursor,
-        objects: Objects,
-    ) -> Stepped {
-        let (rewriter, is_mending) =
-            (self.rewriter(spec, objects.clone()), cursor.stage == Stage::Mending);
-        let page = tokio::select! {
-            page = rewriter.page(cursor.continue_token.as_deref(), is_mending) => page?,
-            () = self.interruption() => return Ok((None, Next::Now)),
-        };
-        let Some(page) = page else {
-            self.progress(status).list_from_the_start();
-            return self.rewriting();
-        };
-        let Some(tally) = rewriter.rewrite(page.objects, self.interruption()).await? else {
-            return Ok((None, Next::Now));
-        };
-        if is_mending {
-            self.progress(status).finish_mending_page(tally, page.continue_token);
-        } else {
-            self.progress(status).finish_page(tally, page.continue_token, page.remaining);
-        }
-        // It worked, so the next page need not ask discovery again.
-        self.built_in = self.crd.is_none().then_some(objects);
-        self.rewriting()
-    }
-
-    async fn retry(
-        &mut self,
-        spec: &MigrationSpec,
-        status: &mut MigrationStatus,
-        cursor: &Cursor,
-        objects: Objects,
-    ) -> Stepped {
-        let deadline = self.deadline(
-            (cursor.run, cursor.attempt, cursor.stage),
-            progress::retry_delay(cursor.attempt),
-        );
-        if Instant::now() < deadline {
-            return running(
-                "Retrying",
-                refusals(status, "will be tried again").message,
-                Next::At(deadline),
-            );
-        }
-        let mut progress = self.progress(status);
-        let Some(failures) = progress.all_failures() else {
-            progress.next_attempt();
-            progress.list_from_the_start();
-            return self.rewriting();
-        };
-        let batch = failures.iter().cloned();
-        let batch = batch.map(|failure| Metadata {
-            name: failure.name,
-            namespace: failure.namespace,
-            ..Metadata::default()
-        });
-        let batch = batch.collect();
-        if let Some(tally) =
-            self.rewriter(spec, objects).rewrite(batch, self.interruption()).await?
-        {
-            self.progress(status).finish_retry(tally);
-        }
-        Ok((None, Next::Now))
-    }
-
     async fn succeed(&self, status: &MigrationStatus, definition: Option<&Definition>) -> Stepped {
         let mut message = format!("rewrote {}", objects(status.rewritten));
         if let Some(definition) = definition {
@@ -354,7 +266,7 @@ fn objects(count: i64) -> String {
     format!("{count} object{}", if count == 1 { "" } else { "s" })
 }
 
-fn refusals(status: &MigrationStatus, fate: &str) -> Cause {
+pub(super) fn refusals(status: &MigrationStatus, fate: &str) -> Cause {
     let example =
         status.failures.first().map(|first| format!("; {}: {}", first.name, first.message));
     let message = format!(
