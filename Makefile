@@ -27,8 +27,9 @@ test-cluster: toolchain
 	cargo test --locked --workspace --test e2e -- --ignored deploy::on_a_node
 
 # Every fault at every write, where `make test` draws one write for each fault.
-soak: toolchain
-	TRIMTAB_SOAK=1 cargo test --locked --workspace --test e2e -- --test-threads 5 withstand
+soak: release
+	TRIMTAB_SOAK=1 TRIMTAB_BIN=$(abspath $(TARGET_DIR))/release/trimtab \
+		cargo test --locked --workspace --test e2e -- --test-threads 5 withstand
 
 # ROWS="decision batch" measures only those.
 bench: toolchain

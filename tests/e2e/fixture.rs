@@ -2,6 +2,7 @@ use std::{
     io::Write,
     ops::Deref,
     path::{Path, PathBuf},
+    sync::LazyLock,
 };
 
 use anyhow::Result;
@@ -14,8 +15,12 @@ use trimtab_harness::{
 
 pub const HOST_CONFIG_MAPS: &str = "/api/v1/namespaces/trimtab-system/configmaps";
 
+/// The binary under test: `TRIMTAB_BIN`, an absolute path, or the one that cargo built.
 pub fn trimtab() -> &'static Path {
-    Path::new(env!("CARGO_BIN_EXE_trimtab"))
+    static BINARY: LazyLock<PathBuf> = LazyLock::new(|| {
+        std::env::var_os("TRIMTAB_BIN").unwrap_or(env!("CARGO_BIN_EXE_trimtab").into()).into()
+    });
+    &BINARY
 }
 
 pub fn in_repository(path: &str) -> PathBuf {

@@ -22,7 +22,7 @@ pub use migration::StorageMigration;
 pub use policy::DecisionPolicy;
 pub use rollout::BatchRollout;
 pub use rollup::StatusRollup;
-pub use shared::{DecidedBy, ProgressTimer, Selector, find_condition};
+pub use shared::{DecidedBy, ProgressTimer, Selector, current_condition, find_condition, is_true};
 pub use standby::Standby;
 
 pub fn resources() -> [ApiResource; 6] {

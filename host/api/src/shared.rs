@@ -2,12 +2,26 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, ObjectMeta, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub fn find_condition<'a>(conditions: &'a [Condition], type_: &str) -> Option<&'a Condition> {
     conditions.iter().find(|condition| condition.type_ == type_)
+}
+
+pub fn is_true(conditions: &[Condition], type_: &str) -> bool {
+    find_condition(conditions, type_).is_some_and(|condition| condition.status == "True")
+}
+
+/// The condition, if it speaks of the generation in `metadata`.
+pub fn current_condition<'a>(
+    conditions: &'a [Condition],
+    type_: &str,
+    metadata: &ObjectMeta,
+) -> Option<&'a Condition> {
+    find_condition(conditions, type_)
+        .filter(|found| found.observed_generation == metadata.generation)
 }
 
 /// What made the latest decision about this object.

@@ -2,6 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use trimtab_operator::cluster::is_transient;
+
 use crate::failure::Failure;
 
 pub const POLL: Duration = Duration::from_millis(250);
@@ -19,13 +21,13 @@ pub async fn within<T>(
 }
 
 /// Reads after a pause, and rides out an outage.
-pub async fn next<T>(read: impl AsyncFn() -> Result<T, Failure>) -> Result<T, Failure> {
+pub async fn next<T>(name: &str, read: impl AsyncFn() -> kube::Result<T>) -> Result<T, Failure> {
     let started = Instant::now();
     loop {
         tokio::time::sleep(POLL).await;
-        let outcome = read().await;
-        if outcome.is_ok() || started.elapsed() > OUTAGE {
-            return outcome;
+        match read().await {
+            Err(error) if is_transient(&error) && started.elapsed() < OUTAGE => {}
+            outcome => return outcome.map_err(Failure::cannot(format!("read {name}"))),
         }
     }
 }

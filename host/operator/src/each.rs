@@ -172,35 +172,6 @@ async fn keep_reconciling(
     }
 }
 
-/// Versions are opaque in theory, but Kubernetes promises that those of one resource compare as numbers.
-pub fn is_no_older<K: Object>(one: &K, other: &K) -> bool {
-    let version = |object: &K| object.resource_version().and_then(|text| text.parse::<u128>().ok());
-    version(one) >= version(other)
-}
-
-/// An object as its watch has it, or as we last wrote it if the watch has not caught up.
-pub struct Latest<K>(Arc<K>);
-
-impl<K: Object> Latest<K> {
-    pub fn new(object: &Arc<K>) -> Self {
-        Self(object.clone())
-    }
-
-    pub fn get(&mut self, watch: &Watch<K>) -> Arc<K> {
-        if let Some(watched) =
-            watch.view().latest(&self.0).filter(|watched| is_no_older(&***watched, &self.0))
-        {
-            self.0 = watched.clone();
-        }
-        self.0.clone()
-    }
-
-    pub fn set(&mut self, object: K) -> Arc<K> {
-        self.0 = Arc::new(object);
-        self.0.clone()
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use tokio::sync::mpsc;

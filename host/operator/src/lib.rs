@@ -8,6 +8,7 @@
 //! All progress lives in Kubernetes objects, so the host may be killed at any point.
 
 mod backoff;
+mod clock;
 pub mod cluster;
 mod driver;
 pub mod duration;

@@ -100,7 +100,7 @@ impl Metrics {
             standby_oldest_sync: add(
                 all,
                 "standby_oldest_sync_timestamp_seconds",
-                "When the stalest dormant standby was last synced whole, or 0 if there is none",
+                "When the stalest dormant standby last had a sync with no failure, or 0 if there is none",
                 Gauge::default(),
             ),
             leader: add(all, "leader", "1 while this replica leads", Gauge::default()),

@@ -8,7 +8,7 @@ use trimtab_decision::{
     text,
 };
 
-use crate::subject;
+use crate::clock;
 
 /// A reason and a message, as a condition or an Event carries them.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -46,10 +46,6 @@ pub enum Health {
     Reconciling,
     /// Needs a person.
     Stalled,
-}
-
-pub fn is_true(conditions: &[Condition], type_: &str) -> bool {
-    find_condition(conditions, type_).is_some_and(|condition| condition.status == "True")
 }
 
 /// What [`Conditions::set_health`] last wrote.
@@ -118,7 +114,7 @@ impl Conditions<'_> {
             reason: reason.into(),
             message,
             observed_generation: self.generation,
-            last_transition_time: subject::now(),
+            last_transition_time: clock::now(),
         };
         match self.list.iter_mut().find(|old| old.type_ == type_) {
             Some(old) => {

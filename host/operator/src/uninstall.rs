@@ -14,7 +14,7 @@ use crate::{
         failure, status_code,
         write::{self, Object},
     },
-    health::{items, word},
+    json::{items, word},
     leader, migration, rollout, subject,
 };
 

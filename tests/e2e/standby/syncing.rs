@@ -240,6 +240,10 @@ async fn a_quiet_sync_moves_only_the_metric_and_a_failure_says_how_fresh_the_cop
     source.link_to(&standby, "dr-site", |_| {}).await?;
     source.wait_for_reason(STANDBYS, "shop", "Synced").await?;
     standby.succeeds("standby activate shop").await?;
+    gauge(&|time| time == 0).await?;
+    // An active standby that is out of reach is not late.
+    source.link_to(&source, "dr-site", |_| {}).await?;
+    source.wait_for_reason(STANDBYS, "shop", "DestinationIsSource").await?;
     gauge(&|time| time == 0).await.map(drop)
 }
 
@@ -248,6 +252,9 @@ async fn a_refused_namespace_stops_no_other_and_another_source_prunes_nothing() 
     let (source, standby) = shop().await?;
     let host = source.host().await?;
     source.create_namespace("barred").await?;
+    source
+        .create("/api/v1/namespaces/barred/persistentvolumeclaims", &super::claim("data"))
+        .await?;
     std::fs::write(standby.path("barred.yaml"), include_str!("barred.yaml"))?;
     standby.kubectl(&["apply", "-f", "barred.yaml"])?;
     until("the admission policy", async || {
@@ -255,10 +262,10 @@ async fn a_refused_namespace_stops_no_other_and_another_source_prunes_nothing() 
         tried.err().context("it is not in force")
     })
     .await?;
-    let spec = json!({"namespaces": ["barred", "default"], "destination": {"kubeconfigSecret": "dr-site"}});
+    let spec = json!({"namespaces": ["barred", "default"], "claims": "Empty", "destination": {"kubeconfigSecret": "dr-site"}});
     source.create_ours(STANDBYS, "Standby", "shop", spec).await?;
     let flawed = source.wait_for(STANDBYS, "shop", |it| it["status"]["stashed"] == 3).await?;
-    assert_mentions(message(&flawed), "Namespace barred: ");
+    assert_eq!(problems(&flawed, "failures"), ["ApiError everything in barred"]);
     assert!(flawed["status"]["lastCompleteSync"].is_null());
     drop((host, source));
 
@@ -268,5 +275,6 @@ async fn a_refused_namespace_stops_no_other_and_another_source_prunes_nothing() 
     let _host = rebuilt.host().await?;
     rebuilt.create_standby("Wait").await?;
     rebuilt.wait_for_reason(STANDBYS, "shop", "AnotherSource").await?;
-    standby.get(DEPLOYMENTS, "web").await.map(drop)
+    assert_mentions(&standby.transition(&["activate"]).await?.stdout, "everything in barred");
+    standby.has_pods(5).await
 }

@@ -129,10 +129,10 @@ async fn to_its_end(
     bar: &ProgressBar,
 ) -> Result<MigrationStatus, Failure> {
     let (name, started) = (migration.name_any(), Instant::now());
-    let read = async || api.get_opt(&name).await.map_err(Failure::cannot(format!("read {name}")));
     let mut last_line = String::new();
     loop {
-        let live = follow::next(&read).await?.filter(|live| live.uid() == migration.uid());
+        let live = follow::next(&name, async || api.get_opt(&name).await).await?;
+        let live = live.filter(|live| live.uid() == migration.uid());
         let live =
             live.ok_or_else(|| Failure::failed(format!("{name} was deleted, which cancels it")))?;
 

@@ -2,15 +2,10 @@
 
 use std::time::Duration;
 
-use futures::{StreamExt, TryStreamExt};
-use k8s_openapi::{ByteString, api::core::v1::ConfigMap};
-use kube::{
-    Api, Client, ResourceExt,
-    api::ObjectMeta,
-    runtime::{WatchStreamExt, watcher},
-};
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::{Api, Client, ResourceExt, api::ObjectMeta};
 use serde_json::{Value, json};
-use trimtab_api::{DecisionPolicy, find_condition};
+use trimtab_api::{DecisionPolicy, current_condition};
 use trimtab_engine::Digest;
 use trimtab_operator::{
     cluster::{
@@ -21,7 +16,7 @@ use trimtab_operator::{
     duration,
 };
 
-use crate::{connection::Connection, failure::Failure, output};
+use crate::{connection::Connection, failure::Failure, follow, output};
 
 #[derive(clap::Args)]
 pub struct Delivery {
@@ -60,13 +55,7 @@ pub fn carry(policy: &DecisionPolicy, bytes: Vec<u8>) -> Result<(String, ConfigM
     }
     let stem: String = policy.name_any().replace('.', "-").chars().take(200).collect();
     let name = format!("{stem}-{}", Digest::of(&bytes).short(12));
-    let labels = Some([("trimtab.dev/applied".into(), "true".into())].into());
-    let config_map = ConfigMap {
-        metadata: ObjectMeta { name: Some(name.clone()), labels, ..ObjectMeta::default() },
-        immutable: Some(true),
-        binary_data: Some([(PLUGIN_KEY.into(), ByteString(bytes))].into()),
-        data: None,
-    };
+    let config_map = config_map::carrying(&name, "trimtab.dev/applied", bytes);
     Ok((format!("configmap:{name}/{PLUGIN_KEY}"), config_map))
 }
 
@@ -142,26 +131,20 @@ impl Change {
 
     async fn verdict(&self, client: Client, written: &DecisionPolicy) -> Result<(), Failure> {
         let name = written.name_any();
-        let config = watcher::Config::default().fields(&format!("metadata.name={name}"));
-        let mut versions = watcher::watcher(Api::<DecisionPolicy>::all(client), config)
-            .default_backoff()
-            .applied_objects()
-            .boxed();
+        let api = Api::<DecisionPolicy>::all(client);
         loop {
-            let Ok(Some(live)) = versions.try_next().await else { continue };
+            let live = follow::next(&name, async || api.get_opt(&name).await).await?;
+            let live = live.filter(|live| live.uid() == written.uid()).ok_or_else(|| {
+                Failure::failed(format!("the policy {name} was written, and has been deleted"))
+            })?;
             if live.metadata.generation > written.metadata.generation {
                 return Err(Failure::failed(format!(
                     "the policy {name} was written, and has been edited again"
                 )));
             }
             let status = live.status.unwrap_or_default();
-            let said = find_condition(
-                &status.conditions,
-                if self.awaits_candidate { "CandidateReady" } else { "Ready" },
-            );
-            let Some(said) =
-                said.filter(|said| said.observed_generation == written.metadata.generation)
-            else {
+            let type_ = if self.awaits_candidate { "CandidateReady" } else { "Ready" };
+            let Some(said) = current_condition(&status.conditions, type_, &written.metadata) else {
                 continue;
             };
             let active = status.active.map(|active| active.digest);

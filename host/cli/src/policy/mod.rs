@@ -11,7 +11,7 @@ use trimtab_api::{
 };
 use trimtab_engine::{Digest, LoadError, PluginRef};
 use trimtab_operator::{
-    cluster::config_map::{PLUGIN_KEY, bytes_in},
+    cluster::config_map::plugin_in,
     policy::{copy_name, limits},
 };
 
@@ -164,8 +164,7 @@ fn promote(mut policy: DecisionPolicy) -> Result<Change, Failure> {
         .candidate_revision()
         .ok_or_else(|| Failure::failed(format!("the policy {name} has no candidate")))?;
     let status = policy.status.clone().unwrap_or_default();
-    let ready = trimtab_api::find_condition(&status.conditions, "CandidateReady");
-    match ready.filter(|ready| ready.observed_generation == policy.metadata.generation) {
+    match trimtab_api::current_condition(&status.conditions, "CandidateReady", &policy.metadata) {
         Some(ready) if ready.status == "True" => {}
         Some(ready) => {
             return Err(Failure::failed(format!(
@@ -221,8 +220,7 @@ async fn rollback(mut policy: DecisionPolicy, connection: &Connection) -> Result
         let (client, namespace) = connection.client().await?;
         let copy = Api::<ConfigMap>::namespaced(client, &namespace).get(&copy_name(&wanted)).await;
         let copy = copy.map_err(Failure::cannot(format!("read the host's copy of {digest}")))?;
-        let bytes = bytes_in(&copy, PLUGIN_KEY).ok().filter(|bytes| Digest::of(bytes) == wanted);
-        let bytes = bytes
+        let bytes = plugin_in(&copy, &wanted)
             .ok_or_else(|| Failure::failed(format!("the host's copy of {digest} is damaged")))?;
         let (reference, carrier) = change::carry(&policy, bytes)?;
         (policy.spec.revision.plugin, config_map) = (reference, Some(carrier));

@@ -95,7 +95,7 @@ async fn order(
     let name = &subject.name;
     let mut wanted = subject.revision.clone();
     loop {
-        let (rollout, set) = find(client, name).await?.ok_or_else(|| missing(client, name))?;
+        let (rollout, set) = read(client, name).await?;
         let Some(status) = current_status(&rollout, set.as_ref()) else {
             tokio::time::sleep(POLL).await;
             continue;
@@ -132,16 +132,18 @@ async fn order(
     }
 }
 
-async fn find(
-    client: &Client,
-    name: &str,
-) -> Result<Option<(BatchRollout, Option<Workload>)>, Failure> {
-    let found = Api::<BatchRollout>::default_namespaced(client.clone()).get_opt(name).await;
-    let Some(rollout) = found.map_err(Failure::cannot(format!("read {name}")))? else {
-        return Ok(None);
-    };
-    let set = Api::default_namespaced(client.clone()).get_opt(&rollout.spec.stateful_set).await;
-    Ok(Some((rollout, set.map_err(Failure::cannot("read the StatefulSet"))?)))
+type Found = (BatchRollout, Option<Workload>);
+
+async fn find(client: &Client, name: &str) -> kube::Result<Option<Found>> {
+    let rollouts = Api::<BatchRollout>::default_namespaced(client.clone());
+    let Some(rollout) = rollouts.get_opt(name).await? else { return Ok(None) };
+    let set = Api::default_namespaced(client.clone()).get_opt(&rollout.spec.stateful_set).await?;
+    Ok(Some((rollout, set)))
+}
+
+async fn read(client: &Client, name: &str) -> Result<Found, Failure> {
+    let found = find(client, name).await.map_err(Failure::cannot(format!("read {name}")))?;
+    found.ok_or_else(|| missing(client, name))
 }
 
 fn missing(client: &Client, name: &str) -> Failure {
@@ -157,8 +159,7 @@ fn current_status<'a>(
     rollout.status.as_ref().filter(|status| {
         let has_orders = rollout.annotation(ABORT) != status.record.handled_abort.as_ref()
             || rollout.annotation(RETRY) != status.record.handled_retry.as_ref();
-        let is_governing = trimtab_api::find_condition(&status.conditions, "Claimed")
-            .is_some_and(|claimed| claimed.status == "True");
+        let is_governing = trimtab_api::is_true(&status.conditions, "Claimed");
         status.observed_generation == rollout.metadata.generation
             && status.observed_workload_generation >= set.and_then(|set| set.metadata.generation)
             && status

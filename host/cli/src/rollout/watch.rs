@@ -3,18 +3,18 @@
 use std::time::Duration;
 
 use console::Term;
-use kube::{Api, Client, ResourceExt, api::ListParams};
+use kube::{Api, Client, ResourceExt};
 use trimtab_api::{BatchRollout, find_condition, rollout::Phase};
 use trimtab_decision::{Timestamp, text::printable};
 use trimtab_operator::{
     duration,
     rollout::{
-        pods::{self, Members, Pod},
+        pods::{Members, Pod},
         workload::Workload,
     },
 };
 
-use super::{current_status, find, missing, view};
+use super::{current_status, find, missing, read, view};
 use crate::{failure::Failure, follow, output};
 
 #[derive(clap::Args)]
@@ -33,14 +33,14 @@ pub async fn run(Args { name, timeout }: Args, client: Client) -> Result<(), Fai
 
 async fn to_its_end(client: &Client, name: &str) -> Result<(), Failure> {
     let mut screen = Screen { terminal: Term::stderr(), shown: Vec::new() };
-    let mut found = find(client, name).await?;
+    let (mut rollout, mut set) = read(client, name).await?;
     loop {
-        let (rollout, set) = found.ok_or_else(|| missing(client, name))?;
         screen.show(client, &rollout, set.as_ref()).await?;
         if let Some(outcome) = outcome(&rollout, set.as_ref()) {
             return outcome;
         }
-        found = follow::next(async || find(client, name).await).await?;
+        let found = follow::next(name, async || find(client, name).await).await?;
+        (rollout, set) = found.ok_or_else(|| missing(client, name))?;
     }
 }
 
@@ -80,11 +80,10 @@ impl Screen {
 
         let api = Api::<Pod>::default_namespaced(client.clone());
         // The outcome does not depend on the pods, so the view does without them if it must.
-        let pods = api
-            .list(&ListParams::default().labels(pods::NAME_LABEL))
-            .await
-            .map(|list| list.items)
-            .ok();
+        let pods = match set {
+            Some(set) => api.list(&set.selecting_pods()).await.map(|list| list.items).ok(),
+            None => None,
+        };
         let now = Timestamp(jiff::Timestamp::now().as_second());
         let members = set.zip(pods.as_ref()).map(|(set, pods)| Members::new(set, pods, now));
         let (height, width) = self.terminal.size();

@@ -1,6 +1,8 @@
 //! ConfigMaps as carriers of bytes.
 
-use k8s_openapi::api::core::v1::ConfigMap;
+use k8s_openapi::{ByteString, api::core::v1::ConfigMap};
+use kube::api::ObjectMeta;
+use trimtab_engine::Digest;
 
 /// What Kubernetes lets one hold.
 pub const MOST_BYTES: usize = 1 << 20;
@@ -24,4 +26,20 @@ pub fn bytes_in(config_map: &ConfigMap, key: &str) -> Result<Vec<u8>, String> {
             Err(format!("has no key {key:?}; it has {keys:?}"))
         }
     }
+}
+
+/// An immutable one, with `label` set to "true".
+pub fn carrying(name: &str, label: &str, plugin: Vec<u8>) -> ConfigMap {
+    let labels = Some([(label.into(), "true".into())].into());
+    ConfigMap {
+        metadata: ObjectMeta { name: Some(name.into()), labels, ..ObjectMeta::default() },
+        immutable: Some(true),
+        binary_data: Some([(PLUGIN_KEY.into(), ByteString(plugin))].into()),
+        data: None,
+    }
+}
+
+/// What [`carrying`] put there, if it is undamaged.
+pub fn plugin_in(config_map: &ConfigMap, digest: &Digest) -> Option<Vec<u8>> {
+    bytes_in(config_map, PLUGIN_KEY).ok().filter(|bytes| Digest::of(bytes) == *digest)
 }

@@ -55,6 +55,11 @@ impl Served {
     }
 }
 
+/// Empty for the core group.
+pub fn group_of(api_version: &str) -> &str {
+    api_version.split_once('/').map_or("", |(group, _)| group)
+}
+
 /// The reason of a [`Cause`] that is sure that the API server has no such kind.
 pub const NOT_SERVED: &str = "NotServed";
 

@@ -5,10 +5,10 @@ pub(crate) mod discovery;
 pub(crate) mod events;
 pub(crate) mod fence;
 pub(crate) mod lookout;
+pub(crate) mod own;
 mod remote;
 pub(crate) mod sanitize;
 pub(crate) mod slim;
-pub(crate) mod status;
 pub(crate) mod view;
 pub(crate) mod watch;
 pub mod write;
@@ -87,6 +87,11 @@ pub fn status_code(error: &kube::Error) -> Option<u16> {
         kube::Error::Api(status) => Some(status.code),
         _ => None,
     }
+}
+
+/// Whether the API server is away or busy, and not refusing.
+pub fn is_transient(error: &kube::Error) -> bool {
+    matches!(status_code(error), None | Some(429 | 500..))
 }
 
 /// The API server's own words, or the root cause. kube's `Display` dumps whole structs.

@@ -12,7 +12,7 @@ use trimtab_decision::driver::{Cluster, NodeGroup};
 
 use crate::{
     cluster::{slim, watch::Watch},
-    health::{items, word},
+    json::{items, word},
     report::Cause,
 };
 

@@ -22,7 +22,7 @@ use crate::{
         lookout::{Lookout, Site},
         slim, status_code, write,
     },
-    health::items,
+    json::items,
     report::Cause,
 };
 

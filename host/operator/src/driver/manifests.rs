@@ -8,7 +8,11 @@ use trimtab_api::driver::{DriverSpec, Manifests};
 use trimtab_decision::document::{Document, DocumentError};
 
 use super::tidy::tidy;
-use crate::{cluster::config_map, health::word, report::Cause};
+use crate::{
+    cluster::{config_map, discovery},
+    json::word,
+    report::Cause,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Stage {
@@ -28,7 +32,7 @@ impl Stage {
             // A webhook that precedes its pods would refuse them.
             ("apps" | "batch" | "admissionregistration.k8s.io", _)
             | ("", "Pod" | "ReplicationController") => Self::Workloads,
-            _ if crate::cluster::discovery::is_built_in(group) => Self::Configuration,
+            _ if discovery::is_built_in(group) => Self::Configuration,
             _ => Self::CustomResources,
         }
     }
@@ -50,7 +54,7 @@ impl Manifest {
     }
 
     pub fn group(&self) -> &str {
-        self.api_version().split_once('/').map_or("", |(group, _)| group)
+        discovery::group_of(self.api_version())
     }
 
     pub fn kind(&self) -> &str {

@@ -22,7 +22,7 @@ use trimtab_api::StorageDriver;
 
 use self::{facts::FactSources, reconciler::DriverReconciler, usage::UsageWatch};
 use crate::{
-    cluster::{Cluster, lookout::Lookouts, status::Own, watch::Watch},
+    cluster::{Cluster, lookout::Lookouts, own::Own, watch::Watch},
     each::Tasks,
     policy::{COPY_LABEL, Policies},
 };

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::health::word;
+use crate::json::word;
 
 pub fn tidy(object: &mut Value, default_namespace: &str) -> Result<(), String> {
     if !object.is_object() {

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use crate::{
     cluster::{discovery, watch::Watch},
-    health::items,
+    json::items,
     report::Cause,
     subject,
 };

@@ -11,7 +11,10 @@ use trimtab_decision::{
 };
 
 pub use self::workload::{Stopwatch, Workload};
-use crate::report::Cause;
+use crate::{
+    json::{items, word},
+    report::Cause,
+};
 
 const OBJECTS_NAMED: usize = 10;
 
@@ -114,12 +117,4 @@ impl Verdict {
         }
         worst
     }
-}
-
-pub fn items(list: &Value) -> impl Iterator<Item = &Value> + Clone {
-    list.as_array().into_iter().flatten()
-}
-
-pub fn word(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
 }

@@ -4,7 +4,7 @@ use kube::{ResourceExt, api::DynamicObject};
 use serde_json::Value;
 use trimtab_decision::Timestamp;
 
-use super::{items, word};
+use crate::json::{items, word};
 
 fn containers(pod: &DynamicObject) -> impl Iterator<Item = &Value> {
     ["initContainerStatuses", "containerStatuses"]

@@ -8,7 +8,7 @@ use trimtab_api::{ProgressTimer, Selector};
 use trimtab_decision::{Timestamp, conditions::Status};
 
 use super::{Verdict, pods};
-use crate::subject;
+use crate::clock;
 
 /// Timers are kept in a status. The oldest are the first to run out, so those are the ones kept.
 const TIMERS_KEPT: usize = 50;
@@ -174,7 +174,7 @@ impl<'a> Stopwatch<'a> {
 
     /// `since` is rounded down, so one more second keeps it from coming early.
     fn runs_out(&self, timer: &ProgressTimer) -> Timestamp {
-        subject::timestamp(&timer.since).plus_seconds(self.hung_after + 1)
+        clock::timestamp(&timer.since).plus_seconds(self.hung_after + 1)
     }
 
     /// The pod that was crashing, unless it is gone, or ready and steady. Between two crashes it
@@ -207,7 +207,7 @@ impl<'a> Stopwatch<'a> {
                     uid,
                     generation,
                     least_left,
-                    since: subject::time(self.now),
+                    since: clock::time(self.now),
                     crashing_pod,
                 }
             }

@@ -9,10 +9,10 @@ use serde_json::{Value, json};
 use trimtab_api::migration::{CrdGuard, Target};
 
 use crate::{
+    clock,
     cluster::{failure, write},
-    health::items,
+    json::items,
     report::Cause,
-    subject,
 };
 
 const CONDITION: &str = "StorageMigrating";
@@ -114,7 +114,7 @@ impl Definition {
         let new = condition.map(|(holds, Cause { reason, message })| {
             let status = if holds { "True" } else { "False" };
             let unmoved = old.first().filter(|old| old["status"] == status);
-            let since = unmoved.map_or_else(|| json!(subject::now()), |old| old["lastTransitionTime"].clone());
+            let since = unmoved.map_or_else(|| json!(clock::now()), |old| old["lastTransitionTime"].clone());
             json!({"type": CONDITION, "status": status, "reason": reason, "message": message, "lastTransitionTime": since})
         });
         if new.as_ref() == old.first() && (only_stored.is_none() || !self.has_old_versions()) {

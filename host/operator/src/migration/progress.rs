@@ -13,7 +13,7 @@ use trimtab_api::migration::{CrdGuard, Cursor, Failure, MigrationStatus, Stage};
 use trimtab_decision::Timestamp;
 
 use super::rewriter::Tally;
-use crate::subject;
+use crate::clock;
 
 const FAILURES_IN_STATUS: usize = 100;
 /// More are remembered in memory, to retry them without listing everything again.
@@ -42,10 +42,8 @@ pub fn retry_delay(attempt: i32) -> Duration {
 }
 
 pub fn should_give_up(cursor: &Cursor, retry_window: Duration, now: Timestamp) -> bool {
-    let waited = cursor
-        .failing_since
-        .as_ref()
-        .map_or(0, |since| now.seconds_since(subject::timestamp(since)));
+    let waited =
+        cursor.failing_since.as_ref().map_or(0, |since| now.seconds_since(clock::timestamp(since)));
     cursor.attempt >= FEWEST_ATTEMPTS
         && (!cursor.transient_failures || waited as f64 >= retry_window.as_secs_f64())
 }
@@ -136,7 +134,7 @@ impl Progress<'_> {
         let has_failures = self.status.failed > 0;
         let cursor = self.cursor();
         cursor.stage = if has_failures {
-            cursor.failing_since.get_or_insert_with(subject::now);
+            cursor.failing_since.get_or_insert_with(clock::now);
             Stage::Retrying
         } else if cursor.crd.is_some() && cursor.stage != Stage::Mending {
             Stage::Mending
@@ -181,7 +179,7 @@ mod tests {
     #[test]
     fn an_outage_is_retried_for_longer_than_a_refusal() {
         let gives_up = |attempt, transient_failures, seconds| {
-            let failing_since = Some(subject::time(Timestamp(0)));
+            let failing_since = Some(clock::time(Timestamp(0)));
             let cursor = Cursor { attempt, transient_failures, failing_since, ..Cursor::default() };
             should_give_up(&cursor, Duration::from_secs(95), Timestamp(seconds))
         };

@@ -18,11 +18,11 @@ use super::{
 };
 use crate::{
     backoff::{self, Backoff},
+    clock,
     cluster::{failure, status_code, write},
     metrics::METRICS,
     policy::{FAULT_RETRY, Policies, Ruling, Subject},
     report::Cause,
-    subject,
 };
 
 /// Long enough for a watch that is behind to catch up.
@@ -95,7 +95,7 @@ impl Promoter {
                     .why
                     .recheck_at
                     .into_iter()
-                    .for_each(|at| self.ask_again_in(subject::until(at))),
+                    .for_each(|at| self.ask_again_in(clock::until(at))),
                 Err(_) => self.ask_again_in(FAULT_RETRY),
             }
         }

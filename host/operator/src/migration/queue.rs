@@ -6,7 +6,7 @@ use kube::ResourceExt;
 use trimtab_api::{StorageMigration, migration::Phase};
 use trimtab_decision::promotion;
 
-use crate::subject;
+use crate::{clock, subject};
 
 /// Whether the host would start it. A paused one is left out of requests, where it could be
 /// picked for ever and starve the rest.
@@ -42,8 +42,8 @@ fn to_contract(migration: &StorageMigration) -> promotion::Migration {
             Phase::Failed => promotion::Phase::Failed,
         },
         priority: migration.spec.priority,
-        started_at: status.and_then(|s| s.started_at.as_ref()).map(subject::timestamp),
-        finished_at: status.and_then(|s| s.finished_at.as_ref()).map(subject::timestamp),
+        started_at: status.and_then(|s| s.started_at.as_ref()).map(clock::timestamp),
+        finished_at: status.and_then(|s| s.finished_at.as_ref()).map(clock::timestamp),
     }
 }
 

@@ -8,9 +8,9 @@ use trimtab_api::{
 
 use super::Shared;
 use crate::{
+    clock,
     cluster::{events, write},
     report::{self, Cause, Conditions, Health},
-    subject,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -53,9 +53,9 @@ impl State {
                 let MigrationStatus { conditions, decided_by, .. } = std::mem::take(status);
                 *status = MigrationStatus { conditions, decided_by, ..MigrationStatus::default() };
             }
-            Phase::Running => drop(status.started_at.get_or_insert_with(subject::now)),
+            Phase::Running => drop(status.started_at.get_or_insert_with(clock::now)),
             Phase::Succeeded | Phase::Failed => {
-                status.finished_at.get_or_insert_with(subject::now);
+                status.finished_at.get_or_insert_with(clock::now);
                 status.cursor = None;
             }
         }

@@ -21,9 +21,9 @@ use super::{
 };
 use crate::{
     backoff::{self, Backoff},
+    clock,
     metrics::METRICS,
     report::Cause,
-    subject,
 };
 
 const GATE_POLL: Duration = Duration::from_secs(2);
@@ -247,7 +247,7 @@ impl Active {
             record => {
                 METRICS.count_swap(revision.kind, "activated");
                 now.previous = record
-                    .replace(LoadedRevision { since: subject::now(), ..revision.record.clone() });
+                    .replace(LoadedRevision { since: clock::now(), ..revision.record.clone() });
             }
         }
         if now.revision.as_ref().is_none_or(|old| old.record.digest != revision.record.digest) {
@@ -313,11 +313,8 @@ impl Active {
             self.now.refusal = Some(cause);
         }
         // The one that failed does not become the previous one, or it could be rolled back to.
-        self.now.record = self
-            .now
-            .previous
-            .take()
-            .map(|record| LoadedRevision { since: subject::now(), ..record });
+        self.now.record =
+            self.now.previous.take().map(|record| LoadedRevision { since: clock::now(), ..record });
         self.swap_in(previous, fetched);
     }
 }

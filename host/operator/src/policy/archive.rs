@@ -8,13 +8,8 @@ use std::{
     sync::Arc,
 };
 
-use k8s_openapi::{ByteString, api::core::v1::ConfigMap};
-use kube::{
-    Api, Client, ResourceExt,
-    api::{ListParams, ObjectMeta},
-    core::PartialObjectMeta,
-    runtime::watcher,
-};
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::{Api, Client, ResourceExt, api::ListParams, core::PartialObjectMeta, runtime::watcher};
 use parking_lot::Mutex;
 use trimtab_api::DecisionPolicy;
 use trimtab_engine::{Digest, files::ByteCache};
@@ -118,16 +113,7 @@ impl Archive {
             }
             write::delete(&self.config_maps, &existing).await?;
         }
-        let copy = ConfigMap {
-            metadata: ObjectMeta {
-                name: Some(name),
-                labels: Some([(LABEL.into(), "true".into())].into()),
-                ..ObjectMeta::default()
-            },
-            immutable: Some(true),
-            binary_data: Some([(PLUGIN_KEY.into(), ByteString(bytes.into()))].into()),
-            data: None,
-        };
+        let copy = config_map::carrying(&name, LABEL, bytes.into());
         write::create_at_home(&self.client, &self.namespace, &copy).await.map(drop)
     }
 
@@ -146,8 +132,7 @@ impl Archive {
             return Ok(Some(bytes));
         }
         let copy = self.config_maps.get_opt(&copy_name(digest)).await?;
-        let bytes = copy.and_then(|copy| config_map::bytes_in(&copy, PLUGIN_KEY).ok());
-        Ok(bytes.filter(|bytes| Digest::of(bytes) == *digest))
+        Ok(copy.and_then(|copy| config_map::plugin_in(&copy, digest)))
     }
 
     /// Removes the copies that no policy names in its status, or is about to.

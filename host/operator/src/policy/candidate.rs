@@ -22,7 +22,7 @@ use super::{
     origin::{self, Origin},
     revision::Revision,
 };
-use crate::{backoff, metrics::METRICS, report::Cause, subject};
+use crate::{backoff, clock, metrics::METRICS, report::Cause};
 
 /// Comparisons that may be under way. Any more are skipped, never waited for.
 const BACKLOG: usize = 256;
@@ -149,7 +149,7 @@ impl Tally {
                 let subject = text::printable(&active.subject.to_string()).into_owned();
                 counts.examples.retain(|example| example.subject != subject);
                 let (time, active, candidate) =
-                    (subject::time(active.time), summary(&active), summary(&candidate));
+                    (clock::time(active.time), summary(&active), summary(&candidate));
                 counts.examples.insert(0, Divergence { subject, time, active, candidate });
                 counts.examples.truncate(EXAMPLES);
             }

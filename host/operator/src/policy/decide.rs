@@ -17,7 +17,7 @@ use super::{
     Loaded, Policies, Subject, candidate::Trial, gate::Question, origin::Fetched,
     references::Versions, revision::Revision, routing,
 };
-use crate::{cluster::failure, metrics::METRICS, report::Cause, subject};
+use crate::{clock, cluster::failure, metrics::METRICS, report::Cause};
 
 /// What came of asking.
 pub struct Ruling<D: Decision> {
@@ -116,7 +116,7 @@ impl Policies {
             Err(cause) => return hold(None, cause),
         };
         let name = policy.as_ref().and_then(|policy| policy.name.clone());
-        D::context_mut(&mut request).now = subject::timestamp(&subject::now());
+        D::context_mut(&mut request).now = clock::timestamp(&clock::now());
         let (request, references) = match active.prepare::<D>(request) {
             Ok(prepared) => prepared,
             Err(cause) => return hold(Some(decided_by(name, &active)), cause),

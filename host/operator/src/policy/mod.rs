@@ -132,7 +132,7 @@ pub(crate) async fn run(Policies(shared): Policies) {
 }
 
 fn is_ready(policy: &DecisionPolicy) -> bool {
-    policy.status.as_ref().is_some_and(|status| crate::report::is_true(&status.conditions, "Ready"))
+    policy.status.as_ref().is_some_and(|status| trimtab_api::is_true(&status.conditions, "Ready"))
 }
 
 /// Keeps one keeper running for each policy, and tells controllers when routing may have changed.

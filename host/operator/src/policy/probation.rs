@@ -5,7 +5,7 @@ use std::sync::Arc;
 use trimtab_api::policy::PolicySpec;
 
 use super::{Shared, active::Standing, gate::Question, origin::Fetched, revision::Revision};
-use crate::{report::Cause, subject};
+use crate::{clock, report::Cause};
 
 const PROBATION_SECONDS: i32 = 600;
 const PROBATION_FAULTS: u32 = 3;
@@ -36,11 +36,11 @@ pub async fn failure(
     else {
         return std::future::pending().await;
     };
-    let end = subject::timestamp(&record.since)
+    let end = clock::timestamp(&record.since)
         .plus_seconds(spec.probation_seconds.unwrap_or(PROBATION_SECONDS).into());
     let (mut changes, mut restored) = (active.faults.subscribe(), None);
     changes.mark_changed();
-    while changes.changed().await.is_ok() && !subject::until(end).is_zero() {
+    while changes.changed().await.is_ok() && !clock::until(end).is_zero() {
         let Faults(faults) = changes.borrow_and_update().clone();
         if faults.iter().map(|(count, _)| count).sum::<u32>() < PROBATION_FAULTS {
             continue;

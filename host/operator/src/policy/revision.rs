@@ -14,7 +14,7 @@ use super::{
     probation::Faults,
     references::{References, Versions},
 };
-use crate::{cluster::sanitize, report::Cause, subject};
+use crate::{clock, cluster::sanitize, report::Cause};
 
 /// So that a slow plugin with many subjects leaves the engine's other slots free.
 const CALLS_PER_REVISION: usize = 2;
@@ -62,7 +62,7 @@ impl Revision {
                 spec: spec.clone(),
                 digest: plugin.digest().to_string(),
                 manifest: fetched.manifest.clone(),
-                since: subject::now(),
+                since: clock::now(),
             },
             kind,
             faults: watch::Sender::default(),

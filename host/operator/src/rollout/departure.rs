@@ -9,6 +9,7 @@ use super::{
     workload::Workload,
 };
 use crate::{
+    clock,
     cluster::events,
     report::{Cause, Health},
     subject,
@@ -76,7 +77,7 @@ pub async fn release_all(uninstall: &mut Uninstall) {
             .find(|rollout| rollout.metadata.uid.as_ref() == set.claim())
             .unwrap_or(&unknown);
         let (partition, health, cause) =
-            farewell(rollout, &Members::new(set, pods.iter(), subject::timestamp(&subject::now())));
+            farewell(rollout, &Members::new(set, pods.iter(), clock::timestamp(&clock::now())));
         if !uninstall.is_dry_run {
             let written =
                 set.write(&Api::namespaced(client.clone(), &namespace), None, partition).await;

@@ -28,8 +28,8 @@ use trimtab_api::BatchRollout;
 pub(crate) use self::departure::release_all;
 use self::{pods::Pod, reconciler::RolloutReconciler, workload::Workload};
 use crate::{
-    cluster::{Cluster, watch::Watch},
-    each::{self, Tasks},
+    cluster::{Cluster, own, watch::Watch},
+    each::Tasks,
     policy::Policies,
 };
 
@@ -55,7 +55,7 @@ impl Shared {
     fn freshest(&self, read: &Workload) -> Workload {
         let view = self.workloads.view();
         let watched = view.latest(read).filter(|watched| {
-            watched.differs_only_in_counts(read) && each::is_no_older(&***watched, read)
+            watched.differs_only_in_counts(read) && own::is_no_older(&***watched, read)
         });
         watched.map_or(read, Arc::as_ref).clone()
     }

@@ -9,7 +9,7 @@ use super::{
     pods::{Members, Pod},
     workload::Workload,
 };
-use crate::subject;
+use crate::clock;
 
 pub struct Observed {
     pub rollout: Arc<BatchRollout>,
@@ -21,11 +21,7 @@ pub struct Observed {
 impl Observed {
     pub fn members(&self) -> Option<Members<'_>> {
         let set = self.set.as_deref().filter(|set| set.metadata.deletion_timestamp.is_none())?;
-        Some(Members::new(
-            set,
-            self.pods.iter().map(Arc::as_ref),
-            subject::timestamp(&subject::now()),
-        ))
+        Some(Members::new(set, self.pods.iter().map(Arc::as_ref), clock::timestamp(&clock::now())))
     }
 
     pub fn refusal(&self, set: &Workload) -> Option<Plan> {

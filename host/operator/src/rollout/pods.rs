@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use trimtab_decision::Timestamp;
 
 use super::workload::Workload;
-use crate::subject;
+use crate::clock;
 
 /// Kubernetes puts it on every pod of a StatefulSet.
 pub const NAME_LABEL: &str = "statefulset.kubernetes.io/pod-name";
@@ -49,7 +49,7 @@ impl From<v1::PodStatus> for Status {
             .find_map(|container| container.state.as_ref()?.waiting.as_ref()?.reason.clone());
         Self {
             ready_since: ready.map(|ready| {
-                ready.last_transition_time.as_ref().map(subject::timestamp).unwrap_or_default()
+                ready.last_transition_time.as_ref().map(clock::timestamp).unwrap_or_default()
             }),
             restarts: containers
                 .map(|container| container.restart_count.unsigned_abs())

@@ -20,11 +20,11 @@ use super::{
     workload::{Template, Workload},
 };
 use crate::{
-    cluster::{events, failure, status::Own, write},
+    clock,
+    cluster::{events, failure, own::Own, write},
     each::{Reconciled, Reconciler, Setback},
     policy::{FAULT_RETRY, Ruling, Subject},
     report::{Cause, Health},
-    subject,
 };
 
 pub struct RolloutReconciler {
@@ -72,7 +72,7 @@ impl Reconciler for RolloutReconciler {
         let retry = ruling.is_some_and(|ruling| ruling.answer.is_err()).then_some(FAULT_RETRY);
         let wake_at = plan.wake_at;
         self.carry_out(&observed, plan).await?;
-        Ok(wake_at.map(subject::until).into_iter().chain(retry).min())
+        Ok(wake_at.map(clock::until).into_iter().chain(retry).min())
     }
 
     async fn report(&mut self, cause: Cause) {

@@ -11,7 +11,7 @@ use super::{
     pods::{Members, Pod},
     window::Window,
 };
-use crate::subject;
+use crate::{clock, subject};
 
 pub const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
 
@@ -31,11 +31,11 @@ pub fn build(
     previous_images: BTreeMap<String, String>,
     zone_of: impl Fn(&str) -> Option<String>,
 ) -> batch::Request {
-    let started_at = status.started_at.as_ref().map_or(members.now, subject::timestamp);
+    let started_at = status.started_at.as_ref().map_or(members.now, clock::timestamp);
     // After a revert, a pod that never left the revision says nothing about this rollout.
     let is_bystander = |pod: &Pod| {
         members.set.revisions_agree()
-            && pod.metadata.creation_timestamp < Some(subject::time(started_at))
+            && pod.metadata.creation_timestamp < Some(clock::time(started_at))
     };
     let pods = members.pods.iter().map(|(index, pod)| batch::Pod {
         index: *index,
@@ -63,7 +63,7 @@ pub fn build(
             .collect(),
         num_batches: rollout.spec.num_batches.map(i32::unsigned_abs),
         released: status.released.unsigned_abs(),
-        released_at: status.released_at.as_ref().map(subject::timestamp),
+        released_at: status.released_at.as_ref().map(clock::timestamp),
         pods: pods.collect(),
     }
 }

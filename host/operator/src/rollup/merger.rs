@@ -9,11 +9,12 @@ use trimtab_decision::conditions::{
 
 use super::{Shared, sources};
 use crate::{
-    cluster::{events, lookout::Lookout, status::Own},
+    clock,
+    cluster::{lookout::Lookout, own::Own},
     each::{Reconciled, Reconciler, Setback},
     health::Workload,
     policy::{FAULT_RETRY, Subject},
-    report::{self, Cause, Conditions},
+    report::{Cause, Conditions},
     subject,
 };
 
@@ -33,10 +34,7 @@ impl Merger {
         read: &Arc<StatusRollup>,
         status: RollupStatus,
     ) -> Result<(), Setback> {
-        let said = |rollup: &StatusRollup| report::health(&rollup.status.as_ref()?.conditions);
-        let saved = self.own.save(read, status).await?;
-        events::publish_change(&self.shared.client, &*saved, said(read), said(&saved)).await;
-        Ok(())
+        self.own.publish(read, status, |status| &status.conditions).await.map(drop)
     }
 }
 
@@ -55,7 +53,7 @@ impl Reconciler for Merger {
         }
         self.lookout.drop_unused();
 
-        let now = subject::timestamp(&subject::now());
+        let now = clock::timestamp(&clock::now());
         let mut judged = Vec::new();
         for ((level, source), (objects, pods)) in (0..).zip(&rollup.spec.sources).zip(&watches) {
             let pods = pods.as_ref().map_or(Some(Ok(Vec::new())), |pods| pods.view().sighting());
@@ -90,7 +88,7 @@ impl Reconciler for Merger {
         show_version(&rollup, &mut status, version_awaits);
         self.publish(&rollup, status).await?;
         Ok(wake_at
-            .map(subject::until)
+            .map(clock::until)
             .into_iter()
             .chain(ruling.answer.is_err().then_some(FAULT_RETRY))
             .min())
@@ -115,7 +113,7 @@ pub fn merged_conditions(status: &RollupStatus) -> impl Iterator<Item = conditio
         status: serde_json::from_value(condition.status.as_str().into()).unwrap_or_default(),
         reason: condition.reason.clone(),
         message: condition.message.clone(),
-        since: subject::timestamp(&condition.last_transition_time),
+        since: clock::timestamp(&condition.last_transition_time),
     })
 }
 
@@ -152,7 +150,7 @@ fn show_version(rollup: &StatusRollup, status: &mut RollupStatus, awaits: Option
         return status.conditions.retain(|condition| condition.type_ != "VersionReached");
     };
     let awaits = awaits.or_else(|| {
-        (!report::is_true(&status.conditions, "Available"))
+        (!trimtab_api::is_true(&status.conditions, "Available"))
             .then(|| "the rollup is not Available".into())
     });
     if awaits.is_none() {
@@ -173,14 +171,14 @@ fn show_version(rollup: &StatusRollup, status: &mut RollupStatus, awaits: Option
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::report::Health;
+    use crate::report::{self, Health};
 
     #[test]
     fn a_panic_shows_as_degraded_and_leaves_the_rest() {
         let (rollup, mut status) =
             (StatusRollup::new("r", Default::default()), RollupStatus::default());
         show(&rollup, &mut status, &[Merged::new("Available", Status::True, "Up", "")]);
-        assert!(report::is_true(&status.conditions, "Ready"));
+        assert!(trimtab_api::is_true(&status.conditions, "Ready"));
 
         show_trouble(&rollup, &mut status, &Cause::new("Panic", "oops"));
         assert_eq!(
@@ -188,8 +186,8 @@ mod tests {
             Some((Health::Stalled, Cause::new("Panic", "oops")))
         );
         assert!(
-            report::is_true(&status.conditions, "Available")
-                && report::is_true(&status.conditions, "Degraded")
+            trimtab_api::is_true(&status.conditions, "Available")
+                && trimtab_api::is_true(&status.conditions, "Degraded")
         );
     }
 }

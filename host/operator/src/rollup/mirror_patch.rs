@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use trimtab_api::rollup::{Mirror, RollupStatus};
 
 use super::merger::merged_conditions;
-use crate::health::{items, word};
+use crate::json::{items, word};
 
 pub fn conditions(mirror: &Mirror, status: &RollupStatus) -> Vec<Value> {
     let prefix = mirror.type_prefix.as_deref().unwrap_or_default();

@@ -22,13 +22,13 @@ use crate::{
     cluster::{
         discovery, failure,
         lookout::{Lookout, Site},
-        status::Own,
+        own::Own,
         status_code,
         watch::Watch,
         write,
     },
     each::{Reconciled, Reconciler},
-    health::word,
+    json::word,
     report::{Cause, Conditions},
 };
 

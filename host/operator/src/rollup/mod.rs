@@ -20,7 +20,7 @@ use kube::{Api, Client, runtime::watcher};
 use trimtab_api::StatusRollup;
 
 use crate::{
-    cluster::{Cluster, lookout::Lookouts, status::Own, watch::Watch},
+    cluster::{Cluster, lookout::Lookouts, own::Own, watch::Watch},
     each::Tasks,
     policy::Policies,
 };

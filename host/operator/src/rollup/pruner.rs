@@ -13,9 +13,9 @@ use trimtab_api::{
 
 use super::Shared;
 use crate::{
-    cluster::{discovery, events, failure, lookout::Lookout, status::Own, write},
+    cluster::{discovery, events, failure, lookout::Lookout, own::Own, write},
     each::{Reconciled, Reconciler, Setback},
-    report::{self, Cause, Conditions, Health},
+    report::{Cause, Conditions, Health},
 };
 
 /// For an object that does not exist yet, and a deletion that failed.
@@ -103,7 +103,7 @@ impl Reconciler for Pruner {
         } else {
             self.live_rollups(&rollup, &status.related_objects).await?
         };
-        let is_available = report::is_true(&status.conditions, "Available")
+        let is_available = trimtab_api::is_true(&status.conditions, "Available")
             && status.observed_generation == rollup.metadata.generation;
         for mut entry in leaving {
             if let Err(cause) = self.prune(&rollup, &entry, &everyone, is_available).await {

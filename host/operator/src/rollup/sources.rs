@@ -10,6 +10,7 @@ use trimtab_api::{
 use trimtab_decision::{Timestamp, conditions};
 
 use crate::{
+    clock,
     health::{Stopwatch, Verdict, Workload},
     report::Cause,
     subject,
@@ -94,7 +95,7 @@ pub fn judge(
         critical: source.critical,
         objects: objects.iter().map(|object| subject::meta(&object.metadata)).collect(),
         conditions,
-        changes: status.changes.iter().map(subject::timestamp).collect(),
+        changes: status.changes.iter().map(clock::timestamp).collect(),
     };
     Judged { for_plugin, status, wake_at, version_awaits }
 }
@@ -133,16 +134,16 @@ fn date(
         let old = stored.iter().flat_map(|old| &old.conditions).find(|old| old.type_ == type_);
         has_changed |= old.is_some_and(|old| old.status != word);
         let since =
-            old.filter(|old| old.status == word).map_or(now, |old| subject::timestamp(&old.since));
+            old.filter(|old| old.status == word).map_or(now, |old| clock::timestamp(&old.since));
         status.conditions.push(SourceCondition {
             type_: type_.clone(),
             status: word,
-            since: subject::time(since),
+            since: clock::time(since),
         });
         conditions::Condition { type_, status: value, reason, message, since }
     });
     let dated = dated.collect();
-    status.changes.extend(has_changed.then(|| subject::time(now)));
+    status.changes.extend(has_changed.then(|| clock::time(now)));
     status.changes.drain(..status.changes.len().saturating_sub(CHANGES_KEPT));
     dated
 }

@@ -63,9 +63,7 @@ pub fn with_owner(
     claim: &PersistentVolumeClaim,
     owner: &OwnerReference,
 ) -> Result<Vec<OwnerReference>, String> {
-    let group = |reference: &OwnerReference| {
-        reference.api_version.split_once('/').map(|(group, _)| group.to_owned())
-    };
+    let group = |reference: &OwnerReference| discovery::group_of(&reference.api_version).to_owned();
     let mut references = claim.owner_references().to_vec();
     match references
         .iter_mut()

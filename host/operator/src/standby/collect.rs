@@ -28,6 +28,13 @@ pub struct Collection {
     pub gaps: Vec<Gap>,
 }
 
+impl Collection {
+    pub fn leave_out(&mut self, namespace: &str, cause: Cause) {
+        self.objects.retain(|collected| collected.identity.namespace != namespace);
+        self.gaps.push(Gap { namespace: Some(namespace.into()), group: None, kind: None, cause });
+    }
+}
+
 /// A part of the source. None stands for every one.
 pub struct Gap {
     namespace: Option<String>,
@@ -93,19 +100,10 @@ pub async fn collect(client: &Client, namespaces: &[String]) -> Result<Collectio
             Some(found) if found.metadata.deletion_timestamp.is_none() => {
                 collection.namespaces.push(found)
             }
-            _ => {
-                collection.objects.retain(|collected| collected.identity.namespace != *namespace);
-                let cause = Cause::new(
-                    "NamespaceMissing",
-                    "the namespace does not exist, or is being deleted",
-                );
-                collection.gaps.push(Gap {
-                    namespace: Some(namespace.clone()),
-                    group: None,
-                    kind: None,
-                    cause,
-                });
-            }
+            _ => collection.leave_out(
+                namespace,
+                Cause::new("NamespaceMissing", "the namespace does not exist, or is being deleted"),
+            ),
         }
     }
     Ok(collection)
@@ -127,7 +125,7 @@ async fn kinds(client: &Client, gaps: &mut Vec<Gap>) -> Result<Vec<Served>, Caus
         match discovery::served_in(client, &api_version).await {
             Ok(served) => kinds.extend(served),
             Err(error) => {
-                let group = api_version.split_once('/').map_or("", |(group, _)| group).to_owned();
+                let group = discovery::group_of(&api_version).to_owned();
                 gaps.push(Gap {
                     namespace: None,
                     group: Some(group),

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     cluster::config_map,
-    health::{items, word},
+    json::{items, word},
     report::Cause,
 };
 

@@ -8,7 +8,8 @@ use kube::ResourceExt;
 use parking_lot::Mutex;
 use trimtab_api::Standby;
 
-use crate::{metrics::METRICS, subject};
+use super::outcome::ACTIVATED;
+use crate::{clock, metrics::METRICS, report};
 
 /// Unix times, by the Standby's UID.
 pub type Board = Arc<Mutex<HashMap<String, i64>>>;
@@ -18,16 +19,24 @@ pub struct Freshness {
     uid: String,
     created: Option<Time>,
     last_complete: Option<Time>,
+    /// An active standby is not synced, and so is never late.
+    is_dormant: bool,
 }
 
 impl Freshness {
     pub fn new(board: Board, standby: &Standby) -> Self {
-        Self {
+        let status = standby.status.clone().unwrap_or_default();
+        let said = report::health(&status.conditions);
+        let freshness = Self {
             board,
             uid: standby.uid().unwrap_or_default(),
             created: standby.creation_timestamp(),
-            last_complete: standby.status.as_ref().and_then(|old| old.last_complete_sync.clone()),
-        }
+            last_complete: status.last_complete_sync,
+            is_dormant: said.is_none_or(|(_, cause)| cause.reason != ACTIVATED),
+        };
+        // At once, in case the first sync never ends.
+        freshness.post();
+        freshness
     }
 
     pub fn last_complete(&self) -> Option<Time> {
@@ -36,13 +45,18 @@ impl Freshness {
 
     pub fn completed(&mut self, started: Time) {
         self.last_complete = Some(started);
+        self.post();
     }
 
-    /// An active standby is not synced, and so is never late.
-    pub fn post(&self, is_dormant: bool) {
+    pub fn set_dormant(&mut self, is_dormant: bool) {
+        self.is_dormant = is_dormant;
+        self.post();
+    }
+
+    fn post(&self) {
         let mut board = self.board.lock();
-        match self.last_complete.as_ref().or(self.created.as_ref()).filter(|_| is_dormant) {
-            Some(time) => board.insert(self.uid.clone(), subject::timestamp(time).0),
+        match self.last_complete.as_ref().or(self.created.as_ref()).filter(|_| self.is_dormant) {
+            Some(time) => board.insert(self.uid.clone(), clock::timestamp(time).0),
             None => board.remove(&self.uid),
         };
         METRICS.standby_oldest_sync.set(board.values().copied().min().unwrap_or(0));
@@ -51,6 +65,6 @@ impl Freshness {
 
 impl Drop for Freshness {
     fn drop(&mut self) {
-        self.post(false);
+        self.set_dormant(false);
     }
 }

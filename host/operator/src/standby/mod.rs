@@ -31,7 +31,7 @@ use kube::{Api, runtime::watcher};
 use trimtab_api::Standby;
 
 use crate::{
-    cluster::{Cluster, lookout::Lookouts, status::Own, watch::Watch},
+    cluster::{Cluster, lookout::Lookouts, own::Own, watch::Watch},
     each::Tasks,
     policy::Policies,
 };

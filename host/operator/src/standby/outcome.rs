@@ -6,6 +6,7 @@ use trimtab_decision::text;
 use super::sync::CONFLICT;
 use crate::report::{Cause, Health};
 
+pub const ACTIVATED: &str = "Activated";
 pub const PROBLEMS_NAMED: usize = 50;
 const PROBLEM_BYTES: usize = 1024;
 

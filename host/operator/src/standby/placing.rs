@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     cluster::sanitize,
-    health::items,
+    json::items,
     policy::{Policies, Subject},
     report::Cause,
     subject,

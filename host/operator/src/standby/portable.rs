@@ -7,8 +7,8 @@ use trimtab_api::rollout::CLAIM;
 
 use super::{DORMANT, OWNER, collect::Collected, inventory::Identity};
 use crate::{
-    health::{items, word},
     json::remove,
+    json::{items, word},
     subject::LAST_APPLIED,
 };
 

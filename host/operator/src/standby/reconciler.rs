@@ -17,18 +17,17 @@ use super::{
     forms::{self, Wanted},
     freshness::Freshness,
     inventory::{self, FORMAT, Form, Identity, Inventory, Ledger, State},
-    outcome::{PROBLEMS_NAMED, note, summarize},
+    outcome::{ACTIVATED, PROBLEMS_NAMED, note, summarize},
     placing::{self, Fate},
     sync::{self, OVERTAKEN, Writer},
 };
 use crate::{
-    cluster::{events, failure, lookout::Lookout, status::Own},
+    clock,
+    cluster::{failure, lookout::Lookout, own::Own},
     each::{Reconciled, Reconciler, Setback},
-    report::{self, Cause, Conditions, Health},
-    subject,
+    report::{Cause, Conditions, Health},
 };
 
-const ACTIVATED: &str = "Activated";
 const RETRY: Duration = Duration::from_secs(10);
 /// How long a stash that passed its dry run is trusted. The standby's schemas and webhooks can change.
 const VALID_FOR: Duration = Duration::from_secs(600);
@@ -113,19 +112,15 @@ impl StandbyReconciler {
         health: Health,
         cause: Cause,
     ) -> Result<(), Setback> {
-        let before = report::health(&status.conditions);
         status.observed_generation = read.metadata.generation;
         Conditions { list: &mut status.conditions, generation: read.metadata.generation }
             .set_health(health, &cause);
-        self.freshness.post(cause.reason != ACTIVATED);
+
         // The time alone is not worth a write.
         if read.status.as_ref() != Some(&status) {
             status.last_complete_sync = self.freshness.last_complete();
         }
-        let saved = self.own.save(read, status).await?;
-        events::publish_change(&self.shared.source.client, &*saved, before, Some((health, cause)))
-            .await;
-        Ok(())
+        self.own.publish(read, status, |status| &status.conditions).await.map(drop)
     }
 
     /// None if the standby is active.
@@ -134,7 +129,7 @@ impl StandbyReconciler {
         standby: &Standby,
         status: &mut StandbyStatus,
     ) -> Result<Option<(Health, Cause)>, Setback> {
-        let (shared, spec, started) = (self.shared.clone(), &standby.spec, subject::now());
+        let (shared, spec, started) = (self.shared.clone(), &standby.spec, clock::now());
         let client =
             self.lookout.site(Some(&spec.destination.kubeconfig_secret)).await?.cluster.client;
         self.lookout.drop_unused();
@@ -145,7 +140,9 @@ impl StandbyReconciler {
             );
         }
         let mut ledger = Ledger::open(&client, &shared.namespace, &standby.name_any()).await?;
-        if ledger.get().state != State::Dormant {
+        let is_dormant = ledger.get().state == State::Dormant;
+        self.freshness.set_dormant(is_dormant);
+        if !is_dormant {
             return Ok(None);
         }
         if ledger.exists() && ledger.get().source != source {
@@ -155,8 +152,15 @@ impl StandbyReconciler {
             return Err(Cause::new("AnotherSource", message).into());
         }
 
-        let collection =
+        let mut collection =
             collect::collect(&shared.source.managed_fields_client, &spec.namespaces).await?;
+        let home = ObjectMeta { name: Some(shared.namespace.clone()), ..ObjectMeta::default() };
+        sync::ensure_namespace(&client, home).await?;
+        for namespace in collection.namespaces.clone() {
+            if let Err(cause) = sync::ensure_namespace(&client, namespace.metadata.clone()).await {
+                collection.leave_out(&namespace.name_any(), cause);
+            }
+        }
         let (fates, decided_by) = placing::place(&shared.policies, standby, &collection).await;
         status.decided_by = decided_by;
         let (owner, mut wanted, mut undecided) =
@@ -202,13 +206,6 @@ impl StandbyReconciler {
         let mut entries =
             entries::merge(&recorded, wanted.iter().map(|one| &one.entry), is_unknown, spec.prune);
 
-        let home = ObjectMeta { name: Some(shared.namespace.clone()), ..ObjectMeta::default() };
-        sync::ensure_namespace(&client, home).await?;
-        for namespace in &collection.namespaces {
-            if let Err(cause) = sync::ensure_namespace(&client, namespace.metadata.clone()).await {
-                note(status, format!("Namespace {}", namespace.name_any()), cause);
-            }
-        }
         // The inventory goes first, so that activation knows a stash however a sync was cut short.
         let inventory = |entries: &Entries| Inventory {
             format: FORMAT,

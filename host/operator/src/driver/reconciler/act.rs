@@ -17,7 +17,7 @@ use crate::{
         state::State,
     },
     each::Setback,
-    health::word,
+    json::word,
     report::Cause,
 };
 

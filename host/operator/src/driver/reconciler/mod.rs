@@ -22,11 +22,12 @@ use super::{
 };
 use crate::{
     backoff::Cooldown,
-    cluster::{events, failure, lookout::Lookout, status::Own},
+    clock,
+    cluster::{failure, lookout::Lookout, own::Own},
     each::{Reconciled, Reconciler, Setback},
     health::{Stopwatch, Verdict, Workload},
     policy::Subject,
-    report::{self, Cause},
+    report::Cause,
     subject,
 };
 
@@ -111,7 +112,7 @@ impl Reconciler for DriverReconciler {
             self.own.set_finalizer(&saved, FINALIZER, false).await?;
         }
         let retry = matches!(state, State::Waiting(..) | State::Troubled(..)).then_some(RETRY);
-        Ok(pass.wake_at.map(subject::until).into_iter().chain(retry).min())
+        Ok(pass.wake_at.map(clock::until).into_iter().chain(retry).min())
     }
 
     async fn report(&mut self, cause: Cause) {
@@ -140,11 +141,7 @@ impl DriverReconciler {
         read: &Arc<StorageDriver>,
         status: DriverStatus,
     ) -> Result<Arc<StorageDriver>, Setback> {
-        let before = read.status.as_ref().and_then(|status| report::health(&status.conditions));
-        let after = report::health(&status.conditions);
-        let saved = self.own.save(read, status).await?;
-        events::publish_change(&self.shared.client, &*saved, before, after).await;
-        Ok(saved)
+        self.own.publish(read, status, |status| &status.conditions).await
     }
 
     /// None until every watch has answered.
@@ -252,7 +249,7 @@ impl DriverReconciler {
     async fn judge_workloads(&mut self, pass: &mut Pass) -> Option<Option<Verdict>> {
         let timers = pass.status.timers.clone();
         let mut stopwatch =
-            Stopwatch::new(&timers, subject::timestamp(&subject::now()), HUNG_AFTER_SECONDS);
+            Stopwatch::new(&timers, clock::timestamp(&clock::now()), HUNG_AFTER_SECONDS);
         let (mut verdicts, mut can_tell) = (Vec::new(), true);
         for entry in &pass.status.related_objects {
             if !Workload::is_kind(&entry.api_version, &entry.kind) {

@@ -11,6 +11,7 @@ use trimtab_api::{
 
 use super::{Directive, Next, Verdict, Worker};
 use crate::{
+    clock,
     cluster::{discovery, failure, status_code},
     migration::{
         definition::Definition,
@@ -22,7 +23,6 @@ use crate::{
         upstream::{self, Upstream},
     },
     report::{Cause, Conditions},
-    subject,
 };
 
 /// A CRD applied together with its migration takes a moment to be served.
@@ -91,7 +91,7 @@ impl Worker {
                 if progress::should_give_up(
                     &cursor,
                     self.shared.options.retry_window,
-                    subject::timestamp(&subject::now()),
+                    clock::timestamp(&clock::now()),
                 ) =>
             {
                 self.fail(

@@ -11,9 +11,9 @@ use trimtab_decision::{
 
 use super::{Plan, Planner, deadline, floor, recovery};
 use crate::{
+    clock,
     report::{Cause, Health},
     rollout::request,
-    subject,
 };
 
 pub fn current_batch(status: &RolloutStatus) -> i32 {
@@ -148,7 +148,7 @@ impl Planner<'_> {
         let status = &mut self.plan.status;
         status.record.released_again = (next < status.released).then_some(next);
         status.released = status.released.max(next);
-        status.released_at = Some(subject::time(self.members.now));
+        status.released_at = Some(clock::time(self.members.now));
         status.record.batch_size = next - before.cast_signed();
         status.record.most_available = 0;
         self.plan.follows_plugin = true;

@@ -3,7 +3,7 @@
 use trimtab_api::rollout::Record;
 use trimtab_decision::Timestamp;
 
-use crate::subject;
+use crate::clock;
 
 pub fn restart(record: &mut Record) {
     (record.waited_seconds, record.waiting_since) = (0, None);
@@ -11,14 +11,14 @@ pub fn restart(record: &mut Record) {
 
 pub fn stop(record: &mut Record, now: Timestamp) {
     if let Some(since) = record.waiting_since.take() {
-        let waited = now.seconds_since(subject::timestamp(&since)).max(0);
+        let waited = now.seconds_since(clock::timestamp(&since)).max(0);
         record.waited_seconds = record.waited_seconds.saturating_add(waited);
     }
 }
 
 /// Keeps the clock running, and returns when it runs out.
 pub fn run(record: &mut Record, now: Timestamp, deadline_seconds: i32) -> Timestamp {
-    let since = subject::timestamp(record.waiting_since.get_or_insert_with(|| subject::time(now)));
+    let since = clock::timestamp(record.waiting_since.get_or_insert_with(|| clock::time(now)));
     // `since` is rounded down, so one more second keeps the deadline from coming early.
     since.plus_seconds((i64::from(deadline_seconds) + 1).saturating_sub(record.waited_seconds))
 }

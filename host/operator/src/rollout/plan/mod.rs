@@ -17,8 +17,8 @@ use trimtab_decision::Timestamp;
 pub use self::claim::{is_ours, missing, refusal};
 use super::{pods::Members, window::Window};
 use crate::{
+    clock,
     report::{Cause, Conditions, Health},
-    subject,
 };
 
 const ESCAPES_NAMED: usize = 100;
@@ -147,7 +147,7 @@ impl<'a> Planner<'a> {
                 phase: if is_idle { Phase::Idle } else { Phase::Progressing },
                 revision: Some(set.update_revision().into()),
                 previous_revision: previous,
-                started_at: (!is_idle).then(|| subject::time(self.members.now)),
+                started_at: (!is_idle).then(|| clock::time(self.members.now)),
                 claim: old.claim,
                 conditions: old.conditions,
                 record: Record { handled_abort, handled_retry, ..Record::default() },

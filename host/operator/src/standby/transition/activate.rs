@@ -15,6 +15,7 @@ use trimtab_engine::Digest;
 
 use super::{Outcome, Place, Refusal, TRIES, Transition};
 use crate::{
+    cluster::discovery::group_of,
     cluster::{discovery, status_code, write},
     standby::{
         OWNER, PART, claims,
@@ -119,7 +120,7 @@ impl Transition<'_> {
         let api = Api::<PersistentVolumeClaim>::namespaced(self.client.clone(), namespace);
         let mut outcome = Outcome::Unchanged;
         for owner in claim.owners.iter().filter(|owner| owner.api_version != "apps/v1") {
-            let group = owner.api_version.split_once('/').map_or("", |(group, _)| group);
+            let group = group_of(&owner.api_version);
             let identity = Identity {
                 namespace: namespace.clone(),
                 group: group.into(),

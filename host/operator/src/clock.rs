@@ -1,0 +1,28 @@
+//! The wall clock, and times as Kubernetes and plugins each write them.
+
+use std::time::Duration;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use trimtab_decision::Timestamp;
+
+pub fn timestamp(time: &Time) -> Timestamp {
+    Timestamp(time.0.as_second())
+}
+
+pub fn time(timestamp: Timestamp) -> Time {
+    Time(jiff::Timestamp::from_second(timestamp.0).unwrap_or_default())
+}
+
+/// In whole seconds, as the API server stores it, so that a status compares equal once written.
+pub fn now() -> Time {
+    time(Timestamp(jiff::Timestamp::now().as_second()))
+}
+
+/// How long to sleep before looking at the clock again for `time`.
+pub fn until(time: Timestamp) -> Duration {
+    // Timers do not follow the wall clock when it is set, or across a suspend.
+    const LONGEST: Duration = Duration::from_secs(3600);
+    let millis =
+        time.0.saturating_mul(1000).saturating_sub(jiff::Timestamp::now().as_millisecond());
+    Duration::from_millis(millis.try_into().unwrap_or(0)).min(LONGEST)
+}

@@ -1,0 +1,104 @@
+//! A reconciler's hold on its own object.
+
+use std::sync::Arc;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use kube::{Api, Client, ResourceExt, core::object::HasStatus};
+
+use super::{
+    events, failure, is_transient,
+    watch::Watch,
+    write::{self, Object},
+};
+use crate::{each::Setback, report};
+
+pub struct Own<K> {
+    pub api: Api<K>,
+    watch: Watch<K>,
+    /// As the watch has it, or as we last wrote it if the watch has not caught up.
+    latest: Arc<K>,
+}
+
+impl<K> Own<K>
+where
+    K: Object<DynamicType = ()> + HasStatus<Status: Clone + Default + PartialEq>,
+{
+    pub fn new(client: &Client, watch: &Watch<K>, object: &Arc<K>) -> Self {
+        Self::through(Api::all(client.clone()), watch, object)
+    }
+
+    /// For an object in a namespace.
+    pub fn through(api: Api<K>, watch: &Watch<K>, object: &Arc<K>) -> Self {
+        Self { api, watch: watch.clone(), latest: object.clone() }
+    }
+
+    pub fn object(&mut self) -> Arc<K> {
+        let view = self.watch.view();
+        if let Some(watched) =
+            view.latest(&self.latest).filter(|watched| is_no_older(&***watched, &self.latest))
+        {
+            self.latest = watched.clone();
+        }
+        self.latest.clone()
+    }
+
+    /// Takes note of the object as the API server has just returned it.
+    pub fn saw(&mut self, object: K) -> Arc<K> {
+        self.latest = Arc::new(object);
+        self.latest.clone()
+    }
+
+    /// The object, and a copy of its status to edit.
+    pub fn get(&mut self) -> (Arc<K>, K::Status) {
+        let object = self.object();
+        let status = object.status().cloned().unwrap_or_default();
+        (object, status)
+    }
+
+    /// Writes `status` unless `read` has it already.
+    pub async fn save(&mut self, read: &Arc<K>, status: K::Status) -> Result<Arc<K>, Setback> {
+        if read.status().cloned().unwrap_or_default() == status {
+            return Ok(read.clone());
+        }
+        let mut edited = K::clone(read);
+        *edited.status_mut() = Some(status);
+        let saved =
+            write::replace_status(&self.api, &edited).await.map_err(|error| match is_transient(
+                &error,
+            ) {
+                true => Setback::Unsaved(failure("write the status", &error)),
+                false => Setback::writing("write the status")(error),
+            })?;
+        Ok(self.saw(saved))
+    }
+
+    /// Saves `status`, and records an Event if the reason in its `conditions` is new.
+    pub async fn publish(
+        &mut self,
+        read: &Arc<K>,
+        status: K::Status,
+        conditions: fn(&K::Status) -> &[Condition],
+    ) -> Result<Arc<K>, Setback> {
+        let said = |object: &K| report::health(conditions(object.status()?));
+        let saved = self.save(read, status).await?;
+        let client = self.api.clone().into_client();
+        events::publish_change(&client, &*saved, said(read), said(&saved)).await;
+        Ok(saved)
+    }
+
+    pub async fn set_finalizer(
+        &mut self,
+        read: &Arc<K>,
+        name: &str,
+        present: bool,
+    ) -> Result<Arc<K>, Setback> {
+        let written = write::set_finalizer(&self.api, read, name, present).await;
+        Ok(self.saw(written.map_err(Setback::writing("write its finalizer"))?))
+    }
+}
+
+/// Versions are opaque in theory, but Kubernetes promises that those of one resource compare as numbers.
+pub fn is_no_older<K: Object>(one: &K, other: &K) -> bool {
+    let version = |object: &K| object.resource_version().and_then(|text| text.parse::<u128>().ok());
+    version(one) >= version(other)
+}
