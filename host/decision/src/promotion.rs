@@ -63,7 +63,7 @@ impl Decision for Promotion {
     fn check(request: &Request, answer: &Answer) -> Result<(), Violation> {
         let by_name: HashMap<&str, &Migration> =
             request.migrations.iter().map(|m| (m.meta.name.as_str(), m)).collect();
-        let mut named = HashSet::new();
+        let mut named = HashSet::with_capacity(answer.promote.len() + answer.pause.len());
         let mut find = |name| -> Result<&Migration, Violation> {
             require!(named.insert(name), "named-once", "{name:?} is named twice");
             by_name.get(name).copied().ok_or_else(|| Violation {
@@ -74,6 +74,7 @@ impl Decision for Promotion {
 
         let mut holders: HashMap<&str, &Migration> =
             request.in_phase(Phase::Running).map(|m| (m.target.as_str(), m)).collect();
+        holders.reserve(answer.promote.len());
         for name in &answer.promote {
             let migration = find(name.as_str())?;
             require!(

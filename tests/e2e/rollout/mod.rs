@@ -4,6 +4,7 @@ mod advancing;
 mod claiming;
 mod failing;
 mod gates;
+mod lagging;
 mod leaks;
 mod python;
 mod swapping;

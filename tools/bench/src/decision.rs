@@ -6,9 +6,9 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use trimtab_harness::binaries::tool;
 
-use crate::{Target, median, report, trimtab};
+use crate::{Target, report, trimtab};
 
-const ROUNDS: usize = 3;
+const ROUNDS: usize = 9;
 
 /// Five to a resource, and every third resource has one running.
 fn request(count: usize) -> Value {
@@ -27,55 +27,42 @@ pub fn measure() -> Result<()> {
         ensure!(output.status.success(), "{line}: {output:?}");
         Ok(serde_json::from_slice(&output.stdout)?)
     };
-    let ours = |verb| run(&trimtab()?, &format!("{verb} promotion --input request.json -o json"));
-    let theirs = |verb| {
-        run(
-            &tool("opa")?,
-            &format!(
-                "{verb} --data promotion.rego --input request.json --format json data.promotion.promote"
-            ),
-        )
+    let ours =
+        |verb, count| run(&trimtab()?, &format!("{verb} promotion --input {count}.json -o json"));
+    let theirs = |verb, count| {
+        let flags = format!("--data promotion.rego --input {count}.json --format json");
+        run(&tool("opa")?, &format!("{verb} {flags} data.promotion.promote"))
     };
-
-    let mut means = Vec::new();
-    for (count, speed_up) in [(10, Some(1.5)), (1_000, Some(3.0)), (10_000, None)] {
-        fs::write(folder.path().join("request.json"), request(count).to_string())?;
+    for count in [10, 1_000, 10_000] {
+        fs::write(folder.path().join(format!("{count}.json")), request(count).to_string())?;
         ensure!(
-            ours("eval")?["promote"] == theirs("eval")?["result"][0]["expressions"][0]["value"],
+            ours("eval", count)?["promote"]
+                == theirs("eval", count)?["result"][0]["expressions"][0]["value"],
             "the two answer differently"
         );
-        let (mut own, mut opa) = (Vec::new(), Vec::new());
-        for _ in 0..ROUNDS {
-            own.push(ours("bench")?["meanMicros"].as_f64().context("no mean")?);
-            if speed_up.is_some() {
-                let timed = theirs("bench --metrics=false --benchmem=false")?;
-                opa.push(
-                    timed["T"]
-                        .as_f64()
-                        .zip(timed["N"].as_f64())
-                        .map(|(nanos, calls)| nanos / calls / 1e3)
-                        .context("no time")?,
-                );
-            }
-        }
-        let (own, work) = (median(own), format!("promotion over {count} migrations"));
-        match speed_up.map(|target| (target, median(opa))) {
-            Some((target, opa)) => report(
-                &work,
-                format!("{own:.1} µs; OPA {opa:.1} µs"),
-                opa / own,
-                "× faster",
-                Target::AtLeast(target),
-            ),
-            None => report(
-                &work,
-                format!("{own:.0} µs"),
-                own / means[1],
-                "× of 1,000",
-                Target::AtMost(12.0),
-            ),
-        }
-        means.push(own);
     }
+
+    let own_micros = |count| ours("bench", count)?["meanMicros"].as_f64().context("no mean");
+    let opa_micros = |count| {
+        let timed = theirs("bench --metrics=false --benchmem=false", count)?;
+        let (nanos, calls) = timed["T"].as_f64().zip(timed["N"].as_f64()).context("no time")?;
+        anyhow::Ok(nanos / calls / 1e3)
+    };
+    for (count, target) in [(10, 1.5), (1_000, 3.0)] {
+        let (opa, own) = median_pair(|| Ok((opa_micros(count)?, own_micros(count)?)))?;
+        let (work, measured) =
+            (format!("promotion over {count} migrations"), format!("{own:.1} µs; OPA {opa:.1} µs"));
+        report(&work, measured, opa / own, "× faster", Target::AtLeast(target));
+    }
+    let (large, small) = median_pair(|| Ok((own_micros(10_000)?, own_micros(1_000)?)))?;
+    let measured = format!("{large:.0} µs; over 1,000, {small:.0} µs");
+    report("promotion over 10000 migrations", measured, large / small, "×", Target::AtMost(12.0));
     Ok(())
+}
+
+/// The pair with the median ratio. A machine's speed drifts, so only neighbours in time are compared.
+fn median_pair(measure: impl Fn() -> Result<(f64, f64)>) -> Result<(f64, f64)> {
+    let mut pairs = (0..ROUNDS).map(|_| measure()).collect::<Result<Vec<_>>>()?;
+    pairs.sort_by(|a, b| (a.0 / a.1).total_cmp(&(b.0 / b.1)));
+    Ok(pairs[ROUNDS / 2])
 }

@@ -61,28 +61,37 @@ fn partition(value: u32) -> Value {
     json!({"updateStrategy": {"rollingUpdate": {"partition": value}}})
 }
 
-/// Milliseconds from sending a pod's readiness to seeing the next partition, for each batch of one pod.
-async fn time_batches(set: Set<'_>) -> Result<Vec<f64>> {
-    let plane = set.plane;
-    let mut sets = changes(
-        plane,
-        &ApiResource::erase::<StatefulSet>(&()),
-        watcher::Config::default().fields(&format!("metadata.name={}", set.name)),
-    );
+/// For each set, milliseconds from sending a pod's readiness to seeing the next partition, in batches
+/// of one pod. The sets take turns, so that a machine whose speed drifts favours neither.
+async fn time_batches(plane: &ControlPlane, names: [&str; 2]) -> Result<[Vec<f64>; 2]> {
+    let resource = ApiResource::erase::<StatefulSet>(&());
+    let mut sets = changes(plane, &resource, watcher::Config::default());
     next(&mut sets, |_| true).await?;
-    let mut millis = Vec::new();
+    let mut millis = [Vec::new(), Vec::new()];
     for index in (1..REPLICAS).rev() {
-        let pod = format!("{}-{index}", set.name);
-        plane.wait_for(PODS, &pod, |pod| image_of(pod) == "v2").await?;
-        tokio::time::sleep(PAUSE).await;
-        let started = Instant::now();
-        let released = next(&mut sets, |set| {
-            set["spec"]["updateStrategy"]["rollingUpdate"]["partition"] == index - 1
-        });
-        tokio::try_join!(make_ready(plane, PODS, &pod), released)?;
-        millis.push(started.elapsed().as_secs_f64() * 1e3);
+        for (name, samples) in names.into_iter().zip(&mut millis) {
+            for name in names {
+                plane.wait_for(SETS, name, is_quiet).await?;
+            }
+            let pod = format!("{name}-{index}");
+            plane.wait_for(PODS, &pod, |pod| image_of(pod) == "v2").await?;
+            tokio::time::sleep(PAUSE).await;
+            let started = Instant::now();
+            let released = next(&mut sets, |set| {
+                set["metadata"]["name"] == name
+                    && set["spec"]["updateStrategy"]["rollingUpdate"]["partition"] == index - 1
+            });
+            tokio::try_join!(make_ready(plane, PODS, &pod), released)?;
+            samples.push(started.elapsed().as_secs_f64() * 1e3);
+        }
     }
     Ok(millis)
+}
+
+/// Whether Kubernetes has replaced every pod that is released.
+fn is_quiet(set: &Value) -> bool {
+    let held = set["spec"]["updateStrategy"]["rollingUpdate"]["partition"].as_u64().unwrap_or(0);
+    set["status"]["updatedReplicas"] == u64::from(REPLICAS).saturating_sub(held)
 }
 
 /// It checks nothing, guards nothing and records nothing.
@@ -118,15 +127,14 @@ pub async fn to_a_batch() -> Result<()> {
             .wait_for(SETS, set.name, |set| set["status"]["availableReplicas"] == REPLICAS)
             .await?;
     }
-    bare.edit(partition(REPLICAS - 1)).await?;
-    bare.set_image("v2").await?;
-    let theirs = median(tokio::try_join!(time_batches(bare), bare_loop(bare))?.0);
-
     let _host = host(&plane, &[]).await?;
     ours.create_rollout(json!({"numBatches": REPLICAS})).await?;
     ours.reaches("Holding").await?;
-    ours.set_image("v2").await?;
-    let own = median(time_batches(ours).await?);
+    bare.edit(partition(REPLICAS - 1)).await?;
+    tokio::try_join!(ours.set_image("v2"), bare.set_image("v2"))?;
+    let (millis, ()) =
+        tokio::try_join!(time_batches(&plane, [ours.name, bare.name]), bare_loop(bare))?;
+    let [own, theirs] = millis.map(median);
     report(
         "a batch's last pod ready, to the next partition",
         format!("{own:.1} ms; a bare loop {theirs:.1} ms"),

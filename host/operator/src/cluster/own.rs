@@ -48,6 +48,14 @@ where
         self.latest.clone()
     }
 
+    /// Stale unless the API server still has the object as it was `read`.
+    pub async fn confirm(&mut self, read: &K) -> Result<(), Setback> {
+        let live = self.api.get_opt(&read.name_any()).await;
+        let live = live.map_err(|error| failure(&format!("read the {}", K::kind(&())), &error))?;
+        let live = self.saw(live.filter(|live| live.uid() == read.uid()).ok_or(Setback::Stale)?);
+        (live.resource_version() == read.resource_version()).then_some(()).ok_or(Setback::Stale)
+    }
+
     /// The object, and a copy of its status to edit.
     pub fn get(&mut self) -> (Arc<K>, K::Status) {
         let object = self.object();

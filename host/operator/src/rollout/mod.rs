@@ -13,6 +13,7 @@ mod news;
 mod observed;
 mod plan;
 pub mod pods;
+mod reading;
 mod reconciler;
 mod request;
 mod window;

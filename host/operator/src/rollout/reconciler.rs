@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use k8s_openapi::{NamespaceResourceScope, api::apps::v1::ControllerRevision};
-use kube::{Api, Resource, ResourceExt, api::ListParams};
+use kube::{Api, Resource, ResourceExt};
 use serde_json::json;
 use trimtab_api::{
     BatchRollout,
@@ -41,7 +41,7 @@ impl Reconciler for RolloutReconciler {
         if self.own.object().metadata.deletion_timestamp.is_some() {
             return self.depart().await;
         }
-        let mut observed = self.watched().await?;
+        let mut observed = Observed::watched(&shared, self.own.object()).await?;
         if self.hold_at_once(&observed).await? {
             return Ok(None);
         }
@@ -54,11 +54,8 @@ impl Reconciler for RolloutReconciler {
             };
             let (foreseen, early) = (step(&plan), ruling.take().filter(|_| plan.follows_plugin));
             let read_early = async { shared.policies.read_grounds(early.as_ref()?).await.ok() };
-            let (live, read) = tokio::join!(self.live(), read_early);
+            let (live, read) = tokio::join!(Observed::live(&shared, observed.rollout), read_early);
             observed = live?;
-            if observed.rollout.metadata.deletion_timestamp.is_some() {
-                return Err(Setback::Stale);
-            }
             (plan, ruling) = self.plan(&observed).await?;
             grounds = read.filter(|_| step(&plan) == foreseen);
         }
@@ -99,62 +96,6 @@ impl RolloutReconciler {
 
     fn api<K: Resource<Scope = NamespaceResourceScope, DynamicType = ()>>(&self) -> Api<K> {
         Api::namespaced(self.shared.client.clone(), &self.namespace)
-    }
-
-    async fn watched(&mut self) -> Result<Observed, Setback> {
-        let shared = &self.shared;
-        shared.workloads.listed().await?;
-        shared.pods.listed().await?;
-        let rollout = self.own.object();
-        let (namespace, name) = (&self.namespace, &rollout.spec.stateful_set);
-        let siblings = self.siblings_of(&rollout);
-        let set = shared.workloads.view().get(namespace, name).cloned();
-        let pods =
-            shared.pods.view().in_namespace(namespace, &format!("{name}-")).cloned().collect();
-        Ok(Observed { rollout, siblings, set, pods })
-    }
-
-    /// The watch is enough: having shown this rollout, it has shown every older one, and any that the
-    /// host has acted for.
-    fn siblings_of(&self, rollout: &BatchRollout) -> Vec<Arc<BatchRollout>> {
-        let view = self.shared.rollouts.view();
-        view.in_namespace(&self.namespace, "")
-            .filter(|other| other.spec.stateful_set == rollout.spec.stateful_set)
-            .cloned()
-            .collect()
-    }
-
-    async fn live(&mut self) -> Result<Observed, Setback> {
-        let shared = self.shared.clone();
-        let _turn = shared.writers.acquire().await;
-        let known = self.own.object();
-        let (name, set_name) = (known.name_any(), &known.spec.stateful_set);
-        let (sets, pods) = (self.api::<Workload>(), self.api::<Pod>());
-        let pods_of = async |params: Option<ListParams>| match params {
-            Some(params) => pods.list(&params).await.map(|list| list.items),
-            None => Ok(Vec::new()),
-        };
-        // A set's selector never changes, so the watched one lets all three reads go together.
-        let guess =
-            shared.workloads.view().get(&self.namespace, set_name).map(|set| set.selecting_pods());
-        let failed = |error| failure("read the rollout, its StatefulSet and its pods", &error);
-        let (rollout, set, mut pods) = tokio::try_join!(
-            self.own.api.get_opt(&name),
-            sets.get_opt(set_name),
-            pods_of(guess.clone())
-        )
-        .map_err(failed)?;
-        let selection = set.as_ref().map(Workload::selecting_pods);
-        if selection != guess {
-            pods = pods_of(selection).await.map_err(failed)?;
-        }
-        let rollout = rollout.filter(|live| live.uid() == known.uid()).ok_or(Setback::Stale)?;
-        Ok(Observed {
-            siblings: self.siblings_of(&rollout),
-            rollout: self.own.saw(rollout),
-            set: set.map(Arc::new),
-            pods: pods.into_iter().map(Arc::new).collect(),
-        })
     }
 
     /// Raises a partition that is too low, before anything slower: Kubernetes is acting on it already.
@@ -280,6 +221,13 @@ impl RolloutReconciler {
             .map(|members| members.set)
             .filter(|set| observed.needs_write(set, plan.partition));
 
+        // The rollout may be from a watch that lags. If the status is written, its guard tells.
+        if (set.is_some() || !plan.delete.is_empty())
+            && rollout.status.clone().unwrap_or_default() == plan.status
+        {
+            self.own.confirm(&rollout).await?;
+        }
+
         // Pods are let go only once the status says so, and are held before it does.
         let (api, claim) = (self.api(), rollout.metadata.uid.as_deref());
         let write = async |set: Option<&Workload>| match set {
@@ -328,7 +276,9 @@ impl RolloutReconciler {
     }
 
     async fn depart(&mut self) -> Reconciled {
-        let observed = self.live().await?;
+        let known = self.own.object();
+        self.own.confirm(&known).await?;
+        let observed = Observed::live(&self.shared, known).await?;
         let (client, rollout) = (&self.shared.client, &*observed.rollout);
         if let Some(members) = observed
             .members()
