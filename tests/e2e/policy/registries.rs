@@ -1,11 +1,12 @@
-use std::{fs, process::Command};
+use std::{fs, net::TcpListener, process::Command};
 
 use anyhow::Result;
+use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 use trimtab_engine::{Digest, builtin};
 use trimtab_harness::{
     POLICIES,
-    registry::{PASSWORD, Registry, USER},
+    registry::{HOSTED_REPOSITORY, PASSWORD, Registry, USER},
 };
 
 use crate::fixture::{Cluster, Ran, assert_mentions, message, trimtab};
@@ -13,6 +14,9 @@ use crate::fixture::{Cluster, Ran, assert_mentions, message, trimtab};
 fn plugin(registry: &Registry, line: &str) -> Result<Ran> {
     let mut command = Command::new(trimtab());
     command.env_clear().env("HOME", registry.folder.path()).current_dir(&registry.folder);
+    if registry.path("ca.pem").exists() {
+        command.env("SSL_CERT_FILE", "ca.pem");
+    }
     command
         .arg("plugin")
         .args(line.replace("REGISTRY", &registry.address).split(' '))
@@ -51,6 +55,53 @@ async fn artifacts_move_both_ways_with_oras_under_docker_s_login() -> Result<()>
     ] {
         assert_mentions(&plugin(&registry, &format!("pull oci://REGISTRY/{name}"))?.stderr, words);
     }
+    Ok(())
+}
+
+// The token service answers while a command blocks this thread.
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn a_hosted_registry_is_reached_by_https_with_tokens() -> Result<()> {
+    let registry = Registry::start_hosted().await?;
+    let address = registry.address_as_if_remote();
+    let artifact = format!("oci://{address}/{HOSTED_REPOSITORY}:1");
+    let (push, pull) = (format!("push builtin:union {artifact}"), format!("pull {artifact}"));
+    assert_mentions(&plugin(&registry, &push)?.stderr, "wants a login");
+
+    let login = BASE64_STANDARD.encode(format!("{USER}:{PASSWORD}"));
+    fs::create_dir(registry.path(".docker"))?;
+    fs::write(
+        registry.path(".docker/config.json"),
+        json!({"auths": {&address: {"auth": login}}}).to_string(),
+    )?;
+    let pushed = plugin(&registry, &push)?;
+    assert_eq!(pushed.status, Some(0), "{}", pushed.stderr);
+
+    fs::remove_file(registry.path(".docker/config.json"))?;
+    let pulled = plugin(&registry, &pull)?;
+    assert_eq!(pulled.status, Some(0), "{}", pulled.stderr);
+    assert!(fs::read(registry.path("plugin.wasm"))? == builtin::bytes("union")?);
+    let private = plugin(&registry, &format!("pull oci://{address}/team/private:1"))?;
+    assert_mentions(&private.stderr, "wants a login");
+
+    let stranger = Registry::start_hosted().await?;
+    fs::copy(stranger.path("ca.pem"), registry.path("ca.pem"))?;
+    assert_mentions(&plugin(&registry, &pull)?.stderr, "certificate");
+    Ok(())
+}
+
+#[tokio::test]
+async fn plain_http_needs_the_flag_and_a_silent_registry_is_given_up() -> Result<()> {
+    let registry = Registry::start(false).await?;
+    registry.push("plain:1", builtin::bytes("union")?)?;
+    let address = registry.address_as_if_remote();
+    let pull = format!("pull oci://{address}/plain:1");
+    assert_mentions(&plugin(&registry, &pull)?.stderr, "--insecure-registry");
+    let allowed = plugin(&registry, &format!("{pull} --insecure-registry {address}"))?;
+    assert_eq!(allowed.status, Some(0), "{}", allowed.stderr);
+
+    let silent = TcpListener::bind("127.0.0.1:0")?;
+    let waited = plugin(&registry, &format!("pull oci://{}/plain:1", silent.local_addr()?))?;
+    assert_mentions(&waited.stderr, "timed out");
     Ok(())
 }
 

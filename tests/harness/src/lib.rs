@@ -8,6 +8,7 @@ mod control_plane;
 pub mod faulty_link;
 pub mod history;
 mod host;
+mod https;
 pub mod kubelet;
 pub mod node;
 mod pki;

@@ -1,5 +1,8 @@
 use anyhow::Result;
-use rcgen::{BasicConstraints, Certificate, CertificateParams, DnType, IsCa, Issuer, KeyPair};
+use rcgen::{
+    BasicConstraints, Certificate, CertificateParams, DnType, IsCa, Issuer, KeyPair,
+    PKCS_ECDSA_P256_SHA256,
+};
 
 /// A certificate for a server on loopback. rustls refuses a CA's own, so there are two.
 pub struct ServerIdentity {
@@ -13,10 +16,10 @@ impl ServerIdentity {
         let mut authority = CertificateParams::default();
         authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         authority.distinguished_name.push(DnType::CommonName, "trimtab test CA");
-        let authority_key = KeyPair::generate()?;
+        let authority_key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?;
         let ca_pem = authority.self_signed(&authority_key)?.pem();
 
-        let key = KeyPair::generate()?;
+        let key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?;
         let issuer = Issuer::new(authority, authority_key);
         let certificate =
             CertificateParams::new(["127.0.0.1", crate::node::API_SERVICE].map(String::from))?

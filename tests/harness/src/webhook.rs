@@ -4,18 +4,11 @@ use std::{sync::Arc, time::Instant};
 
 use anyhow::{Result, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
-use http_body_util::BodyExt;
-use hyper::{body::Incoming, server::conn::http1, service::service_fn};
-use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use tokio::{net::TcpListener, task::JoinSet};
-use tokio_rustls::{
-    TlsAcceptor,
-    rustls::{ServerConfig, crypto::ring, pki_types::PrivateKeyDer},
-};
 
 use crate::{
+    https::Server,
     pki::ServerIdentity,
     until,
     widgets::{self, GROUP, Widgets},
@@ -27,7 +20,7 @@ type Seen = Arc<Mutex<Vec<(String, Instant)>>>;
 
 pub struct Webhook {
     seen: Seen,
-    _server: JoinSet<()>,
+    _server: Server,
 }
 
 pub fn refusal(code: u16, message: &str) -> Option<Value> {
@@ -40,31 +33,18 @@ impl Webhook {
         widgets: Widgets<'_>,
         judge: impl Fn(&str, usize) -> Option<Value> + Send + Sync + 'static,
     ) -> Result<Self> {
-        let identity = ServerIdentity::generate()?;
-        let key = PrivateKeyDer::Pkcs8(identity.key.serialize_der().into());
-        #[allow(
-            deprecated,
-            reason = "ring lacks post-quantum key exchange, which loopback does not need"
-        )]
-        let tls = ServerConfig::builder_with_provider(ring::default_provider().into())
-            .with_safe_default_protocol_versions()?
-            .with_no_client_auth()
-            .with_single_cert(vec![identity.certificate.der().clone()], key)?;
-        let listener = TcpListener::bind("127.0.0.1:0").await?;
+        let (identity, seen) = (ServerIdentity::generate()?, Seen::default());
+        let record = seen.clone();
+        let server =
+            Server::start(&identity, move |request| review(request.body(), &judge, &record))
+                .await?;
         let hook = json!({
             "name": "guard.example.test",
             "admissionReviewVersions": ["v1"],
             "sideEffects": "None",
-            "clientConfig": {"url": format!("https://{}/", listener.local_addr()?), "caBundle": BASE64_STANDARD.encode(&identity.ca_pem)},
+            "clientConfig": {"url": format!("https://{}/", server.address), "caBundle": BASE64_STANDARD.encode(&identity.ca_pem)},
             "rules": [{"apiGroups": [GROUP], "apiVersions": ["*"], "operations": ["UPDATE"], "resources": [widgets.plural]}],
         });
-        let (seen, mut server) = (Seen::default(), JoinSet::new());
-        server.spawn(serve(
-            listener,
-            TlsAcceptor::from(Arc::new(tls)),
-            Arc::new(judge),
-            seen.clone(),
-        ));
 
         let configurations =
             "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations";
@@ -101,24 +81,8 @@ impl Webhook {
 
 const PROBE: &str = "the test webhook is in place";
 
-async fn serve(listener: TcpListener, tls: TlsAcceptor, judge: Arc<Judge>, seen: Seen) {
-    let mut connections = JoinSet::new();
-    while let Ok((stream, _)) = listener.accept().await {
-        let (tls, judge, seen) = (tls.clone(), judge.clone(), seen.clone());
-        connections.spawn(async move {
-            let service = service_fn(|request| review(request, judge.clone(), seen.clone()));
-            let stream = TokioIo::new(tls.accept(stream).await?);
-            anyhow::Ok(http1::Builder::new().serve_connection(stream, service).await?)
-        });
-    }
-}
-
-async fn review(
-    request: http::Request<Incoming>,
-    judge: Arc<Judge>,
-    seen: Seen,
-) -> Result<http::Response<String>> {
-    let review: Value = serde_json::from_slice(&request.into_body().collect().await?.to_bytes())?;
+fn review(body: &[u8], judge: &Judge, seen: &Seen) -> Result<Value> {
+    let review: Value = serde_json::from_slice(body)?;
     let request = &review["request"];
     let name = request["name"].as_str().unwrap_or_default();
     let status = if request["dryRun"] == true {
@@ -130,8 +94,7 @@ async fn review(
         judge(name, before)
     };
     let response = json!({"uid": request["uid"], "allowed": status.is_none(), "status": status});
-    let body = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response});
-    Ok(http::Response::builder()
-        .header("content-type", "application/json")
-        .body(body.to_string())?)
+    Ok(
+        json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}),
+    )
 }

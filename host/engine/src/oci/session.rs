@@ -143,7 +143,13 @@ fn unavailable(mut error: &dyn Error) -> OciError {
     while let Some(source) = error.source() {
         error = source;
     }
-    OciError::Unavailable(error.to_string())
+    let not_tls = rustls::Error::from(rustls::InvalidMessage::InvalidContentType).to_string();
+    OciError::Unavailable(match error.to_string() {
+        text if text == not_tls => {
+            "it does not speak HTTPS; --insecure-registry allows that".into()
+        }
+        text => text,
+    })
 }
 
 impl From<reqwest::Error> for OciError {

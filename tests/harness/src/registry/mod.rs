@@ -1,19 +1,26 @@
 //! A real OCI registry on loopback, with real `oras` and `cosign` beside it.
 
+mod tokens;
+
 use std::{fs, net::TcpStream, path::PathBuf, process::Command};
 
 use anyhow::{Result, ensure};
-use serde_json::json;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::{binaries, control_plane::free_ports, process::Process, until};
+use crate::{
+    binaries, control_plane::free_ports, https::Server, pki::ServerIdentity, process::Process,
+    until,
+};
 
 pub const USER: &str = "robot";
 pub const PASSWORD: &str = "secret";
+pub const HOSTED_REPOSITORY: &str = "team/hosted";
 const PASSWORD_BCRYPT: &str = "$2y$05$abcdefghijklmnopqrstuuOQiyCxlgf/oeuTqixKmWdcYUh4Hjl0a";
 
 pub struct Registry {
     process: Option<Process>,
+    _tokens: Option<Server>,
     pub address: String,
     /// The home of its tools, and so of their login.
     pub folder: TempDir,
@@ -21,14 +28,36 @@ pub struct Registry {
 
 impl Registry {
     pub async fn start(needs_login: bool) -> Result<Self> {
-        let (program, folder) = (binaries::tool("docker-registry")?, tempfile::tempdir()?);
-        let ([port], reserved) = free_ports()?;
-        let address = format!("127.0.0.1:{port}");
-        let mut config = json!({"version": 0.1, "storage": {"filesystem": {"rootdirectory": folder.path().join("data")}}, "http": {"addr": address}});
+        let (folder, mut config) = (tempfile::tempdir()?, json!({}));
         if needs_login {
             fs::write(folder.path().join("users"), format!("{USER}:{PASSWORD_BCRYPT}\n"))?;
             config["auth"] = json!({"htpasswd": {"realm": "test", "path": "users"}});
         }
+        Self::launch(folder, config, None).await
+    }
+
+    /// As public registries are: HTTPS, under the authority in `ca.pem`, and bearer tokens.
+    pub async fn start_hosted() -> Result<Self> {
+        let (folder, identity) = (tempfile::tempdir()?, ServerIdentity::generate()?);
+        fs::write(folder.path().join("ca.pem"), &identity.ca_pem)?;
+        fs::write(folder.path().join("tls.pem"), identity.certificate.pem())?;
+        fs::write(folder.path().join("tls.key"), identity.key.serialize_pem())?;
+        let tokens = tokens::serve(&identity).await?;
+        let realm = format!("https://{}/token", tokens.address);
+        let config = json!({
+            "http": {"tls": {"certificate": "tls.pem", "key": "tls.key"}},
+            "auth": {"token": {"realm": realm, "service": tokens::NAME, "issuer": tokens::NAME, "rootcertbundle": "ca.pem"}},
+        });
+        Self::launch(folder, config, Some(tokens)).await
+    }
+
+    async fn launch(folder: TempDir, mut config: Value, tokens: Option<Server>) -> Result<Self> {
+        let program = binaries::tool("docker-registry")?;
+        let ([port], reserved) = free_ports()?;
+        let address = format!("127.0.0.1:{port}");
+        config["version"] = json!(0.1);
+        config["storage"] = json!({"filesystem": {"rootdirectory": folder.path().join("data")}});
+        config["http"]["addr"] = json!(address);
         fs::write(folder.path().join("config.yml"), config.to_string())?;
         drop(reserved);
         let mut command = Command::new(program);
@@ -39,7 +68,12 @@ impl Registry {
             Ok(TcpStream::connect(&address)?)
         })
         .await?;
-        Ok(Self { process: Some(process), address, folder })
+        Ok(Self { process: Some(process), _tokens: tokens, address, folder })
+    }
+
+    /// The same address, in a spelling that trimtab does not take for loopback.
+    pub fn address_as_if_remote(&self) -> String {
+        self.address.replace("127.0.0.1", "127.1")
     }
 
     pub fn stop(&mut self) {
