@@ -43,16 +43,23 @@ async fn a_driver_in_use_is_not_removed_whatever_the_plugin_says() -> Result<()>
         cluster.get(DAEMON_SETS, "a").await
     };
     blocked_by("PersistentVolume user").await?;
-    cluster.create(PODS, &json!({"metadata": {"name": "user"}, "spec": pod})).await?;
-    cluster.delete(VOLUMES, "user").await?;
-    blocked_by("Pod default/user").await?;
+    // Each user hands over to a kind that the host lists later, so no listing can miss both.
     cluster.create(attachments, &json!({"metadata": {"name": "user", "finalizers": ["example.test/attached"]}, "spec": attachment})).await?;
-    cluster.delete(PODS, "user").await?;
+    cluster.delete(VOLUMES, "user").await?;
     blocked_by("VolumeAttachment user").await?;
-
+    cluster.create(PODS, &json!({"metadata": {"name": "user"}, "spec": pod})).await?;
     cluster.patch(attachments, "user", json!({"metadata": {"finalizers": null}})).await?;
     cluster.kubectl(&["delete", "volumeattachment", "user", "--ignore-not-found"])?;
-    assert_mentions(message(&cluster.driver_is("a", "Skipped").await?), "in use: false, on v1.34");
+    blocked_by("Pod default/user").await?;
+
+    cluster.delete(PODS, "user").await?;
+    // The answer that it is removed on may be from just before its last user went.
+    cluster
+        .wait_for(DRIVERS, "a", |driver| {
+            driver["status"]["phase"] == "Skipped"
+                && message(driver).contains("in use: false, on v1.34")
+        })
+        .await?;
     assert!(
         cluster.list(CSI_DRIVERS).await?.is_empty() && cluster.list(DAEMON_SETS).await?.is_empty()
     );
