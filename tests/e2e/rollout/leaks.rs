@@ -62,7 +62,14 @@ async fn the_admission_policy_holds_in_the_same_write_with_no_host_running() -> 
         *partition(&site.patch(SETS, "db?dryRun=All&", json!({"spec": {"replicas": 4}})).await?),
         HOLD
     );
-    assert_eq!(*partition(&replace(&site, &db.manifest(5, "v3", parallel()))?), HOLD);
+    // As charts often render them: lists with duplicate keys, and a strategy with no rollingUpdate.
+    let mut untidy = db.manifest(5, "v3", parallel());
+    untidy["spec"]["updateStrategy"] = json!({"type": "RollingUpdate"});
+    let container = &mut untidy["spec"]["template"]["spec"]["containers"][0];
+    container["env"] = json!([{"name": "A", "value": "1"}, {"name": "A", "value": "2"}]);
+    container["ports"] = json!([{"containerPort": 80}, {"containerPort": 80, "name": "again"}]);
+    assert_eq!(*partition(&replace(&site, &untidy)?), HOLD);
+    assert_eq!(*partition(&site.patch(SETS, "db", unhold).await?), HOLD);
     db.runs("v1 v1 v2 v1 v1").await?;
 
     let _host = site.cluster.host().await?;
