@@ -42,6 +42,7 @@ rules:
   - {apiGroups: [apps], resources: [controllerrevisions], verbs: [get]}
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, delete]}
   - {apiGroups: [""], resources: [namespaces, nodes], verbs: [list, watch]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
   {{- end }}
   {{- if has "rollup" .Values.controllers }}
   # rollup

@@ -12,7 +12,7 @@ use crate::{DecidedBy, schema};
 pub const CLAIM: &str = "trimtab.dev/rollout";
 /// On a rollout: the revision that may go past `batchPartition`.
 pub const APPROVED_REVISION: &str = "trimtab.dev/approved-revision";
-/// On a rollout: the revision for which unready pods that block the set are updated first.
+/// On a rollout: the revision that goes on although pods are down.
 pub const UNBLOCKED_REVISION: &str = "trimtab.dev/unblocked-revision";
 /// On a rollout: `REVISION@ANYTHING`. Each new value is acted on once, if the revision is current.
 pub const ABORT: &str = "trimtab.dev/abort";
@@ -84,7 +84,7 @@ pub struct RolloutSpec {
     #[serde(default)]
     pub paused: bool,
     /// Fail after waiting this long for one more released pod to become ready. The clock
-    /// stops during pauses, plugin waits and faults.
+    /// runs whatever the plugin says, and stops while `paused` is set.
     #[serde(default = "crate::shared::ten_minutes")]
     #[schemars(range(min = 1))]
     pub progress_deadline_seconds: i32,
@@ -100,7 +100,7 @@ pub struct BatchSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(extend("pattern" = PERCENTAGE, "minimum" = 0))]
     pub replicas: Option<IntOrString>,
-    /// How many released pods may still be unavailable when the next batch starts: a number, or a
+    /// How many pods of the set may be unavailable when the next batch starts: a number, or a
     /// percentage of all replicas, rounded up. One pod of the batch must always work. Default 0.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(extend("pattern" = PERCENTAGE, "minimum" = 0))]
@@ -206,7 +206,8 @@ pub struct Claim {
 pub struct Record {
     /// Of the template behind `revision`, to notice a change before Kubernetes names it.
     pub template_hash: String,
-    /// The revision's first answer, which fixes the approval point.
+    /// For each batch, the lower of the plan's target and that of the revision's first answer.
+    /// They fix the approval point.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub first_targets: Vec<i32>,
     /// How many pods the latest batch added.

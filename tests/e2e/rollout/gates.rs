@@ -59,13 +59,68 @@ async fn a_hostile_plugin_skips_no_pause_no_readiness_check_and_no_approval() ->
 }
 
 #[tokio::test]
-async fn a_freeze_a_fault_and_a_pause_each_stop_the_deadline() -> Result<()> {
+async fn a_plugin_with_fewer_batches_stops_at_the_approval_point_of_the_plan() -> Result<()> {
     let site = Site::start().await?;
+    let doubling = json!({"decision": "batch", "plugin": "builtin:cautious-canary", "settings": {"soakSeconds": 0}});
+    site.create_policy("doubling", doubling).await?;
+    let planned = json!({"numBatches": 4, "batchPartition": 2});
+    for (name, plan) in [("planned", planned), ("unplanned", json!({"batchPartition": 2}))] {
+        let db = site.set(name).govern(4, json!({}), plan).await?;
+        db.set_image("v2").await?;
+        assert_eq!(db.reaches("AwaitingApproval").await?["status"]["targets"], json!([1, 2, 4]));
+        assert_eq!(db.images().await?, "v1 v2 v2 v2");
+        site.rollout("approve", name).await?;
+        db.reaches("RolledOut").await?;
+    }
+    Ok(())
+}
+
+/// A policy under which the ConfigMap `freeze` makes every rollout wait.
+async fn freezable(site: &Site) -> Result<()> {
     site.grant("list watch", "configmaps").await?;
     let freeze =
         json!({"apiVersion": "v1", "kind": "ConfigMap", "namespace": "default", "name": "freeze"});
     let canary = json!({"decision": "batch", "plugin": "builtin:cautious-canary", "settings": {"soakSeconds": 1}, "references": {"freeze": freeze}});
-    site.create_policy("canary", canary).await?;
+    site.create_policy("canary", canary).await
+}
+
+/// A policy that outranks the other, and faults for a rollout with no plan.
+async fn faulty(site: &Site) -> Result<()> {
+    let strict = json!({"decision": "batch", "plugin": "builtin:fixed-steps", "settings": {"strict": true}, "priority": 1});
+    site.create_policy("strict", strict).await
+}
+
+#[tokio::test]
+async fn a_broken_canary_is_named_and_rolled_back_under_a_freeze_and_under_a_fault() -> Result<()> {
+    let site = Site::start().await?;
+    freezable(&site).await?;
+    let mut sets = Vec::new();
+    for name in ["frozen", "faulted"] {
+        let db = site.set(name).govern(3, json!({}), json!({"onFailure": "Rollback"})).await?;
+        db.set_image("broken").await?;
+        db.runs("v1 v1 broken").await?;
+        sets.push(db);
+    }
+
+    site.kubectl(&["create", "configmap", "freeze"])?;
+    for (db, reason) in sets.iter().zip(["Frozen", "PluginError"]) {
+        let pod = format!("{}-2 (CrashLoopBackOff)", db.name);
+        db.reaches(reason).await?;
+        site.wait_for(ROLLOUTS, db.name, |rollout| message(rollout).contains(&pod)).await?;
+        db.edit_plan(json!({"progressDeadlineSeconds": 1})).await?;
+        assert_mentions(message(&db.reaches("RolledBack").await?), &pod);
+        assert_eq!(db.images().await?, "v1 v1 v1");
+        if reason == "Frozen" {
+            faulty(&site).await?;
+        }
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_pause_stops_the_deadline_and_so_does_a_wait_over_healthy_pods() -> Result<()> {
+    let site = Site::start().await?;
+    freezable(&site).await?;
     let db = site.set("db").govern(3, json!({}), json!({"onFailure": "Rollback"})).await?;
     site.kubelet.set("*", "v2", Conduct::Starting);
     db.set_image("v2").await?;
@@ -80,18 +135,18 @@ async fn a_freeze_a_fault_and_a_pause_each_stop_the_deadline() -> Result<()> {
         db.edit_plan(json!({"progressDeadlineSeconds": 600})).await
     };
 
-    site.kubectl(&["create", "configmap", "freeze"])?;
-    outlasts("Frozen").await?;
-    let strict = json!({"decision": "batch", "plugin": "builtin:fixed-steps", "settings": {"strict": true}, "priority": 1});
-    site.create_policy("strict", strict).await?;
-    outlasts("PluginError").await?;
     db.edit_plan(json!({"paused": true})).await?;
+    outlasts("Paused").await?;
+    site.kubectl(&["create", "configmap", "freeze"])?;
+    site.kubelet.set("*", "v2", Conduct::Ready);
+    site.wait_for(ROLLOUTS, "db", |r| r["status"]["updatedAvailable"] == 1).await?;
+    db.edit_plan(json!({"paused": false})).await?;
+    outlasts("Frozen").await?;
+    faulty(&site).await?;
+    outlasts("PluginError").await?;
+
     site.delete(POLICIES, "strict").await?;
     site.kubectl(&["delete", "configmap", "freeze"])?;
-    outlasts("Paused").await?;
-
-    site.kubelet.set("*", "v2", Conduct::Ready);
-    db.edit_plan(json!({"paused": false})).await?;
     assert_eq!(db.reaches("RolledOut").await?["status"]["targets"], json!([1, 2, 3]));
     Ok(())
 }

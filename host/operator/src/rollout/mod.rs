@@ -8,6 +8,8 @@
 //! The partition follows from the status, so a host killed between the two writes finishes the
 //! step when it returns.
 
+mod batches;
+mod budget;
 mod departure;
 mod news;
 mod observed;
@@ -21,10 +23,13 @@ pub mod workload;
 
 use std::sync::Arc;
 
-use k8s_openapi::api::core::v1::{Namespace, Node};
+use k8s_openapi::api::{
+    core::v1::{Namespace, Node},
+    policy::v1::PodDisruptionBudget,
+};
 use kube::{Api, Client, ResourceExt, core::PartialObjectMeta, runtime::watcher};
 use tokio::sync::Semaphore;
-use trimtab_api::BatchRollout;
+use trimtab_api::{BatchRollout, find_condition};
 
 pub(crate) use self::departure::release_all;
 use self::{pods::Pod, reconciler::RolloutReconciler, workload::Workload};
@@ -45,6 +50,7 @@ struct Shared {
     rollouts: Watch<BatchRollout>,
     workloads: Watch<Workload>,
     pods: Watch<Pod>,
+    budgets: Watch<PodDisruptionBudget>,
     namespaces: Watch<PartialObjectMeta<Namespace>>,
     nodes: Watch<PartialObjectMeta<Node>>,
     writers: Semaphore,
@@ -62,6 +68,12 @@ impl Shared {
     }
 }
 
+fn is_blocked(rollout: &BatchRollout) -> bool {
+    let ready =
+        rollout.status.as_ref().and_then(|status| find_condition(&status.conditions, "Ready"));
+    ready.is_some_and(|ready| ready.reason == plan::BLOCKED)
+}
+
 pub(crate) async fn run(cluster: Cluster, policies: Policies) {
     let (all, client) = (watcher::Config::default, &cluster.watch_client);
     let rollouts = Watch::start("BatchRollouts", Api::all(client.clone()), all());
@@ -71,6 +83,7 @@ pub(crate) async fn run(cluster: Cluster, policies: Policies) {
         rollouts,
         workloads: Watch::start("StatefulSets", Api::all(client.clone()), all()),
         pods: Watch::start("pods", Api::all(client.clone()), all().labels(pods::NAME_LABEL)),
+        budgets: Watch::start("PodDisruptionBudgets", Api::all(client.clone()), all()),
         namespaces: Watch::start("namespaces", Api::all(client.clone()), all()),
         nodes: Watch::start("nodes", Api::all(client.clone()), all()),
         writers: Semaphore::new(WRITERS),
@@ -100,6 +113,14 @@ pub(crate) async fn run(cluster: Cluster, policies: Policies) {
         shared.pods.for_each_change(|pod| match pod {
             Some(pod) => wake(pod.namespace(), pod.name_any().rsplit_once('-').map(|(set, _)| set)),
             None => tasks.wake_all(),
+        }),
+        shared.budgets.for_each_change(|budget| {
+            let Some(budget) = budget else { return tasks.wake_all() };
+            // Its status changes with every pod, and only a blocked rollout waits for that.
+            let (view, namespace) =
+                (shared.rollouts.view(), budget.namespace().unwrap_or_default());
+            let blocked = view.in_namespace(&namespace, "").filter(|rollout| is_blocked(rollout));
+            blocked.for_each(|rollout| tasks.wake(&**rollout));
         }),
         shared.namespaces.for_each_change(|namespace| match namespace {
             Some(namespace) => wake(Some(namespace.name_any()), None),

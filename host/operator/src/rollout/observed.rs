@@ -5,6 +5,7 @@ use std::sync::Arc;
 use trimtab_api::{BatchRollout, rollout::RolloutStatus};
 
 use super::{
+    budget::Budgets,
     plan::{self, Plan},
     pods::{Members, Pod},
     workload::Workload,
@@ -16,6 +17,7 @@ pub struct Observed {
     pub siblings: Vec<Arc<BatchRollout>>,
     pub set: Option<Arc<Workload>>,
     pub pods: Vec<Arc<Pod>>,
+    pub budgets: Budgets,
 }
 
 impl Observed {

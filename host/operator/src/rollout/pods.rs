@@ -1,6 +1,6 @@
 //! The little that a rollout needs of a pod, and a StatefulSet's pods by position.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, fmt};
 
 use k8s_openapi::api::core::v1;
 use kube::{Resource, ResourceExt, api::ObjectMeta};
@@ -13,6 +13,8 @@ use crate::clock;
 /// Kubernetes puts it on every pod of a StatefulSet.
 pub const NAME_LABEL: &str = "statefulset.kubernetes.io/pod-name";
 const REVISION_LABEL: &str = "controller-revision-hash";
+/// How many pods a message names before it counts the rest.
+pub(super) const NAMED: usize = 5;
 
 #[derive(Clone, Debug, Default, Resource, Serialize, Deserialize)]
 #[resource(inherit = v1::Pod)]
@@ -83,6 +85,62 @@ impl Pod {
     /// Not serving, and not on its way out either.
     pub fn is_unready(&self) -> bool {
         self.status.ready_since.is_none() && !self.is_terminating()
+    }
+
+    /// Ready and staying, even if it is still within `minReadySeconds`.
+    pub fn is_serving(&self) -> bool {
+        self.status.ready_since.is_some() && !self.is_terminating()
+    }
+
+    /// Why it does not serve. None if it does.
+    fn trouble(&self) -> Option<&str> {
+        if self.is_terminating() {
+            return Some("terminating");
+        }
+        self.is_unready().then(|| self.waiting_reason().map_or("not ready", String::as_str))
+    }
+
+    /// Such as `db-2 (CrashLoopBackOff)`.
+    pub fn describe(&self) -> String {
+        format!("{} ({})", self.name_any(), self.trouble().unwrap_or("ready"))
+    }
+}
+
+/// A number of pods, with the names of the first few for a message.
+pub struct PodList {
+    pub count: u64,
+    pub(super) names: Vec<String>,
+}
+
+impl PodList {
+    /// The pods at these positions of a set.
+    pub fn at(members: &Members, positions: &[u32]) -> Self {
+        let names = positions.iter().take(NAMED).map(|index| members.name_of(*index));
+        Self { count: positions.len() as u64, names: names.collect() }
+    }
+
+    /// As [`Self::at`], with the state of each.
+    pub fn described(members: &Members, positions: &[u32]) -> Self {
+        let names = positions.iter().take(NAMED).map(|index| members.describe(*index));
+        Self { count: positions.len() as u64, names: names.collect() }
+    }
+
+    pub(super) fn add(&mut self, other: Self) {
+        self.count += other.count;
+        self.names.extend(other.names);
+        self.names.truncate(NAMED);
+    }
+}
+
+impl fmt::Display for PodList {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let names = self.names.join(", ");
+        match self.count.saturating_sub(self.names.len() as u64) {
+            0 => f.write_str(&names),
+            1 if names.is_empty() => f.write_str("a missing pod"),
+            more if names.is_empty() => write!(f, "{more} missing pods"),
+            more => write!(f, "{names} and {more} more"),
+        }
     }
 }
 
@@ -165,15 +223,32 @@ impl<'a> Members<'a> {
             .find(|index| !self.pods.get(index).is_some_and(|pod| self.is_available(pod)))
     }
 
+    /// The positions that have no available pod.
+    pub fn unavailable(&self) -> PodList {
+        self.positions_without(|pod| self.is_available(pod))
+    }
+
+    /// The positions that have no pod at all.
+    pub fn missing(&self) -> PodList {
+        self.positions_without(|_| true)
+    }
+
+    /// It never walks the whole set, whose `replicas` may be in the billions.
+    fn positions_without(&self, wanted: impl Fn(&Pod) -> bool) -> PodList {
+        let filled = self.pods.values().filter(|pod| wanted(pod)).count() as u64;
+        let lacking = (0..self.set.replicas())
+            .filter(|index| !self.pods.get(index).is_some_and(|pod| wanted(pod)));
+        PodList {
+            count: u64::from(self.set.replicas()) - filled,
+            names: lacking.take(NAMED).map(|index| self.describe(index)).collect(),
+        }
+    }
+
     pub fn state_of(&self, index: u32) -> &str {
         match self.pods.get(&index) {
             None => "missing",
-            Some(pod) if pod.is_terminating() => "terminating",
-            Some(pod) if pod.is_unready() => {
-                pod.waiting_reason().map_or("not ready", String::as_str)
-            }
             Some(pod) if self.is_available(pod) => "available",
-            Some(_) => "within minReadySeconds",
+            Some(pod) => pod.trouble().unwrap_or("within minReadySeconds"),
         }
     }
 

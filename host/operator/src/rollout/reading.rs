@@ -2,11 +2,21 @@
 
 use std::sync::Arc;
 
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use kube::{Api, ResourceExt, api::ListParams};
 use trimtab_api::BatchRollout;
 
-use super::{Shared, observed::Observed, pods::Pod, workload::Workload};
-use crate::{cluster::failure, report::Cause};
+use super::{
+    Shared,
+    budget::{self, Budgets, Counted},
+    observed::Observed,
+    pods::Pod,
+    workload::Workload,
+};
+use crate::{
+    cluster::{failure, view::Feed},
+    report::Cause,
+};
 
 impl Observed {
     pub(super) async fn watched(
@@ -18,9 +28,10 @@ impl Observed {
         let (namespace, name) =
             (rollout.namespace().unwrap_or_default(), &rollout.spec.stateful_set);
         let set = shared.workloads.view().get(&namespace, name).cloned();
-        let pods =
+        let pods: Vec<_> =
             shared.pods.view().in_namespace(&namespace, &format!("{name}-")).cloned().collect();
-        Ok(Self { siblings: siblings_of(shared, &rollout), rollout, set, pods })
+        let budgets = watched_budgets(shared, &namespace, &pods).await;
+        Ok(Self { siblings: siblings_of(shared, &rollout), rollout, set, pods, budgets })
     }
 
     /// The set and its pods as they are now. `rollout` is not read again: a write to it is guarded.
@@ -32,15 +43,76 @@ impl Observed {
         // A set's selector never changes, so the watched one lets both reads go together.
         let guess = shared.workloads.view().get(&namespace, name).map(|set| set.selecting_pods());
         let failed = |error| failure("read the StatefulSet and its pods", &error);
-        let (set, mut pods) =
-            tokio::try_join!(sets.get_opt(name), live_pods(shared, &namespace, guess.as_ref()))
-                .map_err(failed)?;
+        let all_budgets = Api::<PodDisruptionBudget>::namespaced(shared.client.clone(), &namespace);
+        let everything = ListParams::default();
+        let (set, pods, listed) = tokio::join!(
+            sets.get_opt(name),
+            live_pods(shared, &namespace, guess.as_ref()),
+            all_budgets.list(&everything)
+        );
+        let (set, mut pods) = (set.map_err(failed)?, pods.map_err(failed)?);
         let selection = set.as_ref().map(Workload::selecting_pods);
         if selection != guess {
             pods = live_pods(shared, &namespace, selection.as_ref()).await.map_err(failed)?;
         }
-        Ok(Self { siblings: siblings_of(shared, &rollout), rollout, set: set.map(Arc::new), pods })
+        let budgets = match listed {
+            Ok(listed) => live_budgets(shared, &namespace, &listed.items, &pods).await?,
+            Err(error) => unchecked_if_forbidden(failure("list PodDisruptionBudgets", &error))?,
+        };
+        let siblings = siblings_of(shared, &rollout);
+        Ok(Self { siblings, rollout, set: set.map(Arc::new), pods, budgets })
     }
+}
+
+/// A host whose roles predate this check goes on without it, and says so.
+fn unchecked_if_forbidden(cause: Cause) -> Result<Budgets, Cause> {
+    if cause.reason != "Forbidden" {
+        return Err(cause);
+    }
+    let message = r#"PodDisruptionBudgets are not checked; the RBAC rule to add is {apiGroups: ["policy"], resources: [poddisruptionbudgets], verbs: [list, watch]}"#;
+    Ok(Budgets { unchecked: Some(Cause::new(cause.reason, message)), ..Budgets::default() })
+}
+
+async fn watched_budgets(shared: &Shared, namespace: &str, own_pods: &[Arc<Pod>]) -> Budgets {
+    shared.budgets.until(|view| view.feed != Feed::Starting).await;
+    let mut budgets = Budgets::default();
+    let listed: Vec<_> = {
+        let view = shared.budgets.view();
+        // Any other failure shows in the live read, which comes before every release.
+        if let Feed::Broken(cause) = &view.feed {
+            return unchecked_if_forbidden(cause.clone()).unwrap_or_default();
+        }
+        view.in_namespace(namespace, "").cloned().collect()
+    };
+    for budget in listed {
+        let Some(selector) = budget::selector_over(&budget, own_pods) else { continue };
+        let pods: Vec<_> = shared.pods.view().in_namespace(namespace, "").cloned().collect();
+        let sets = sets_in(shared, namespace);
+        budgets.used_up.extend(budget::used_up(&budget, selector, Counted::Watched(&pods), &sets));
+    }
+    budgets
+}
+
+async fn live_budgets(
+    shared: &Shared,
+    namespace: &str,
+    listed: &[PodDisruptionBudget],
+    own_pods: &[Arc<Pod>],
+) -> Result<Budgets, Cause> {
+    let mut budgets = Budgets::default();
+    for budget in listed {
+        let Some(selector) = budget::selector_over(budget, own_pods) else { continue };
+        let selection = ListParams::default().labels_from(&selector);
+        let pods = live_pods(shared, namespace, Some(&selection)).await;
+        let pods = pods.map_err(|error| failure("list the pods of a budget", &error))?;
+        let sets = sets_in(shared, namespace);
+        budgets.used_up.extend(budget::used_up(budget, selector, Counted::All(&pods), &sets));
+    }
+    Ok(budgets)
+}
+
+fn sets_in(shared: &Shared, namespace: &str) -> Vec<Arc<Workload>> {
+    shared.workloads.view().in_namespace(namespace, "").cloned().collect()
 }
 
 /// Their versions alone are much quicker to list, and mostly show that the watch has them all.

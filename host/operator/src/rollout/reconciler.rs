@@ -134,7 +134,7 @@ impl RolloutReconciler {
         if let Some(refused) = observed.refusal(members.set) {
             return Ok((refused, None));
         }
-        let planner = match plan::begin(rollout, &members) {
+        let planner = match plan::begin(rollout, &members, &observed.budgets) {
             Step::Planned(plan) => return Ok((plan, None)),
             Step::Ask(planner) => planner,
         };

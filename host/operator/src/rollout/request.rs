@@ -2,26 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kube::ResourceExt;
 use trimtab_api::{BatchRollout, rollout::RolloutStatus};
-use trimtab_decision::batch::{self, Size};
+use trimtab_decision::batch;
 
 use super::{
+    batches,
     pods::{Members, Pod},
     window::Window,
 };
 use crate::{clock, subject};
 
 pub const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
-
-/// The CRD admits nothing but a count and a percentage.
-pub fn size(written: &IntOrString) -> Size {
-    match written {
-        IntOrString::Int(pods) => Size::Pods(pods.unsigned_abs()),
-        IntOrString::String(text) => text.parse().unwrap_or(Size::Pods(0)),
-    }
-}
 
 pub fn build(
     rollout: &BatchRollout,
@@ -55,12 +47,7 @@ pub fn build(
         previous_images: previous_images.into_iter().collect(),
         started_at,
         replicas: members.set.replicas(),
-        batches: rollout
-            .spec
-            .batches
-            .iter()
-            .map(|batch| batch.replicas.as_ref().map_or(Size::Rest, size))
-            .collect(),
+        batches: batches::sizes(&rollout.spec),
         num_batches: rollout.spec.num_batches.map(i32::unsigned_abs),
         released: status.released.unsigned_abs(),
         released_at: status.released_at.as_ref().map(clock::timestamp),

@@ -47,6 +47,12 @@ impl<'a> Window<'a> {
         self.released
     }
 
+    /// The largest allowance that leaves the outdated pod at `index` outside the window.
+    pub fn allowance_above(&self, index: u32) -> u32 {
+        let changed_below = self.changed().filter(|changed| *changed < index).count() as u32;
+        self.members.set.replicas() - 1 - index + changed_below
+    }
+
     pub fn partition(&self) -> i32 {
         match i32::try_from(self.start) {
             Ok(start) if self.start < self.members.set.replicas() => start,

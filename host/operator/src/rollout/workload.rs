@@ -14,6 +14,7 @@ use kube::{
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use trimtab_api::rollout::CLAIM;
+use trimtab_decision::batch::Size;
 use trimtab_engine::Digest;
 
 use crate::cluster::write;
@@ -45,6 +46,7 @@ pub struct Template {
     pub hash: String,
     /// By container name, init containers included.
     pub images: BTreeMap<String, String>,
+    pub labels: BTreeMap<String, String>,
 }
 
 impl From<Value> for Template {
@@ -56,6 +58,7 @@ impl From<Value> for Template {
         Self {
             hash: Digest::of(template.to_string().as_bytes()).short(16).into(),
             images: lists.into_iter().flatten().flatten().filter_map(image).collect(),
+            labels: BTreeMap::deserialize(&template["metadata"]["labels"]).unwrap_or_default(),
         }
     }
 }
@@ -93,6 +96,19 @@ impl Workload {
     /// How many pods, from the first ordinal, stay on the current revision.
     pub fn partition(&self) -> Option<i32> {
         self.spec.update_strategy.rolling_update.as_ref()?.partition
+    }
+
+    /// How many pods may be down before Kubernetes stops replacing any. The API server keeps the
+    /// field only with the `MaxUnavailableStatefulSet` gate on.
+    pub fn max_unavailable(&self) -> Option<u64> {
+        let written =
+            self.spec.update_strategy.rolling_update.as_ref()?.max_unavailable.as_ref()?;
+        let pods = match super::batches::size(written) {
+            // Unlike a batch's, this percentage rounds down.
+            Size::Percent(percent) => u64::from(percent) * u64::from(self.replicas()) / 100,
+            size => size.of(self.replicas()),
+        };
+        Some(pods.max(1))
     }
 
     pub fn template(&self) -> &Template {

@@ -16,6 +16,25 @@ pub fn stop(record: &mut Record, now: Timestamp) {
     }
 }
 
+/// For a moment at which every released pod is available, the last of them since `calm_since`.
+///
+/// A crash-looping pod is ready now and then, so the time spent is forgotten only once the calm has
+/// lasted a whole deadline. Returns when that will be.
+pub fn rest(
+    record: &mut Record,
+    now: Timestamp,
+    calm_since: Option<Timestamp>,
+    deadline_seconds: i32,
+) -> Option<Timestamp> {
+    stop(record, now);
+    let forgiven_at = calm_since.map(|since| since.plus_seconds(deadline_seconds.into()));
+    if record.waited_seconds == 0 || forgiven_at.is_none_or(|time| time <= now) {
+        restart(record);
+        return None;
+    }
+    forgiven_at
+}
+
 /// Keeps the clock running, and returns when it runs out.
 pub fn run(record: &mut Record, now: Timestamp, deadline_seconds: i32) -> Timestamp {
     let since = clock::timestamp(record.waiting_since.get_or_insert_with(|| clock::time(now)));

@@ -1,11 +1,14 @@
 //! From what was observed to what should be written. No I/O.
 
 mod advance;
+mod approval;
 mod claim;
 mod deadline;
 mod recovery;
+mod shortage;
 #[cfg(test)]
 mod tests;
+mod waiting;
 
 use kube::ResourceExt;
 use trimtab_api::{
@@ -14,8 +17,11 @@ use trimtab_api::{
 };
 use trimtab_decision::Timestamp;
 
-pub use self::claim::{is_ours, missing, refusal};
-use super::{pods::Members, window::Window};
+pub use self::{
+    claim::{is_ours, missing, refusal},
+    shortage::BLOCKED,
+};
+use super::{budget::Budgets, pods::Members, window::Window};
 use crate::{
     clock,
     report::{Cause, Conditions, Health},
@@ -81,6 +87,7 @@ pub fn floor(rollout: &BatchRollout, status: &RolloutStatus, members: &Members) 
 pub struct Planner<'a> {
     rollout: &'a BatchRollout,
     members: &'a Members<'a>,
+    budgets: &'a Budgets,
     plan: Plan,
 }
 
@@ -90,8 +97,12 @@ pub enum Step<'a> {
     Ask(Planner<'a>),
 }
 
-pub fn begin<'a>(rollout: &'a BatchRollout, members: &'a Members<'a>) -> Step<'a> {
-    let mut planner = Planner { rollout, members, plan: Plan::unchanged(rollout) };
+pub fn begin<'a>(
+    rollout: &'a BatchRollout,
+    members: &'a Members<'a>,
+    budgets: &'a Budgets,
+) -> Step<'a> {
+    let mut planner = Planner { rollout, members, budgets, plan: Plan::unchanged(rollout) };
     if !members.set.is_observed() || !planner.claim() {
         return Step::Planned(planner.plan);
     }
@@ -123,8 +134,8 @@ impl<'a> Planner<'a> {
         self.plan.say(self.rollout, health, cause);
     }
 
-    fn working(&mut self, reason: &str, message: impl AsRef<str>) {
-        self.show(Phase::Progressing, Health::Reconciling, &Cause::new(reason, message));
+    fn working(&mut self, cause: &Cause) {
+        self.show(Phase::Progressing, Health::Reconciling, cause);
     }
 
     /// Starts over for a new revision. Pods decide whether there is work: after a revert the
@@ -242,6 +253,7 @@ impl<'a> Planner<'a> {
             self.plan.conditions(self.rollout).set("Failed", false, &Cause::new("NotFailed", ""));
         }
         self.report_escapes(&window);
+        self.report_unchecked_budgets();
 
         let status = &mut self.plan.status;
         let working = members
@@ -263,6 +275,7 @@ impl<'a> Planner<'a> {
         }
         if phase.is_active() {
             self.plan.delete = recovery::stuck_pods(members, partition);
+            self.plan.delete.extend(recovery::left_behind(self.rollout, members, partition));
         }
         // A deleted pod comes back by the partition that Kubernetes has seen, not the one we want.
         if self.rollout.spec.paused || members.set.partition() != Some(partition) {
@@ -290,6 +303,15 @@ impl<'a> Planner<'a> {
         };
         let any = !status.escaped_pods.is_empty();
         self.plan.conditions(self.rollout).set("PodsEscaped", any, &cause);
+    }
+
+    /// The condition is there only while the check is skipped, and does not change `Ready`.
+    fn report_unchecked_budgets(&mut self) {
+        const CHECKED: &str = "BudgetsChecked";
+        match &self.budgets.unchecked {
+            Some(cause) => self.plan.conditions(self.rollout).set(CHECKED, false, cause),
+            None => self.plan.status.conditions.retain(|condition| condition.type_ != CHECKED),
+        }
     }
 
     fn command(&self, verb: &str) -> String {

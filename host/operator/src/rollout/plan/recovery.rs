@@ -35,6 +35,31 @@ pub fn released_blocker(members: &Members, partition: i32) -> Option<u32> {
         .map(|_| index)
 }
 
+/// The released pod of a Parallel set whose turn it is, once every released pod that has been
+/// replaced works. One that is down goes before any that serves.
+pub fn next_to_replace(members: &Members, partition: u32) -> Option<u32> {
+    let released = members.pods.range(partition..);
+    let has_gap =
+        (released.clone().count() as u32) < members.set.replicas().saturating_sub(partition);
+    let is_under_way = released.clone().any(|(_, pod)| {
+        pod.is_terminating() || (members.is_updated(pod) && !members.is_available(pod))
+    });
+    if members.set.is_ordered() || has_gap || is_under_way {
+        return None;
+    }
+    let outdated = released.filter(|(_, pod)| !members.is_updated(pod));
+    outdated.max_by_key(|(index, pod)| (pod.is_unready(), **index)).map(|(index, _)| *index)
+}
+
+/// A released pod that the host replaces in Kubernetes' stead. With the `MaxUnavailableStatefulSet`
+/// gate on, Kubernetes replaces none while the set is short, not even the pod that is down.
+pub fn left_behind(rollout: &BatchRollout, members: &Members, partition: i32) -> Option<u32> {
+    let index = next_to_replace(members, partition.unsigned_abs())?;
+    let is_short = members.first_unavailable().is_some();
+    let may_go = members.pods.get(&index)?.is_unready() || may_unblock(rollout, members);
+    (is_short && may_go).then_some(index)
+}
+
 /// A position below the window, with no working pod and no updated one, that an ordered set waits for.
 pub fn outside_blocker(members: &Members, window: &Window) -> Option<u32> {
     let index = members

@@ -3,8 +3,7 @@
 use serde_json::{Value, from_value, json};
 use trimtab_decision::{Checked, batch};
 
-use super::*;
-use crate::rollout::{pods::Pod, workload::Workload};
+use crate::rollout::{plan::*, pods::Pod, workload::Workload};
 
 const NOW: i64 = 10_000;
 
@@ -13,6 +12,7 @@ struct Scene {
     rollout: BatchRollout,
     set: Value,
     pods: String,
+    ready_since: i64,
 }
 
 impl Scene {
@@ -28,7 +28,7 @@ impl Scene {
             "record": {"templateHash": hash, "batchSize": batch_size}});
         let mut rollout = json!({"metadata": {"name": "db"}, "spec": spec, "status": status});
         rollout["spec"]["statefulSet"] = "db".into();
-        Self { rollout: from_value(rollout).unwrap(), set, pods: pods.into() }
+        Self { rollout: from_value(rollout).unwrap(), set, pods: pods.into(), ready_since: 0 }
     }
 
     fn with<T>(&self, now: i64, look: impl FnOnce(&Members) -> T) -> T {
@@ -36,7 +36,8 @@ impl Scene {
             let revision = if letter.eq_ignore_ascii_case(&'n') { "new" } else { "old" };
             let owner = json!({"apiVersion": "", "kind": "", "name": "", "uid": "set"});
             let metadata = json!({"name": format!("db-{index}"), "labels": {"controller-revision-hash": revision}, "ownerReferences": [owner]});
-            let ready = json!({"type": "Ready", "status": if letter.is_lowercase() { "True" } else { "False" }});
+            let ready = json!({"type": "Ready", "status": if letter.is_lowercase() { "True" } else { "False" },
+                "lastTransitionTime": Timestamp(self.ready_since)});
             from_value(json!({"metadata": metadata, "status": {"conditions": [ready]}})).unwrap()
         };
         let pods: Vec<Pod> = self.pods.chars().enumerate().map(pod).collect();
@@ -45,16 +46,17 @@ impl Scene {
 
     /// Plans with a plugin that proceeds, and stores the status.
     fn proceed(&mut self, targets: &[u32], now: i64) -> Plan {
-        let plan = self.with(now, |members| match begin(&self.rollout, members) {
+        self.answer(targets, batch::Gate::Proceed, now)
+    }
+
+    fn answer(&mut self, targets: &[u32], gate: batch::Gate, now: i64) -> Plan {
+        let budgets = Budgets::default();
+        let plan = self.with(now, |members| match begin(&self.rollout, members, &budgets) {
             Step::Planned(plan) => plan,
             Step::Ask(planner) => {
                 let request =
                     batch::Request { replicas: members.set.replicas(), ..Default::default() };
-                let answer = batch::Answer {
-                    targets: targets.into(),
-                    gate: batch::Gate::Proceed,
-                    ..Default::default()
-                };
+                let answer = batch::Answer { targets: targets.into(), gate, ..Default::default() };
                 planner.advance(None, Ok(&Checked::new(&request, answer).unwrap()))
             }
         });
@@ -200,30 +202,76 @@ fn a_set_that_has_just_finished_updating_is_claimed_only_once_kubernetes_says_so
     assert_eq!((plan.partition, plan.status.phase), (Some(HOLD), Phase::Idle));
 }
 
-proptest::proptest! {
-    #![proptest_config(proptest::test_runner::Config::with_cases(2000))]
-
-    /// The guards that need live state, against any targets that pass the checks.
-    #[test]
-    fn no_answer_passes_a_pause_an_approval_or_a_pod_that_does_not_work(
-        pods in "o{1,3}[nN]{1,3}",
-        first in 1..=6_u32,
-        later in proptest::collection::vec(0..=6_u32, 0..4),
-        paused: bool,
-        needs_approval: bool,
-    ) {
-        let (replicas, released) = (pods.len() as u32, pods.trim_start_matches('o').len() as i32);
-        let spec = json!({"paused": paused, "batchPartition": needs_approval.then_some(0)});
-        let mut scene = Scene::new(&pods, spec, released, released);
-        let first = first.min(replicas).cast_signed();
-        scene.rollout.status.as_mut().unwrap().record.first_targets = vec![first, replicas.cast_signed()];
-        let mut targets: Vec<_> = later.iter().map(|target| replicas.min(*target)).chain([replicas]).collect();
-        targets.sort_unstable();
-
-        let plan = scene.proceed(&targets, NOW);
-        let let_out = replicas.cast_signed() - plan.partition.unwrap().min(replicas.cast_signed());
-        let next = targets.iter().find(|target| target.cast_signed() > released).unwrap().cast_signed();
-        let may_go = !paused && !pods.contains('N') && (!needs_approval || next <= first);
-        assert_eq!((let_out, plan.delete), (if may_go { next } else { released }, vec![]));
+#[test]
+fn the_approval_point_is_the_lower_of_the_plan_s_and_the_first_answer_s() {
+    let quarters = json!({"numBatches": 4, "batchPartition": 2});
+    let no_plan = json!({"batchPartition": 0});
+    for (spec, first, point) in [
+        (&quarters, &[1, 2, 4][..], 3),
+        (&quarters, &[4], 3),
+        (&quarters, &[0, 1, 2, 4], 2),
+        (&no_plan, &[4], 3),
+        (&no_plan, &[4, 4], 3),
+        (&no_plan, &[1, 4], 1),
+    ] {
+        let mut scene = Scene::new("oooo", spec.clone(), 0, 0);
+        scene.rollout.spec.paused = true;
+        scene.proceed(first, NOW);
+        scene.rollout.spec.paused = false;
+        // Neither a later answer nor a looser plan moves it.
+        scene.rollout.spec.num_batches = scene.rollout.spec.num_batches.map(|_| 1);
+        assert_eq!(scene.proceed(&[4], NOW).status.released, point, "{spec} and {first:?}");
     }
+}
+
+#[test]
+fn a_revision_under_way_whose_record_has_only_the_plugin_s_targets_stops_at_the_plan_s_point() {
+    let mut scene = Scene::new("oonn", json!({"numBatches": 4, "batchPartition": 2}), 2, 1);
+    scene.rollout.status.as_mut().unwrap().record.first_targets = vec![1, 2, 4];
+    assert_eq!(scene.proceed(&[1, 2, 4], NOW).status.released, 3);
+}
+
+#[test]
+fn a_pod_that_is_ready_between_its_crashes_still_runs_out_of_time() {
+    let mut scene = Scene::new("ooN", json!({"progressDeadlineSeconds": 100}), 1, 1);
+    let mut at = |seconds: i64, pods: &str| {
+        (scene.pods, scene.ready_since) = (pods.into(), NOW + seconds);
+        scene.answer(&[1, 3], batch::Gate::Wait, NOW + seconds).status.phase
+    };
+    for (seconds, pods) in [(0, "oon"), (10, "ooN"), (70, "oon"), (80, "ooN"), (120, "ooN")] {
+        assert_eq!(at(seconds, pods), Phase::Progressing);
+    }
+    assert_eq!(at(121, "ooN"), Phase::Failed);
+}
+
+#[test]
+fn time_spent_is_forgotten_once_the_pods_have_been_well_for_a_whole_deadline() {
+    let mut scene = Scene::new("oon", json!({"progressDeadlineSeconds": 100}), 1, 1);
+    scene.ready_since = NOW + 90;
+    let mut wake_at = |seconds: i64, pods: &str| {
+        scene.pods = pods.into();
+        let wake_at = scene.answer(&[1, 3], batch::Gate::Wait, NOW + seconds).wake_at;
+        wake_at.map(|time| time.0 - NOW)
+    };
+    assert_eq!(wake_at(0, "oon"), None);
+    assert_eq!(wake_at(0, "ooN"), Some(101));
+    assert_eq!(wake_at(90, "oon"), Some(190));
+    assert_eq!(wake_at(190, "oon"), None);
+    assert_eq!(wake_at(500, "ooN"), Some(601));
+}
+
+#[test]
+fn a_release_into_a_short_set_is_cut_to_the_pods_that_are_down() {
+    for (pods, released) in
+        [("oooo", 3), ("Oooo", 0), ("ooOo", 0), ("oooO", 1), ("OoOO", 2), ("oOOO", 3)]
+    {
+        let plan = Scene::new(pods, json!({}), 0, 0).proceed(&[3, 4], NOW);
+        assert_eq!(plan.status.released, released, "{pods}");
+    }
+}
+
+#[test]
+fn the_tolerance_is_that_of_the_user_s_batch_however_the_plugin_counts() {
+    let spec = json!({"batches": [{"replicas": 3}, {"maxUnavailable": 1}]});
+    assert_eq!(Scene::new("oooNn", spec, 2, 2).proceed(&[0, 2, 5], NOW).status.released, 2);
 }

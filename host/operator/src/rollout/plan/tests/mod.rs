@@ -1,0 +1,4 @@
+mod moments;
+mod oracle;
+mod properties;
+mod world;
