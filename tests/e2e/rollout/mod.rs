@@ -7,6 +7,7 @@ mod gates;
 mod lagging;
 mod leaks;
 mod python;
+mod shortage;
 mod swapping;
 
 use std::ops::Deref;

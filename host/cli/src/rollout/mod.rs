@@ -14,7 +14,14 @@ use trimtab_api::{
     BatchRollout,
     rollout::{ABORT, APPROVED_REVISION, Phase, RETRY, RolloutStatus, UNBLOCKED_REVISION},
 };
-use trimtab_operator::{cluster, rollout::workload::Workload};
+use trimtab_decision::Timestamp;
+use trimtab_operator::{
+    cluster,
+    rollout::{
+        pods::{Members, Pod},
+        workload::Workload,
+    },
+};
 
 use crate::{connection::Connection, failure::Failure, follow::POLL, output};
 
@@ -34,7 +41,8 @@ pub enum Command {
     Retry(Subject),
     /// Fail the current revision, which holds or rolls back as onFailure says
     Abort(Subject),
-    /// Update first the unready pods that block an OrderedReady set, within each batch's size
+    /// Go on although pods are down. A Parallel set loses healthy pods too, which are named; an
+    /// OrderedReady set has its unready pods updated first
     Unblock(Subject),
 }
 
@@ -50,6 +58,7 @@ pub struct Subject {
 
 pub async fn run(command: Command, connection: &Connection) -> Result<(), Failure> {
     let (client, _) = connection.client().await?;
+    let is_unblock = matches!(command, Command::Unblock(_));
     let (subject, done, annotations): (_, _, fn(Phase) -> &'static [&'static str]) = match command {
         Command::Watch(args) => return watch::run(args, client).await,
         Command::Approve(subject) => {
@@ -72,13 +81,28 @@ pub async fn run(command: Command, connection: &Connection) -> Result<(), Failur
         }),
     };
     let name = &subject.name;
+    // Read first: once the order is given, the pods begin to go.
+    let at_stake = if is_unblock { pods_at_stake(&client, name).await } else { None };
     let ordered = tokio::time::timeout(PATIENCE, order(&client, &subject, done, annotations)).await;
     let revision = ordered.map_err(|_| {
         Failure::failed(format!("the status of {name} is out of date; is `trimtab run` running?"))
     })??;
     output::result(&trimtab_decision::text::printable(&format!(
         "batchrollout/{name}: {revision} {done}"
-    )))
+    )))?;
+    match at_stake {
+        Some(line) => output::result(&trimtab_decision::text::printable(&line)),
+        None => Ok(()),
+    }
+}
+
+/// The healthy pods that an unblock lets go. The order does not depend on this, so it is left out
+/// for a user who may not list pods.
+async fn pods_at_stake(client: &Client, name: &str) -> Option<String> {
+    let set = find(client, name).await.ok()??.1?;
+    let api = Api::<Pod>::default_namespaced(client.clone());
+    let pods = api.list(&set.selecting_pods()).await.ok()?.items;
+    view::at_stake(&Members::new(&set, &pods, Timestamp(jiff::Timestamp::now().as_second())))
 }
 
 fn is_unfinished(phase: Phase) -> bool {

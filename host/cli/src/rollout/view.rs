@@ -20,6 +20,27 @@ pub fn headline(rollout: &BatchRollout, set: Option<&Workload>) -> String {
     }
 }
 
+/// The healthy pods that will be taken down, in their order, although the set may be short.
+pub fn at_stake(members: &Members) -> Option<String> {
+    let down = members.unavailable();
+    // Kubernetes takes no healthy pod from an ordered set that is short.
+    if members.set.is_ordered() && down.count > 0 {
+        return None;
+    }
+    let going: Vec<_> = (members.pods.iter().rev())
+        .filter(|(_, pod)| pod.is_serving() && !members.is_updated(pod))
+        .map(|(index, _)| members.name_of(*index))
+        .collect();
+    if going.is_empty() {
+        return None;
+    }
+    let line = format!("healthy pods that will go, batch by batch: {}", going.join(", "));
+    if down.count == 0 {
+        return Some(line);
+    }
+    Some(format!("{line}; down now: {down}"))
+}
+
 /// The batches, then the pods in the order they update, in at most `height` lines.
 pub fn details(rollout: &BatchRollout, members: Option<&Members>, height: usize) -> Vec<String> {
     let mut lines = Vec::new();
