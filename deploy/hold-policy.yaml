@@ -26,14 +26,16 @@ spec:
         object.spec.template != oldObject.spec.template || object.spec.replicas > oldObject.spec.replicas
         ? 1000000 : oldObject.spec.updateStrategy.?rollingUpdate.?partition.orValue(1000000)
   mutations:
-    - patchType: ApplyConfiguration
-      applyConfiguration:
+    # Not ApplyConfiguration, which fails on a list with duplicate keys, such as two env entries of one name.
+    - patchType: JSONPatch
+      jsonPatch:
         expression: >-
-          Object{
-            metadata: Object.metadata{
-              annotations: {'trimtab.dev/rollout': oldObject.metadata.annotations['trimtab.dev/rollout']}},
-            spec: Object.spec{updateStrategy: Object.spec.updateStrategy{
-              rollingUpdate: Object.spec.updateStrategy.rollingUpdate{partition: variables.partition}}}}
+          (has(object.metadata.annotations) ? [] : [JSONPatch{op: 'add', path: '/metadata/annotations', value: {}}])
+          + (has(object.spec.updateStrategy.rollingUpdate) ? []
+            : [JSONPatch{op: 'add', path: '/spec/updateStrategy/rollingUpdate', value: {}}])
+          + [JSONPatch{op: 'add', path: '/metadata/annotations/trimtab.dev~1rollout',
+              value: oldObject.metadata.annotations['trimtab.dev/rollout']},
+            JSONPatch{op: 'add', path: '/spec/updateStrategy/rollingUpdate/partition', value: variables.partition}]
 ---
 # Source: trimtab/templates/hold-policy.yaml
 apiVersion: admissionregistration.k8s.io/v1beta1

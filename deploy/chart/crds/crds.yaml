@@ -1061,7 +1061,7 @@ spec:
                 items:
                   properties:
                     maxUnavailable:
-                      description: "How many released pods may still be unavailable when the next batch starts: a number, or a percentage of all replicas, rounded up. One pod of the batch must always work. Default 0."
+                      description: "How many pods of the set may be unavailable when the next batch starts: a number, or a percentage of all replicas, rounded up. One pod of the batch must always work. Default 0."
                       maximum: 2147483647.0
                       minimum: 0.0
                       nullable: true
@@ -1103,7 +1103,7 @@ spec:
                 default: 600
                 description: >-
                   Fail after waiting this long for one more released pod to become ready. The
-                  clock stops during pauses, plugin waits and faults.
+                  clock runs whatever the plugin says, and stops while `paused` is set.
                 format: int32
                 maximum: 2147483647.0
                 minimum: 1.0
@@ -1267,7 +1267,9 @@ spec:
                     minimum: -2147483648.0
                     type: integer
                   firstTargets:
-                    description: The revision's first answer, which fixes the approval point.
+                    description: >-
+                      For each batch, the lower of the plan's target and that of the revision's first
+                      answer. They fix the approval point.
                     items:
                       format: int32
                       maximum: 2147483647.0
