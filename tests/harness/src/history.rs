@@ -42,13 +42,19 @@ impl<'a> History<'a> {
         Ok(Self { plane, start })
     }
 
-    async fn events(&self, collection: &str, since: &Value) -> Result<Vec<Value>> {
+    async fn events(&self, collection: &str, start: &Value) -> Result<Vec<Value>> {
         // A watch that delivered more may have been ended before it caught up.
         const FEW: usize = 100;
+        let number = |version: &Value| version.as_str().and_then(|text| text.parse::<u64>().ok());
+        let version = |object: &Value| number(&object["metadata"]["resourceVersion"]);
+        // On a busy machine a watch may also end with few events, well short of the present.
+        let present =
+            crate::until("the present", async || self.plane.list(collection).await).await?;
+        let newest = present.iter().filter_map(version).max();
         let mut events = Vec::<Value>::new();
         loop {
             let since =
-                events.last().map_or(since, |last| &last["object"]["metadata"]["resourceVersion"]);
+                events.last().map_or(start, |last| &last["object"]["metadata"]["resourceVersion"]);
             let path = format!(
                 "{collection}?watch=1&timeoutSeconds=2&resourceVersion={}",
                 since.as_str().unwrap_or_default()
@@ -60,7 +66,8 @@ impl<'a> History<'a> {
             events.extend(
                 lines.lines().map(serde_json::from_str).collect::<Result<Vec<Value>, _>>()?,
             );
-            if lines.lines().count() < FEW
+            let reached = events.last().map_or(number(start), |last| version(&last["object"]));
+            if (lines.lines().count() < FEW && reached >= newest)
                 || events.last().is_some_and(|last| last["type"] == "ERROR")
             {
                 return Ok(events);
