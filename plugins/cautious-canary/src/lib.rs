@@ -43,8 +43,7 @@ fn gate(request: &Request, settings: &Settings) -> (Gate, Explanation) {
         return (Gate::Wait, Explanation::new("Frozen", "the reference `freeze` exists"));
     }
 
-    // With nothing available there is nothing to soak. The host waits for the pods itself, and a
-    // `wait` from here would stop its deadline, so that a broken image never failed.
+    // With nothing available there is nothing to soak. The host waits for the pods itself.
     let newest = updated().filter_map(|pod| pod.available_since).max();
     let soaked_at = newest.map(|since| {
         since.max(request.released_at.unwrap_or(since)).plus_seconds(settings.soak_seconds.into())
