@@ -10,3 +10,4 @@ mod policy;
 mod rollout;
 mod rollup;
 mod standby;
+mod unreadable;

@@ -47,8 +47,8 @@ pub async fn run(args: Args, connection: &Connection) -> Result<(), Failure> {
     let kinds = trimtab_api::resources();
     let mut rows = Vec::new();
     for kind in &kinds {
-        let listed =
-            Api::<DynamicObject>::all_with(client.clone(), kind).list(&ListParams::default()).await;
+        let api = Api::<DynamicObject>::all_with(client.clone(), kind);
+        let listed = cluster::parsed::list_with_remains(&api, &ListParams::default()).await;
         let objects = listed.map_err(|error| match cluster::status_code(&error) {
             Some(404) => Failure::crds_missing(),
             _ => Failure::cannot(format!("list {}", kind.plural))(error),

@@ -35,7 +35,7 @@ use std::{
     time::Duration,
 };
 
-use kube::Api;
+use kube::{Api, core::PartialObjectMeta};
 use tokio::{net::TcpListener, task::JoinSet};
 use trimtab_api::DecisionPolicy;
 use trimtab_decision::DecisionKind;
@@ -124,7 +124,7 @@ pub async fn run(
     let (listener, address) = listen(options.listen).await?;
     tracing::info!(cluster = %config.cluster_url, namespace = options.namespace, "listening on {address}");
     // A replica that stands by is ready too, if it could take over.
-    let in_touch = Watch::<DecisionPolicy>::start(
+    let in_touch = Watch::<PartialObjectMeta<DecisionPolicy>>::start(
         "DecisionPolicies",
         Api::all(unfenced.watch_client.clone()),
         Default::default(),

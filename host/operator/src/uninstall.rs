@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use crate::{
     cluster::{
-        failure, status_code,
+        failure, parsed, status_code,
         write::{self, Object},
     },
     json::{items, word},
@@ -52,12 +52,20 @@ impl Uninstall {
             .ok()
     }
 
-    /// Empty if its CRD is gone already.
+    /// Empty if its CRD is gone already. Of an unreadable object it has what remains.
     pub async fn list<K: Object>(&mut self, api: &Api<K>, params: &ListParams) -> Option<Vec<K>> {
-        match api.list(params).await {
-            Err(error) if status_code(&error) == Some(404) => Some(Vec::new()),
-            listed => self.attempt(api.resource_url(), "list them", listed).map(|list| list.items),
+        let listed = match parsed::list(api, params).await {
+            Err(error) if status_code(&error) == Some(404) => return Some(Vec::new()),
+            listed => self.attempt(api.resource_url(), "list them", listed)?,
+        };
+        let mut all = listed.readable;
+        for object in listed.unreadable {
+            match &object.remains {
+                Some(remains) => all.push(K::clone(remains)),
+                None => self.note(api.resource_url(), Fate::Failed, object.cause("object").message),
+            }
         }
+        Some(all)
     }
 }
 

@@ -4,8 +4,8 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use k8s_openapi::{api::core::v1::Pod, jiff::Timestamp};
 use kube::{
-    Api, ResourceExt,
-    api::{DeleteParams, ListParams, Patch, PatchParams, Preconditions},
+    Api, Client, ResourceExt,
+    api::{DeleteParams, Patch, PatchParams, Preconditions},
 };
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -37,8 +37,7 @@ impl Kubelet {
         let followed = rules.clone();
         task.spawn(async move {
             loop {
-                let pods = Api::<Pod>::all(client.clone()).list(&ListParams::default()).await;
-                for pod in pods.into_iter().flatten() {
+                for pod in readable_pods(&client).await.into_iter().flatten() {
                     let api = Api::namespaced(client.clone(), &pod.namespace().unwrap_or_default());
                     // A pod that changed or went meanwhile is seen again in the next round.
                     let _ = tend(&api, &pod, &followed).await;
@@ -53,6 +52,13 @@ impl Kubelet {
     pub fn set(&self, pod: &str, image: &str, conduct: Conduct) {
         self.rules.lock().insert((pod.into(), image.into()), conduct);
     }
+}
+
+/// Some tests store a pod that cannot be parsed, which would fail a typed list.
+async fn readable_pods(client: &Client) -> anyhow::Result<Vec<Pod>> {
+    let list: Value = client.request(http::Request::get("/api/v1/pods").body(Vec::new())?).await?;
+    let items = list["items"].as_array().into_iter().flatten();
+    Ok(items.filter_map(|pod| serde_json::from_value(pod.clone()).ok()).collect())
 }
 
 async fn tend(api: &Api<Pod>, pod: &Pod, rules: &Rules) -> kube::Result<()> {

@@ -27,7 +27,8 @@ pub struct Replicas {
 pub async fn find(connection: &Connection, namespace: &str) -> Result<Option<Replicas>, Failure> {
     let (client, _) = connection.client().await?;
     let params = ListParams::default().labels(LABEL).fields("status.phase=Running");
-    let listed = Api::<Pod>::namespaced(client.clone(), namespace).list(&params).await;
+    let api = Api::<Pod>::namespaced(client.clone(), namespace);
+    let listed = trimtab_operator::cluster::parsed::list_with_remains(&api, &params).await;
     let listed = listed.map_err(Failure::cannot(format!("list the pods in {namespace}")))?;
     let pods: Vec<_> =
         listed.into_iter().filter_map(|pod| journal_port(&pod).map(|port| (pod, port))).collect();

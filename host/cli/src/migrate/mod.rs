@@ -91,7 +91,7 @@ async fn submit(
     api: &Api<StorageMigration>,
     spec: MigrationSpec,
 ) -> Result<StorageMigration, Failure> {
-    let existing = api.list(&ListParams::default()).await.map_err(|error| {
+    let existing = cluster::parsed::list(api, &ListParams::default()).await.map_err(|error| {
         match cluster::status_code(&error) {
             Some(404) => Failure::crds_missing(),
             _ => Failure::cannot("list StorageMigrations")(error),
@@ -100,7 +100,7 @@ async fn submit(
     let is_twin = |m: &StorageMigration| {
         m.spec == spec && m.phase() == Phase::Pending && m.metadata.deletion_timestamp.is_none()
     };
-    if let Some(twin) = existing.into_iter().find(is_twin) {
+    if let Some(twin) = existing.readable.into_iter().find(is_twin) {
         output::note(&format!(
             "storagemigration/{} already waits for {}",
             twin.name_any(),

@@ -78,7 +78,8 @@ pub async fn run(command: Command, connection: &Connection) -> Result<(), Failur
 }
 
 async fn find(name: &str, client: Client) -> Result<Option<DecisionPolicy>, Failure> {
-    Api::all(client).get_opt(name).await.map_err(Failure::cannot(format!("read the policy {name}")))
+    let found = trimtab_operator::cluster::parsed::get_opt(&Api::all(client), name).await;
+    found.map_err(Failure::cannot(format!("read the policy {name}")))
 }
 
 async fn existing(name: &str, connection: &Connection) -> Result<DecisionPolicy, Failure> {

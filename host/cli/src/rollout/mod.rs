@@ -101,7 +101,7 @@ pub async fn run(command: Command, connection: &Connection) -> Result<(), Failur
 async fn pods_at_stake(client: &Client, name: &str) -> Option<String> {
     let set = find(client, name).await.ok()??.1?;
     let api = Api::<Pod>::default_namespaced(client.clone());
-    let pods = api.list(&set.selecting_pods()).await.ok()?.items;
+    let pods = cluster::parsed::list_with_remains(&api, &set.selecting_pods()).await.ok()?;
     view::at_stake(&Members::new(&set, &pods, Timestamp(jiff::Timestamp::now().as_second())))
 }
 
@@ -160,8 +160,9 @@ type Found = (BatchRollout, Option<Workload>);
 
 async fn find(client: &Client, name: &str) -> kube::Result<Option<Found>> {
     let rollouts = Api::<BatchRollout>::default_namespaced(client.clone());
-    let Some(rollout) = rollouts.get_opt(name).await? else { return Ok(None) };
-    let set = Api::default_namespaced(client.clone()).get_opt(&rollout.spec.stateful_set).await?;
+    let Some(rollout) = cluster::parsed::get_opt(&rollouts, name).await? else { return Ok(None) };
+    let sets = Api::default_namespaced(client.clone());
+    let set = cluster::parsed::get_opt(&sets, &rollout.spec.stateful_set).await?;
     Ok(Some((rollout, set)))
 }
 

@@ -7,6 +7,7 @@ use kube::{Api, Client, ResourceExt};
 use trimtab_api::{BatchRollout, find_condition, rollout::Phase};
 use trimtab_decision::{Timestamp, text::printable};
 use trimtab_operator::{
+    cluster::parsed,
     duration,
     rollout::{
         pods::{Members, Pod},
@@ -81,7 +82,7 @@ impl Screen {
         let api = Api::<Pod>::default_namespaced(client.clone());
         // The outcome does not depend on the pods, so the view does without them if it must.
         let pods = match set {
-            Some(set) => api.list(&set.selecting_pods()).await.map(|list| list.items).ok(),
+            Some(set) => parsed::list_with_remains(&api, &set.selecting_pods()).await.ok(),
             None => None,
         };
         let now = Timestamp(jiff::Timestamp::now().as_second());

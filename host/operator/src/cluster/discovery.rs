@@ -10,7 +10,7 @@ use kube::{
 
 pub use trimtab_decision::placement::is_built_in;
 
-use super::{failure, status_code};
+use super::{failure, parsed, status_code};
 use crate::report::Cause;
 
 /// One resource in one served version.
@@ -42,12 +42,13 @@ impl Served {
         let (api, mut params) =
             (self.api(client.clone(), namespace), ListParams::default().limit(500));
         loop {
-            let page = api
-                .list(&params)
-                .await
-                .map_err(|error| failure(&format!("list {}", self.resource.plural), &error))?;
-            page.items.into_iter().for_each(&mut visit);
-            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            let failed = |error| failure(&format!("list {}", self.resource.plural), &error);
+            let page = parsed::list(&api, &params).await.map_err(failed)?;
+            if let Some(object) = page.unreadable.first() {
+                return Err(object.cause(&self.resource.kind));
+            }
+            page.readable.into_iter().for_each(&mut visit);
+            params.continue_token = page.continue_token;
             if params.continue_token.is_none() {
                 return Ok(());
             }

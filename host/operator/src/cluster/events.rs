@@ -34,7 +34,18 @@ pub async fn publish<K>(client: &Client, object: &K, health: Health, cause: &Cau
 where
     K: Resource<DynamicType = ()>,
 {
-    let (kind, name) = (K::kind(&()), object.name_any());
+    publish_on(client, object, &(), health, cause).await;
+}
+
+/// As [`publish`], for a kind that is known only at run time.
+pub async fn publish_on<K: Resource>(
+    client: &Client,
+    object: &K,
+    resource: &K::DynamicType,
+    health: Health,
+    cause: &Cause,
+) {
+    let (kind, name) = (K::kind(resource), object.name_any());
     let Cause { reason, message } = cause;
     let namespace = object.namespace();
     let shown = crate::subject::path(object.meta());
@@ -47,7 +58,7 @@ where
     let stem: String = name.chars().take(40).map(|c| if c == '.' { '-' } else { c }).collect();
     let event = Event {
         metadata: ObjectMeta { generate_name: Some(format!("{stem}-")), ..ObjectMeta::default() },
-        regarding: Some(object.object_ref(&())),
+        regarding: Some(object.object_ref(resource)),
         type_: Some(if health == Health::Stalled { "Warning" } else { "Normal" }.into()),
         action: Some("Reconcile".into()),
         reason: Some(reason.chars().take(REASON_BYTES).collect()),

@@ -135,6 +135,9 @@ impl Lookout {
         watch.listed().await?;
 
         let unusable = |why: &str| Cause::new("InvalidKubeconfig", format!("{place} {why}"));
+        if let Some(secret) = watch.view().unreadable().next() {
+            return Err(secret.cause("Secret"));
+        }
         let secret =
             watch.view().all().next().cloned().ok_or_else(|| unusable("does not exist"))?;
         let identity = Some((name.to_owned(), secret.resource_version().unwrap_or_default()));

@@ -8,7 +8,7 @@ use std::{
 
 use kube::ResourceExt;
 
-use super::discovery::NOT_SERVED;
+use super::{discovery::NOT_SERVED, parsed::Unreadable};
 use crate::report::Cause;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -24,11 +24,38 @@ pub struct View<K> {
     pub listed: bool,
     /// When the feed broke for its present reason.
     pub(super) broke_at: Option<Instant>,
-    /// By namespace and name.
-    pub(super) objects: BTreeMap<(String, String), Arc<K>>,
+    /// How many lists have completed. Versions compare only within one, as etcd may have been restored.
+    pub(super) listings: u64,
+    pub(super) objects: BTreeMap<Key, Arc<K>>,
+    /// Objects that exist, and are not in `objects`.
+    pub(super) unreadable: BTreeMap<Key, Arc<Unreadable<K>>>,
 }
 
+/// A namespace and a name.
+type Key = (String, String);
+
 impl<K> View<K> {
+    pub(super) fn empty() -> Self {
+        Self {
+            feed: Feed::Starting,
+            listed: false,
+            broke_at: None,
+            listings: 0,
+            objects: BTreeMap::new(),
+            unreadable: BTreeMap::new(),
+        }
+    }
+
+    pub fn unreadable(&self) -> impl Iterator<Item = &Arc<Unreadable<K>>> {
+        self.unreadable.values()
+    }
+
+    /// What can be read of each unreadable object, for a caller that asks what others claim.
+    pub fn remains(&self) -> impl Iterator<Item = &Arc<K>> {
+        self.unreadable().filter_map(|object| object.remains.as_ref())
+    }
+
+    /// The readable objects. To find that one is absent, look at [`Self::unreadable`] too.
     pub fn all(&self) -> impl Iterator<Item = &Arc<K>> {
         self.objects.values()
     }
@@ -64,19 +91,20 @@ impl<K> View<K> {
 
     /// For a watch of one name: the object, or None if it is sure not to exist.
     pub fn only(&self) -> Result<Option<Arc<K>>, String> {
-        match &self.feed {
-            Feed::Live => Ok(self.all().next().cloned()),
-            Feed::Starting => Err("the API server has not answered yet".into()),
-            Feed::Broken(cause) => Err(cause.message.clone()),
+        match self.current() {
+            None => Err("the API server has not answered yet".into()),
+            Some(Ok(objects)) => Ok(objects.into_iter().next()),
+            Some(Err(cause)) => Err(cause.message),
         }
     }
 
-    /// Every object, or why they cannot be known. None until the API server has answered.
+    /// Every object, or why they cannot all be known. None until the API server has answered.
     pub fn current(&self) -> Option<Result<Vec<Arc<K>>, Cause>> {
-        match &self.feed {
-            Feed::Starting => None,
-            Feed::Live => Some(Ok(self.all().cloned().collect())),
-            Feed::Broken(cause) => Some(Err(cause.clone())),
+        match (&self.feed, self.unreadable().next()) {
+            (Feed::Starting, _) => None,
+            (Feed::Live, None) => Some(Ok(self.all().cloned().collect())),
+            (Feed::Live, Some(object)) => Some(Err(object.cause("object"))),
+            (Feed::Broken(cause), _) => Some(Err(cause.clone())),
         }
     }
 
@@ -100,6 +128,6 @@ impl<K> View<K> {
     }
 }
 
-pub(super) fn key(object: &impl ResourceExt) -> (String, String) {
+pub(super) fn key(object: &impl ResourceExt) -> Key {
     (object.namespace().unwrap_or_default(), object.name_any())
 }

@@ -1,7 +1,6 @@
 //! Keeps a [`View`] up to date, and tells of its changes.
 
 use std::{
-    collections::BTreeMap,
     pin::pin,
     sync::Arc,
     time::{Duration, Instant},
@@ -10,7 +9,7 @@ use std::{
 use futures::{StreamExt, future::BoxFuture};
 use kube::{
     Api, Client, ResourceExt,
-    api::DynamicObject,
+    api::{ApiResource, DynamicObject},
     runtime::watcher::{self, Event},
 };
 use tokio::sync::{broadcast, watch};
@@ -19,7 +18,8 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{
     describe,
     discovery::{self, NOT_SERVED},
-    status_code,
+    parsed::{self, Parsed},
+    status_code, unreadable,
     view::{Feed, View, key},
     write::Object,
 };
@@ -30,7 +30,7 @@ use crate::{backoff::Backoff, report::Cause, subject::LAST_APPLIED};
 pub struct Watch<K> {
     view: watch::Receiver<View<K>>,
     changes: Changes<K>,
-    _task: Arc<AbortOnDropHandle<()>>,
+    _tasks: Vec<Arc<AbortOnDropHandle<()>>>,
 }
 
 /// Each object that changed or went. None means that any may have.
@@ -45,8 +45,17 @@ pub fn by_name(name: &str) -> watcher::Config {
 }
 
 impl<K: Object> Watch<K> {
-    pub fn start(what: impl Into<String>, api: Api<K>, config: watcher::Config) -> Self {
-        Self::start_with(what, config, |_| {}, move || std::future::ready(Ok(api.clone())))
+    pub fn start(what: impl Into<String>, api: Api<K>, config: watcher::Config) -> Self
+    where
+        K: Object<DynamicType = ()>,
+    {
+        let client = api.clone().into_client();
+        let mut watch =
+            Self::start_with(what, config, |_| {}, move || std::future::ready(Ok(api.clone())));
+        let reporter =
+            unreadable::keep_reporting(watch.view.clone(), client, ApiResource::erase::<K>(&()));
+        watch._tasks.push(Arc::new(AbortOnDropHandle::new(tokio::spawn(reporter))));
+        watch
     }
 
     /// `locate` runs before each attempt, so the kind may come to be served later.
@@ -61,12 +70,7 @@ impl<K: Object> Watch<K> {
     {
         let changes = Changes::new(CHANGES_BUFFERED);
         let (name, announcer) = (what.into(), changes.clone());
-        let (sender, view) = watch::channel(View {
-            feed: Feed::Starting,
-            listed: false,
-            broke_at: None,
-            objects: BTreeMap::new(),
-        });
+        let (sender, view) = watch::channel(View::empty());
         let task = tokio::spawn(async move {
             let mut backoff = Backoff::default();
             loop {
@@ -101,7 +105,7 @@ impl<K: Object> Watch<K> {
                 tokio::time::sleep(backoff.next()).await;
             }
         });
-        Self { view, changes, _task: Arc::new(AbortOnDropHandle::new(task)) }
+        Self { view, changes, _tasks: vec![Arc::new(AbortOnDropHandle::new(task))] }
     }
 
     /// Do not hold the view across an await.
@@ -140,15 +144,18 @@ impl<K: Object> Watch<K> {
         }
     }
 
-    /// Ends when, after this call, an object comes or goes, the `part` of one changes, or the
-    /// feed breaks or recovers.
+    /// Ends when, after this call, an object comes, goes or turns unreadable, the `part` of one
+    /// changes, or the feed breaks or recovers.
     pub fn next_change<P>(&self, part: fn(&K) -> P) -> BoxFuture<'static, ()>
     where
         P: PartialEq + Send + Sync + 'static,
     {
         let summary = move |view: &View<K>| {
             let parts: Vec<_> = view.all().map(|object| (object.uid(), part(object))).collect();
-            (view.feed.clone(), parts)
+            let unreadable: Vec<_> = (view.unreadable())
+                .map(|object| (object.metadata.uid.clone(), object.metadata.generation))
+                .collect();
+            (view.feed.clone(), parts, unreadable)
         };
         let (watch, seen) = (self.clone(), summary(&self.view()));
         Box::pin(async move { watch.until(|view| summary(view) != seen).await })
@@ -199,38 +206,62 @@ async fn follow<K: Object>(
     changes: &Changes<K>,
     backoff: &mut Backoff,
 ) -> Cause {
-    let entry = |mut object: K| {
-        trim(&mut object);
-        if let Some(annotations) = &mut object.meta_mut().annotations {
-            annotations.remove(LAST_APPLIED);
+    // Returns what to announce of the object.
+    let store = |view: &mut View<K>, parsed: Parsed<K>| {
+        let key = key(&parsed);
+        match parsed {
+            Parsed::Readable(mut object) => {
+                trim(&mut object);
+                if let Some(annotations) = &mut object.meta_mut().annotations {
+                    annotations.remove(LAST_APPLIED);
+                }
+                let object = Arc::new(object);
+                view.unreadable.remove(&key);
+                view.objects.insert(key, object.clone());
+                Some(object)
+            }
+            Parsed::Unreadable(object) => {
+                view.objects.remove(&key);
+                view.unreadable.insert(key, object.clone());
+                object.remains.clone()
+            }
         }
-        (key(&object), Arc::new(object))
     };
-    let mut listing = BTreeMap::new();
+    let mut listing = View::empty();
     let started = Instant::now();
-    let mut events = pin!(watcher::watcher(api, config.timeout(super::WATCH_SECONDS)));
+    let config = config.timeout(super::WATCH_SECONDS);
+    let mut events = pin!(watcher::watcher(parsed::api(&api), config));
     while let Some(event) = events.next().await {
         match event {
-            Ok(Event::Init) => listing.clear(),
-            Ok(Event::InitApply(object)) => listing.extend([entry(object)]),
+            Ok(Event::Init) => listing = View::empty(),
+            Ok(Event::InitApply(object)) => drop(store(&mut listing, object)),
             // A send fails only when nobody listens.
             Ok(Event::InitDone) => {
-                sender.send_replace(View {
-                    feed: Feed::Live,
-                    listed: true,
-                    broke_at: None,
-                    objects: std::mem::take(&mut listing),
+                let whole = std::mem::replace(&mut listing, View::empty());
+                sender.send_modify(|view| {
+                    *view = View {
+                        feed: Feed::Live,
+                        listed: true,
+                        listings: view.listings + 1,
+                        ..whole
+                    };
                 });
                 let _ = changes.send(None);
             }
             Ok(Event::Apply(object)) => {
-                let (key, object) = entry(object);
-                sender.send_modify(|view| drop(view.objects.insert(key, object.clone())));
-                let _ = changes.send(Some(object));
+                let mut changed = None;
+                sender.send_modify(|view| changed = store(view, object));
+                let _ = changes.send(changed);
             }
             Ok(Event::Delete(object)) => {
-                sender.send_modify(|view| drop(view.objects.remove(&key(&object))));
-                let _ = changes.send(Some(Arc::new(object)));
+                sender.send_modify(|view| {
+                    view.objects.remove(&key(&object));
+                    view.unreadable.remove(&key(&object));
+                });
+                let _ = changes.send(match object {
+                    Parsed::Readable(object) => Some(Arc::new(object)),
+                    Parsed::Unreadable(object) => object.remains.clone(),
+                });
             }
             // An expired watch is routine, and the watcher lists again.
             Err(watcher::Error::WatchError(status)) if status.code == 410 => {

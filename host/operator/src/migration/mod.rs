@@ -22,7 +22,7 @@ mod state;
 mod upstream;
 mod worker;
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{Api, Client, api::ListParams, core::PartialObjectMeta, runtime::watcher};
@@ -31,7 +31,7 @@ use trimtab_api::{StorageMigration, migration::Phase};
 
 use crate::{
     MigrationOptions,
-    cluster::{Cluster, failure, watch::Watch},
+    cluster::{Cluster, failure, parsed, watch::Watch},
     metrics::METRICS,
     policy::Policies,
     report::Cause,
@@ -55,8 +55,23 @@ struct Shared {
 
 impl Shared {
     async fn list(&self) -> Result<Vec<StorageMigration>, Cause> {
-        let list = self.api.list(&ListParams::default()).await;
-        Ok(list.map_err(|error| failure("list StorageMigrations", &error))?.items)
+        Ok(self.list_apart().await?.0)
+    }
+
+    /// Every migration, and the UIDs of those that cannot be read. These stand in the list as
+    /// paused: they still occupy their resource, and are never started.
+    async fn list_apart(&self) -> Result<(Vec<StorageMigration>, HashSet<String>), Cause> {
+        let listed = parsed::list(&self.api, &ListParams::default()).await;
+        let listed = listed.map_err(|error| failure("list StorageMigrations", &error))?;
+        let (mut all, mut unreadable) = (listed.readable, HashSet::new());
+        // One that has no remains names no resource.
+        for remains in listed.unreadable.iter().filter_map(|object| object.remains.as_deref()) {
+            let mut stand_in = remains.clone();
+            stand_in.spec.paused = true;
+            unreadable.extend(stand_in.metadata.uid.clone());
+            all.push(stand_in);
+        }
+        Ok((all, unreadable))
     }
 }
 

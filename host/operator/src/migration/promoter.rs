@@ -81,7 +81,7 @@ impl Promoter {
 
     async fn pass(&mut self) -> Result<(), Cause> {
         self.workers.retain(|_, (_, directive)| !directive.is_closed());
-        let all = self.shared.list().await?;
+        let (all, unreadable) = self.shared.list_apart().await?;
         let mut edits = Vec::new();
         let subject = Subject::every::<StorageMigration>();
         if all.iter().all(|m| m.phase().is_finished()) {
@@ -106,6 +106,7 @@ impl Promoter {
             }
         }
         edits.extend(all.iter().filter(|m| m.phase().is_finished()).map(|m| (m, after_the_end(m))));
+        edits.retain(|(read, _)| !unreadable.contains(&read.uid().unwrap_or_default()));
 
         // One migration's failed write delays no other's.
         let mut outcome = Ok(());
@@ -244,7 +245,7 @@ impl Promoter {
 /// A finished migration stays as it is, unless it was refused for what its spec now allows.
 fn after_the_end(migration: &StorageMigration) -> StorageMigration {
     let mut edited = migration.clone();
-    match State::of(migration) {
+    match State::at_the_end(migration) {
         Some(state)
             if state.cause.reason == field_loss::REASON && migration.spec.allow_field_loss =>
         {

@@ -2,7 +2,7 @@
 
 use kube::Resource;
 use trimtab_api::{
-    StorageMigration,
+    StorageMigration, find_condition,
     migration::{MigrationStatus, Phase},
 };
 
@@ -72,6 +72,17 @@ impl State {
     pub fn of(migration: &StorageMigration) -> Option<Self> {
         let (health, cause) = report::health(&migration.status.as_ref()?.conditions)?;
         Some(Self { phase: migration.phase(), health, cause })
+    }
+
+    /// How a finished migration ended. `Ready` may since have said that it was unreadable.
+    pub fn at_the_end(migration: &StorageMigration) -> Option<Self> {
+        let (phase, conditions) = (migration.phase(), &migration.status.as_ref()?.conditions);
+        let (type_, health) = match phase {
+            Phase::Succeeded => ("Succeeded", Health::Ready),
+            _ => ("Failed", Health::Stalled),
+        };
+        let ended = find_condition(conditions, type_)?;
+        Some(Self { phase, health, cause: Cause::new(&ended.reason, &ended.message) })
     }
 }
 

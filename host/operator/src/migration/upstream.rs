@@ -7,7 +7,7 @@ use kube::{
 use trimtab_api::migration::Target;
 
 use crate::{
-    cluster::{discovery, failure},
+    cluster::{discovery, failure, parsed},
     report::Cause,
 };
 
@@ -24,7 +24,7 @@ impl Upstream {
                 return Ok(Vec::new());
             };
             let api = Api::all_with(client.clone(), &served.resource);
-            Ok(api.list(&ListParams::default()).await?.items)
+            parsed::list_with_remains(&api, &ListParams::default()).await
         };
         list.await
             .map(Self)

@@ -19,7 +19,7 @@ use crate::{
     cluster::{
         Cluster,
         config_map::{self, PLUGIN_KEY},
-        failure,
+        failure, parsed,
         watch::Watch,
         write,
     },
@@ -140,7 +140,7 @@ impl Archive {
         let _turn = self.turn.lock().await;
         let copies = self.config_maps.list_metadata(&ListParams::default().labels(LABEL)).await?;
         let policies = Api::<DecisionPolicy>::all(self.client.clone());
-        let policies = policies.list(&ListParams::default()).await?.items;
+        let policies = parsed::list_with_remains(&policies, &ListParams::default()).await?;
 
         let mut used: BTreeSet<Digest> = policies.iter().flat_map(digests_named).collect();
         self.claims.lock().retain(|(uid, _), digest| {

@@ -17,7 +17,15 @@ use super::{
     Loaded, Policies, Subject, candidate::Trial, gate::Question, origin::Fetched,
     references::Versions, revision::Revision, routing,
 };
-use crate::{clock, cluster::failure, metrics::METRICS, report::Cause};
+use crate::{
+    clock,
+    cluster::{
+        failure,
+        parsed::{self, Listed},
+    },
+    metrics::METRICS,
+    report::Cause,
+};
 
 /// What came of asking.
 pub struct Ruling<D: Decision> {
@@ -46,7 +54,7 @@ struct Basis {
 
 /// The policies and one revision's references, as the API server had them.
 pub struct Grounds {
-    policies: Vec<DecisionPolicy>,
+    policies: Listed<DecisionPolicy>,
     references: Option<(Arc<Revision>, Versions)>,
 }
 
@@ -55,7 +63,10 @@ impl Grounds {
         let (Some(basis), Some((revision, versions))) = (&ruling.basis, &self.references) else {
             return false;
         };
-        let winner = routing::winner(&self.policies, D::KIND, &basis.subject);
+        if routing::unreadable_match(&self.policies.unreadable, D::KIND, &basis.subject).is_some() {
+            return false;
+        }
+        let winner = routing::winner(&self.policies.readable, D::KIND, &basis.subject);
         winner.map(|policy| (policy.uid(), policy.metadata.generation)) == basis.policy
             && Arc::ptr_eq(revision, &basis.revision)
             && *versions == basis.references
@@ -198,9 +209,9 @@ impl Policies {
     /// The reading that [`Self::still_stands`] does, for a caller that has other reads to overlap it with.
     pub async fn read_grounds<D: Decision>(&self, ruling: &Ruling<D>) -> Result<Grounds, Cause> {
         let client = &self.0.cluster.client;
-        let policies =
-            Api::<DecisionPolicy>::all(client.clone()).list(&ListParams::default()).await;
-        let policies = policies.map_err(|error| failure("list DecisionPolicies", &error))?.items;
+        let api = Api::<DecisionPolicy>::all(client.clone());
+        let policies = parsed::list(&api, &ListParams::default()).await;
+        let policies = policies.map_err(|error| failure("list DecisionPolicies", &error))?;
         let references = match &ruling.basis {
             Some(Basis { revision, .. }) => {
                 Some((revision.clone(), revision.references.live_versions(client).await?))
@@ -219,8 +230,13 @@ impl Policies {
         self.0.specs.until(|view| view.listed).await;
         loop {
             let changed = self.next_change();
-            let policy =
-                routing::winner(self.0.specs.view().all().map(Arc::as_ref), kind, subject).cloned();
+            let policy = {
+                let view = self.0.specs.view();
+                if let Some(cause) = routing::unreadable_match(view.unreadable(), kind, subject) {
+                    return Err(cause);
+                }
+                routing::winner(view.all().map(Arc::as_ref), kind, subject).cloned()
+            };
             let Some(policy) = policy else {
                 return Ok((None, self.default_revision(kind).await?, None));
             };

@@ -125,7 +125,9 @@ impl Policies {
 pub(crate) async fn run(Policies(shared): Policies) {
     shared.specs.until(|view| view.listed).await;
     let count_not_ready = shared.specs.on_next_changes(is_ready, || {
-        let count = shared.specs.view().all().filter(|policy| !is_ready(policy)).count();
+        let view = shared.specs.view();
+        let count =
+            view.all().filter(|policy| !is_ready(policy)).count() + view.unreadable().count();
         METRICS.policies_not_ready.set(count as i64);
     });
     tokio::join!(run_keepers(&shared), sweep_archive(&shared), count_not_ready);

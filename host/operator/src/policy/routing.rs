@@ -1,11 +1,13 @@
 //! Which policy a subject falls under.
 
-use std::{cmp::Reverse, collections::BTreeMap};
+use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
 
 use kube::{Resource, ResourceExt};
 use trimtab_api::{DecisionPolicy, Selector};
 use trimtab_decision::DecisionKind;
 use trimtab_engine::journal::About;
+
+use crate::{cluster::parsed::Unreadable, report::Cause};
 
 /// What a decision is about, with the labels that selectors look at.
 #[derive(Clone, Debug, Default)]
@@ -35,14 +37,31 @@ pub fn winner<'a>(
     kind: DecisionKind,
     subject: &Subject,
 ) -> Option<&'a DecisionPolicy> {
-    let selects =
-        |selector: &Option<Selector>, labels| selector.as_ref().is_none_or(|s| s.matches(labels));
     policies
         .into_iter()
-        .filter(|policy| policy.spec.decision == kind.name())
-        .filter(|policy| selects(&policy.spec.selector, &subject.labels))
-        .filter(|policy| selects(&policy.spec.namespace_selector, &subject.namespace_labels))
+        .filter(|policy| matches(policy, kind, subject))
         .min_by_key(|policy| (Reverse(policy.spec.priority), &policy.metadata.name))
+}
+
+/// Why the subject holds, if a policy that cannot be read might be its own: it may be a freeze.
+/// Leaving a faulty field out only widens a selector, and the priority may be the faulty field.
+pub fn unreadable_match<'a>(
+    unreadable: impl IntoIterator<Item = &'a Arc<Unreadable<DecisionPolicy>>>,
+    kind: DecisionKind,
+    subject: &Subject,
+) -> Option<Cause> {
+    let found = unreadable.into_iter().find(|policy| {
+        policy.remains.as_ref().is_none_or(|remains| matches(remains, kind, subject))
+    });
+    found.map(|policy| policy.cause("DecisionPolicy"))
+}
+
+fn matches(policy: &DecisionPolicy, kind: DecisionKind, subject: &Subject) -> bool {
+    let selects =
+        |selector: &Option<Selector>, labels| selector.as_ref().is_none_or(|s| s.matches(labels));
+    policy.spec.decision == kind.name()
+        && selects(&policy.spec.selector, &subject.labels)
+        && selects(&policy.spec.namespace_selector, &subject.namespace_labels)
 }
 
 #[cfg(test)]

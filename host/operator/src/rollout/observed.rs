@@ -10,7 +10,7 @@ use super::{
     pods::{Members, Pod},
     workload::Workload,
 };
-use crate::clock;
+use crate::{clock, report::Cause};
 
 pub struct Observed {
     pub rollout: Arc<BatchRollout>,
@@ -18,6 +18,8 @@ pub struct Observed {
     pub set: Option<Arc<Workload>>,
     pub pods: Vec<Arc<Pod>>,
     pub budgets: Budgets,
+    /// The set, or a pod of it, that exists and is not among those above.
+    pub unreadable: Option<Cause>,
 }
 
 impl Observed {

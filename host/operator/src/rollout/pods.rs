@@ -62,6 +62,11 @@ impl From<v1::PodStatus> for Status {
 }
 
 impl Pod {
+    /// A pod of which only the metadata could be read. It does not serve.
+    pub(super) fn unknown(metadata: &ObjectMeta) -> Self {
+        Self { metadata: metadata.clone(), ..Self::default() }
+    }
+
     pub fn revision(&self) -> &str {
         self.labels().get(REVISION_LABEL).map_or("", String::as_str)
     }
@@ -157,10 +162,7 @@ pub struct Members<'a> {
 impl<'a> Members<'a> {
     pub fn new(set: &'a Workload, pods: impl IntoIterator<Item = &'a Pod>, now: Timestamp) -> Self {
         let mut members = Self { set, now, pods: BTreeMap::new(), has_surplus: false };
-        let is_owned = |pod: &&Pod| {
-            pod.owner_references().iter().any(|owner| Some(&owner.uid) == set.metadata.uid.as_ref())
-        };
-        for pod in pods.into_iter().filter(is_owned) {
+        for pod in pods.into_iter().filter(|pod| set.owns(&pod.metadata)) {
             let ordinal =
                 pod.name_any().rsplit('-').next().and_then(|text| text.parse::<i64>().ok());
             let index =

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
-use kube::{Api, ResourceExt, api::ListParams};
+use kube::{Api, ResourceExt, api::ListParams, core::PartialObjectMeta};
 use trimtab_api::BatchRollout;
 
 use super::{
@@ -14,7 +14,11 @@ use super::{
     workload::Workload,
 };
 use crate::{
-    cluster::{failure, view::Feed},
+    cluster::{
+        failure,
+        parsed::{self, Unreadable},
+        view::Feed,
+    },
     report::Cause,
 };
 
@@ -31,7 +35,14 @@ impl Observed {
         let pods: Vec<_> =
             shared.pods.view().in_namespace(&namespace, &format!("{name}-")).cloned().collect();
         let budgets = watched_budgets(shared, &namespace, &pods).await;
-        Ok(Self { siblings: siblings_of(shared, &rollout), rollout, set, pods, budgets })
+        let unreadable = match set.as_deref() {
+            Some(set) => unreadable_pod(set, shared.pods.view().unreadable()),
+            None => (shared.workloads.view().unreadable())
+                .find(|set| set.is_named(&namespace, name))
+                .map(|set| set.cause("StatefulSet")),
+        };
+        let siblings = siblings_of(shared, &rollout);
+        Ok(Self { siblings, rollout, set, pods, budgets, unreadable })
     }
 
     /// The set and its pods as they are now. `rollout` is not read again: a write to it is guarded.
@@ -48,20 +59,29 @@ impl Observed {
         let (set, pods, listed) = tokio::join!(
             sets.get_opt(name),
             live_pods(shared, &namespace, guess.as_ref()),
-            all_budgets.list(&everything)
+            parsed::list_with_remains(&all_budgets, &everything)
         );
         let (set, mut pods) = (set.map_err(failed)?, pods.map_err(failed)?);
         let selection = set.as_ref().map(Workload::selecting_pods);
         if selection != guess {
             pods = live_pods(shared, &namespace, selection.as_ref()).await.map_err(failed)?;
         }
+        let unreadable = set.as_ref().and_then(|set| unreadable_pod(set, pods.unreadable.iter()));
+        let pods = pods.readable;
         let budgets = match listed {
-            Ok(listed) => live_budgets(shared, &namespace, &listed.items, &pods).await?,
+            Ok(listed) => live_budgets(shared, &namespace, &listed, &pods).await?,
             Err(error) => unchecked_if_forbidden(failure("list PodDisruptionBudgets", &error))?,
         };
         let siblings = siblings_of(shared, &rollout);
-        Ok(Self { siblings, rollout, set: set.map(Arc::new), pods, budgets })
+        Ok(Self { siblings, rollout, set: set.map(Arc::new), pods, budgets, unreadable })
     }
+}
+
+fn unreadable_pod<'a>(
+    set: &Workload,
+    mut unreadable: impl Iterator<Item = &'a Arc<Unreadable<Pod>>>,
+) -> Option<Cause> {
+    unreadable.find(|pod| set.owns(&pod.metadata)).map(|pod| pod.cause("pod"))
 }
 
 /// A host whose roles predate this check goes on without it, and says so.
@@ -105,6 +125,9 @@ async fn live_budgets(
         let selection = ListParams::default().labels_from(&selector);
         let pods = live_pods(shared, namespace, Some(&selection)).await;
         let pods = pods.map_err(|error| failure("list the pods of a budget", &error))?;
+        // One that cannot be read counts as down.
+        let unreadable = pods.unreadable.iter().map(|pod| Arc::new(Pod::unknown(&pod.metadata)));
+        let pods: Vec<_> = unreadable.chain(pods.readable).collect();
         let sets = sets_in(shared, namespace);
         budgets.used_up.extend(budget::used_up(budget, selector, Counted::All(&pods), &sets));
     }
@@ -115,31 +138,43 @@ fn sets_in(shared: &Shared, namespace: &str) -> Vec<Arc<Workload>> {
     shared.workloads.view().in_namespace(namespace, "").cloned().collect()
 }
 
+#[derive(Default)]
+struct LivePods {
+    readable: Vec<Arc<Pod>>,
+    unreadable: Vec<Arc<Unreadable<Pod>>>,
+}
+
 /// Their versions alone are much quicker to list, and mostly show that the watch has them all.
 async fn live_pods(
     shared: &Shared,
     namespace: &str,
     selection: Option<&ListParams>,
-) -> kube::Result<Vec<Arc<Pod>>> {
-    let Some(selection) = selection else { return Ok(Vec::new()) };
-    let api = Api::<Pod>::namespaced(shared.client.clone(), namespace);
-    let watched = |live: kube::core::PartialObjectMeta<Pod>| {
+) -> kube::Result<LivePods> {
+    let Some(selection) = selection else { return Ok(LivePods::default()) };
+    let watched = |live: PartialObjectMeta<Pod>| {
         let pod = shared.pods.view().get(namespace, &live.name_any())?.clone();
         (pod.metadata.resource_version == live.metadata.resource_version).then_some(pod)
     };
-    let known: Option<Vec<_>> =
-        api.list_metadata(selection).await?.into_iter().map(watched).collect();
-    match known {
-        Some(pods) => Ok(pods),
-        None => Ok(api.list(selection).await?.into_iter().map(Arc::new).collect()),
+    let versions = Api::namespaced(shared.client.clone(), namespace);
+    let versions = parsed::list_with_remains(&versions, selection).await?;
+    if let Some(readable) = versions.into_iter().map(watched).collect() {
+        return Ok(LivePods { readable, unreadable: Vec::new() });
     }
+    let api = Api::<Pod>::namespaced(shared.client.clone(), namespace);
+    let listed = parsed::list(&api, selection).await?;
+    let readable = listed.readable.into_iter().map(Arc::new).collect();
+    Ok(LivePods { readable, unreadable: listed.unreadable })
 }
 
 /// The watch is enough: having shown this rollout, it has shown every older one, and any that the
-/// host has acted for.
+/// host has acted for. One that cannot be read keeps its claim.
 fn siblings_of(shared: &Shared, rollout: &BatchRollout) -> Vec<Arc<BatchRollout>> {
+    let namespace = rollout.namespace().unwrap_or_default();
     let view = shared.rollouts.view();
-    view.in_namespace(&rollout.namespace().unwrap_or_default(), "")
+    let unreadable =
+        view.remains().filter(|other| other.metadata.namespace == rollout.metadata.namespace);
+    view.in_namespace(&namespace, "")
+        .chain(unreadable)
         .filter(|other| other.spec.stateful_set == rollout.spec.stateful_set)
         .cloned()
         .collect()

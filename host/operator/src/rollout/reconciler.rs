@@ -130,6 +130,9 @@ impl RolloutReconciler {
         observed: &Observed,
     ) -> Result<(Plan, Option<Ruling<Batch>>), Setback> {
         let (shared, rollout) = (self.shared.clone(), &observed.rollout);
+        if let Some(cause) = &observed.unreadable {
+            return Err(cause.clone().into());
+        }
         let Some(members) = observed.members() else { return Ok((plan::missing(rollout), None)) };
         if let Some(refused) = observed.refusal(members.set) {
             return Ok((refused, None));
@@ -279,6 +282,9 @@ impl RolloutReconciler {
         let known = self.own.object();
         self.own.confirm(&known).await?;
         let observed = Observed::live(&self.shared, known).await?;
+        if let Some(cause) = observed.unreadable {
+            return Err(cause.into());
+        }
         let (client, rollout) = (&self.shared.client, &*observed.rollout);
         if let Some(members) = observed
             .members()

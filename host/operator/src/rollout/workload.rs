@@ -76,6 +76,11 @@ impl Workload {
         }
     }
 
+    pub fn owns(&self, pod: &ObjectMeta) -> bool {
+        let mut owners = pod.owner_references.iter().flatten();
+        owners.any(|owner| Some(&owner.uid) == self.metadata.uid.as_ref())
+    }
+
     pub fn first_ordinal(&self) -> i64 {
         self.spec.ordinals.start.unwrap_or(0).into()
     }
