@@ -1,6 +1,7 @@
 mod failover;
 mod on_a_node;
 mod permissions;
+mod restoring;
 mod shipped;
 mod uninstalling;
 

@@ -76,14 +76,7 @@ impl ControlPlane {
              --service-account-key-file accounts.key --service-account-signing-key-file accounts.key
              --service-account-issuer https://kubernetes.default.svc --service-cluster-ip-range 10.96.0.0/16"
         ), setup.api_server)?;
-        until("the API server to be ready", async || {
-            if let Err(ended) = plane.processes.iter().try_for_each(Process::ensure_running) {
-                return Ok(Err(ended));
-            }
-            plane.client.request_text(http::Request::get("/readyz").body(Vec::new())?).await?;
-            plane.get("/api/v1/namespaces", "default").await.map(Ok)
-        })
-        .await??;
+        plane.until_ready().await?;
         plane.spawn(
             "kube-controller-manager",
             "--kubeconfig kubeconfig --leader-elect=false --secure-port 0 --kube-api-qps 200 --kube-api-burst 400
@@ -91,6 +84,19 @@ impl ControlPlane {
             setup.controller_manager,
         )?;
         Ok(plane)
+    }
+
+    async fn until_ready(&self) -> Result<()> {
+        until("the API server to be ready", async || {
+            if let Err(ended) = self.processes.iter().take(2).try_for_each(Process::ensure_running)
+            {
+                return Ok(Err(ended));
+            }
+            self.client.request_text(http::Request::get("/readyz").body(Vec::new())?).await?;
+            self.get("/api/v1/namespaces", "default").await.map(Ok)
+        })
+        .await?
+        .map(drop)
     }
 
     pub(crate) fn spawn(&mut self, program: &str, flags: &str, extra: &[&str]) -> Result<()> {
@@ -163,6 +169,21 @@ impl ControlPlane {
     /// Writes behind the API server's back.
     pub fn store(&self, key: &str, value: &str) -> Result<()> {
         self.etcdctl(&["put", &format!("/registry/{key}"), value]).map(drop)
+    }
+
+    pub fn snapshot_etcd(&self) -> Result<()> {
+        self.etcdctl(&["snapshot", "save", "snapshot.db"]).map(drop)
+    }
+
+    /// Stops the control plane, and starts it again on what [`Self::snapshot_etcd`] saved.
+    pub async fn restore_etcd(&self) -> Result<()> {
+        self.processes.iter().rev().try_for_each(Process::stop)?;
+        fs::remove_dir_all(self.path("etcd"))?;
+        self.etcdctl(&["snapshot", "restore", "snapshot.db", "--data-dir", "etcd"])?;
+        let (servers, clients) = self.processes.split_at(2);
+        servers.iter().try_for_each(Process::restart)?;
+        self.until_ready().await?;
+        clients.iter().try_for_each(Process::restart)
     }
 
     /// Drops etcd's history, which expires every continue token.

@@ -23,12 +23,18 @@ impl Process {
         Ok(Self { child: Mutex::new(child), command: Mutex::new(command), log })
     }
 
-    /// `kill -9`, and the same command again.
-    pub fn restart(&self) -> Result<()> {
+    /// `kill -9`, if it still runs.
+    pub fn stop(&self) -> Result<()> {
         let mut child = self.child.lock();
         child.kill()?;
         child.wait()?;
-        *child = self.command.lock().spawn()?;
+        Ok(())
+    }
+
+    /// `kill -9`, and the same command again.
+    pub fn restart(&self) -> Result<()> {
+        self.stop()?;
+        *self.child.lock() = self.command.lock().spawn()?;
         Ok(())
     }
 

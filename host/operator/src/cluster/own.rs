@@ -17,6 +17,8 @@ pub struct Own<K> {
     watch: Watch<K>,
     /// As the watch has it, or as we last wrote it if the watch has not caught up.
     latest: Arc<K>,
+    /// The watch's count of lists when it was last consulted.
+    listings: u64,
 }
 
 impl<K> Own<K>
@@ -29,13 +31,15 @@ where
 
     /// For an object in a namespace.
     pub fn through(api: Api<K>, watch: &Watch<K>, object: &Arc<K>) -> Self {
-        Self { api, watch: watch.clone(), latest: object.clone() }
+        Self { api, watch: watch.clone(), latest: object.clone(), listings: 0 }
     }
 
     pub fn object(&mut self) -> Arc<K> {
         let view = self.watch.view();
-        if let Some(watched) =
-            view.latest(&self.latest).filter(|watched| is_no_older(&***watched, &self.latest))
+        // After etcd is restored, the newest object has a lower version than the one we remember.
+        let has_relisted = std::mem::replace(&mut self.listings, view.listings) != view.listings;
+        if let Some(watched) = view.latest(&self.latest)
+            && (has_relisted || is_no_older(&**watched, &self.latest))
         {
             self.latest = watched.clone();
         }
