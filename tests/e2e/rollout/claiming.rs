@@ -43,6 +43,23 @@ async fn a_set_that_is_not_ours_to_govern_is_refused_and_left_alone() -> Result<
 }
 
 #[tokio::test]
+async fn a_rollout_cannot_reach_a_set_in_another_namespace() -> Result<()> {
+    let site = Site::start().await?;
+    site.set("db").create(1, "v1", json!({})).await?;
+    site.wait_for(SETS, "db", |set| set["status"]["availableReplicas"] == 1).await?;
+    site.create_namespace("tenant").await?;
+    let theirs = ROLLOUTS.replace("/default/", "/tenant/");
+    for path in ["default/db", "../../default/statefulsets/db"] {
+        let created = site.create_ours(&theirs, "BatchRollout", "db", json!({"statefulSet": path}));
+        assert_mentions(&created.await.unwrap_err().to_string(), "spec.statefulSet");
+    }
+    site.create_ours(&theirs, "BatchRollout", "db", json!({"statefulSet": "db"})).await?;
+    site.wait_for_reason(&theirs, "db", "WaitingForStatefulSet").await?;
+    assert_eq!(site.get(SETS, "db").await?["metadata"]["generation"], 1);
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_missing_set_is_waited_for_and_a_bad_first_image_can_be_fixed() -> Result<()> {
     let site = Site::start().await?;
     let db = site.set("db");
