@@ -132,8 +132,9 @@ impl Cluster {
         Ok(())
     }
 
-    /// Lets the user `limited` do anything with `resources` too, and returns that user's kubeconfig.
+    /// Lets the user `limited` lead, and do anything with `resources` too. Returns its kubeconfig.
     pub fn limited_user(&self, resources: &str) -> Result<&'static str> {
+        let resources = &format!("{resources},leases.coordination.k8s.io");
         let role = trimtab_engine::Digest::of(resources.as_bytes());
         self.kubectl(&["create", "clusterrole", role.hex(), "--verb=*", "--resource", resources])?;
         self.kubectl(&[

@@ -1,7 +1,7 @@
 //! Each controller's main scenario, disturbed at one of its writes. Every change on the way must keep
 //! the host's guarantees, and the end must be that of an undisturbed run.
 //!
-//! Each disturbance strikes at one write drawn by `TRIMTAB_SEED`, or with `TRIMTAB_SOAK` at every one.
+//! Each disturbance strikes at one write drawn by the [`seed`], or with `TRIMTAB_SOAK` at every one.
 //! `TRIMTAB_FAULTS=Refusal,HostKilled` keeps only the disturbances so named.
 
 mod driver;
@@ -10,7 +10,7 @@ mod rollout;
 mod rollup;
 mod standby;
 
-use std::io::Write;
+use std::{io::Write, process::Command, sync::LazyLock};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
@@ -21,7 +21,7 @@ use trimtab_harness::{
     until,
 };
 
-use crate::fixture::Cluster;
+use crate::fixture::{Cluster, in_repository};
 
 const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/trimtab-system/leases";
 
@@ -113,8 +113,9 @@ impl<S: Scenario> Rig<S> {
             Disturbance::Link(fault) => (at, fault),
             _ => (at, Fault::Silence),
         }));
-        let is_elected = disturbance == Some(Disturbance::LeaderCutOff);
-        let mut hosts = vec![self.host("faulty", is_elected.then_some("9s")).await?];
+        // Only here must the Lease run out by itself.
+        let is_cut_off = disturbance == Some(Disturbance::LeaderCutOff);
+        let mut hosts = vec![self.host("faulty", is_cut_off.then_some("9s")).await?];
         let disturb = async {
             self.link.strike().await;
             match disturbance {
@@ -170,11 +171,29 @@ impl<S: Scenario> Rig<S> {
     }
 }
 
+/// `TRIMTAB_SEED`, or else the commit: each commit tries other writes, and a failure can be repeated.
+/// Where there is no Git, the time stands in.
+fn seed() -> &'static str {
+    static SEED: LazyLock<String> = LazyLock::new(|| {
+        let named = std::env::var("TRIMTAB_SEED").ok();
+        named.or_else(commit).unwrap_or_else(|| jiff::Timestamp::now().as_second().to_string())
+    });
+    &SEED
+}
+
+fn commit() -> Option<String> {
+    let mut git = Command::new("git");
+    let output = git.args(["rev-parse", "HEAD"]).current_dir(in_repository("")).output().ok()?;
+    if !output.status.success() {
+        return None;
+    }
+    Some(String::from_utf8_lossy(&output.stdout).chars().take(12).collect())
+}
+
 async fn withstands_faults<S: Scenario>() -> Result<()> {
-    let (seed, is_soak) = (
-        std::env::var("TRIMTAB_SEED").unwrap_or_default(),
-        std::env::var_os("TRIMTAB_SOAK").is_some(),
-    );
+    let (seed, is_soak) = (seed(), std::env::var_os("TRIMTAB_SOAK").is_some());
+    // Past the test runner, which hides what a passing test prints.
+    writeln!(std::io::stderr(), "{}: TRIMTAB_SEED={seed}", S::CONTROLLER)?;
     let rig = Rig::<S>::start().await?;
     let undisturbed = rig.run("calms", None).await?;
     let writes = rig.link.targets();
@@ -197,7 +216,7 @@ async fn withstands_faults<S: Scenario>() -> Result<()> {
         let (at, disturbance) = plan;
         let place = || {
             format!(
-                "{disturbance:?} at write {at}; the writes were {:#?}",
+                "{disturbance:?} at write {at} (TRIMTAB_SEED={seed}); the writes were {:#?}",
                 rig.link.writes().into_iter().map(|(write, _)| write).collect::<Vec<_>>()
             )
         };

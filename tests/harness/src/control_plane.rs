@@ -4,17 +4,22 @@ use std::{
     net::TcpListener,
     path::{Path, PathBuf},
     process::Command,
-    sync::atomic::{AtomicU16, Ordering},
+    sync::{
+        Weak,
+        atomic::{AtomicU16, Ordering},
+    },
 };
 
 use anyhow::{Context, Result, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use kube::{Client, Config, config::Kubeconfig};
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::{
     binaries,
+    host::LeaseReaper,
     pki::{self, ServerIdentity},
     process::Process,
     until,
@@ -35,6 +40,7 @@ pub struct ControlPlane {
     binaries: PathBuf,
     etcd_url: String,
     pub api_port: u16,
+    pub(crate) lease_reaper: Mutex<Weak<LeaseReaper>>,
     folder: TempDir,
 }
 
@@ -60,6 +66,7 @@ impl ControlPlane {
             binaries: binaries::folder()?,
             etcd_url: format!("http://127.0.0.1:{etcd_port}"),
             api_port,
+            lease_reaper: Mutex::default(),
             folder,
         };
 
@@ -148,6 +155,10 @@ impl ControlPlane {
 
     pub fn kubectl(&self, args: &[&str]) -> Result<String> {
         self.run(&self.binaries.join("kubectl"), args)
+    }
+
+    pub(crate) fn kubectl_command(&self) -> Command {
+        self.command(&self.binaries.join("kubectl"))
     }
 
     fn etcdctl(&self, args: &[&str]) -> Result<String> {

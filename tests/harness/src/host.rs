@@ -3,6 +3,8 @@ use std::{
     io::{Read, Write},
     net::TcpStream,
     path::{Path, PathBuf},
+    process::Command,
+    sync::{Arc, Weak},
 };
 
 use anyhow::{Context, Result};
@@ -10,11 +12,29 @@ use tempfile::TempDir;
 
 use crate::{ControlPlane, process::Process, until};
 
+/// Four times the default, so that a busy machine does not cost a host its Lease.
+const LEASE_DURATION: &str = "60s";
+
 /// A running `trimtab run`. Dropping it is `kill -9`, and takes its state folder too.
 pub struct Host {
+    // Dropped in this order: the Lease is freed only once the process is dead.
     process: Process,
+    _lease: Arc<LeaseReaper>,
     address: String,
     state: TempDir,
+}
+
+/// Shared by the running hosts of one control plane. When the last of them is killed it frees the
+/// Lease, which saves the test from waiting for it to run out.
+pub(crate) struct LeaseReaper(Option<Command>);
+
+impl Drop for LeaseReaper {
+    fn drop(&mut self) {
+        if let Some(free_the_lease) = &mut self.0 {
+            // It fails if there is no Lease, or no control plane any more.
+            let _ = free_the_lease.output();
+        }
+    }
 }
 
 impl ControlPlane {
@@ -33,7 +53,22 @@ impl ControlPlane {
         self.path("plugins")
     }
 
-    /// Starts a host with an empty state folder, and waits until it listens.
+    fn lease_reaper(&self, frees_the_lease: bool) -> Arc<LeaseReaper> {
+        let mut shared = self.lease_reaper.lock();
+        if let Some(reaper) = Weak::upgrade(&shared) {
+            return reaper;
+        }
+        let mut command = self.kubectl_command();
+        command
+            .args(["patch", "lease", "trimtab", "--namespace=trimtab-system", "--type=merge"])
+            .args(["--request-timeout=10s", r#"--patch={"spec": {"holderIdentity": null}}"#]);
+        let reaper = Arc::new(LeaseReaper(frees_the_lease.then_some(command)));
+        *shared = Arc::downgrade(&reaper);
+        reaper
+    }
+
+    /// Starts a host with an empty state folder and leader election on, and waits until it listens.
+    /// A test that passes `--lease-duration` is about the Lease, so the harness leaves that alone.
     pub async fn start_host(&self, trimtab: &Path, flags: &[&str]) -> Result<Host> {
         fs::create_dir_all(self.plugin_dir())?;
         let state = tempfile::tempdir_in(self.path(""))?;
@@ -41,10 +76,11 @@ impl ControlPlane {
         command
             .args(["run", "--listen", "127.0.0.1:0", "--plugin-dir", "plugins", "--state-dir"])
             .arg(state.path());
-        // Or each restart after a kill would wait for the Lease to run out.
-        if !flags.contains(&"--lease-duration") {
-            command.arg("--leader-elect=false");
+        let is_about_the_lease = flags.contains(&"--lease-duration");
+        if !is_about_the_lease {
+            command.args(["--lease-duration", LEASE_DURATION]);
         }
+        let lease = self.lease_reaper(!is_about_the_lease);
         command.args(flags);
         let process = Process::start(command, state.path().with_extension("log"))?;
         let address = until("the host to listen", async || {
@@ -56,7 +92,7 @@ impl ControlPlane {
             Ok(Ok(rest.split_once([' ', '"']).context("the line is not whole")?.0.to_owned()))
         })
         .await??;
-        Ok(Host { process, address, state })
+        Ok(Host { process, _lease: lease, address, state })
     }
 }
 
@@ -81,7 +117,7 @@ impl Host {
     pub fn signal(&self, name: &str) -> Result<()> {
         self.ensure_running()?;
         crate::binaries::succeed(
-            std::process::Command::new("sh").args(["-c", &format!("kill -{name} {}", self.pid())]),
+            Command::new("sh").args(["-c", &format!("kill -{name} {}", self.pid())]),
         )
     }
 
