@@ -8,7 +8,14 @@ use wasmtime::{
     component::{ComponentExportIndex, ComponentNamedList, InstancePre, Lift, Lower, WasmStr},
 };
 
-use crate::{Limits, engine::TABLE_ELEMENTS, limits::MAX_ANSWER_BYTES, log::Log, wasi::Wasi};
+use crate::{
+    Engine, Limits,
+    budget::{Grant, Shortage},
+    engine::TABLE_ELEMENTS,
+    limits::MAX_ANSWER_BYTES,
+    log::Log,
+    wasi::Wasi,
+};
 
 /// What a call used and wrote, whether or not it answered.
 #[derive(Clone, Debug, Default)]
@@ -20,12 +27,14 @@ pub struct Usage {
 
 pub(crate) struct CallState {
     memory_limit: u64,
+    grant: Grant,
     pub log: Log,
     pub wasi: Wasi,
     usage: Usage,
 }
 
 pub(crate) struct Call<'a> {
+    pub engine: &'a Engine,
     pub pre: &'a InstancePre<CallState>,
     pub function: &'a ComponentExportIndex,
     pub limits: &'a Limits,
@@ -35,13 +44,36 @@ pub(crate) struct Call<'a> {
 }
 
 impl Call<'_> {
-    pub fn run<In, Out>(self, input: In) -> (Result<Out, Fault>, Usage)
+    /// `input` is made again if the call has to start over.
+    pub fn run<In, Out>(self, input: impl Fn() -> In) -> (Result<Out, Fault>, Usage)
     where
         In: ComponentNamedList + Lower + Send + Sync,
         Out: Lift + Send + Sync + 'static,
     {
+        let mut grant = self.engine.budget().start_small();
+        loop {
+            if let Some(ended) = self.attempt(&input, grant) {
+                return ended;
+            }
+            grant = self.engine.budget().start_large();
+        }
+    }
+
+    /// None if the call must wait for memory. It holds nothing by then, and its clock has stopped.
+    fn attempt<In, Out>(
+        &self,
+        input: impl Fn() -> In,
+        grant: Grant,
+    ) -> Option<(Result<Out, Fault>, Usage)>
+    where
+        In: ComponentNamedList + Lower + Send + Sync,
+        Out: Lift + Send + Sync + 'static,
+    {
+        let _slot = self.engine.slot();
+        let input = input();
         let mut state = CallState {
             memory_limit: self.limits.memory,
+            grant,
             log: Log::default(),
             wasi: Wasi::default(),
             usage: Usage::default(),
@@ -73,12 +105,15 @@ impl Call<'_> {
         })();
 
         let state = store.into_data();
+        if result.as_ref().is_err_and(|error| error.downcast_ref() == Some(&Shortage::MustWait)) {
+            return None;
+        }
         let (log, last_words) = state.log.finish();
         let usage = Usage { log, ..state.usage };
         let result = result
             .map(|(output,)| output)
             .map_err(|error| self.name_fault(&error, fuel, &last_words));
-        (result, usage)
+        Some((result, usage))
     }
 
     fn name_fault(&self, error: &wasmtime::Error, fuel: u64, last_words: &str) -> Fault {
@@ -91,7 +126,9 @@ impl Call<'_> {
                 FaultReason::Timeout,
                 format!("the plugin ran for more than {:?}", self.limits.timeout),
             ),
-            _ if error.is::<OverLimit>() => (FaultReason::OutOfMemory, cause),
+            _ if error.is::<OverLimit>() || error.is::<Shortage>() => {
+                (FaultReason::OutOfMemory, cause)
+            }
             // wasmtime keeps the type of this error private.
             None if cause.contains("fuel allocated for hostcalls") => (
                 FaultReason::AnswerTooLarge,
@@ -134,12 +171,14 @@ impl ResourceLimiter for CallState {
         desired: usize,
         maximum: Option<usize>,
     ) -> wasmtime::Result<bool> {
-        let wanted = self.usage.memory.saturating_add(desired.saturating_sub(current) as u64);
+        let growth = desired.saturating_sub(current) as u64;
+        let wanted = self.usage.memory.saturating_add(growth);
         if wanted > self.memory_limit {
             return Err(OverLimit::Memory { wanted, limit: self.memory_limit }.into());
         }
         let allowed = maximum.is_none_or(|maximum| desired <= maximum);
         if allowed {
+            self.grant.grow(growth)?;
             self.usage.memory = wanted;
         }
         Ok(allowed)
@@ -147,13 +186,18 @@ impl ResourceLimiter for CallState {
 
     fn table_growing(
         &mut self,
-        _: usize,
+        current: usize,
         desired: usize,
-        _: Option<usize>,
+        maximum: Option<usize>,
     ) -> wasmtime::Result<bool> {
         if desired > TABLE_ELEMENTS {
             return Err(OverLimit::Table.into());
         }
-        Ok(true)
+        let allowed = maximum.is_none_or(|maximum| desired <= maximum);
+        if allowed {
+            // wasmtime keeps a pointer for each entry.
+            self.grant.grow((desired.saturating_sub(current) * size_of::<usize>()) as u64)?;
+        }
+        Ok(allowed)
     }
 }

@@ -8,7 +8,10 @@ use std::{
 use parking_lot::{Condvar, Mutex};
 use wasmtime::{Config, Enabled, InstanceAllocationStrategy, PoolingAllocationConfig};
 
-use crate::{Digest, LoadError, MAX_PLUGIN_BYTES, Plugin, builtin, component};
+use crate::{
+    Digest, LoadError, MAX_PLUGIN_BYTES, Plugin, budget::Budget, builtin, component,
+    process_memory::ProcessMemory,
+};
 
 /// Calls in flight at once. The pool is sized to match, so it never runs dry.
 const SLOTS: u32 = 16;
@@ -17,9 +20,9 @@ const TABLES_PER_PLUGIN: u32 = 8;
 /// A component made from an interpreter links dozens of core modules.
 const CORE_INSTANCES_PER_PLUGIN: u32 = 256;
 pub(crate) const TABLE_ELEMENTS: usize = 100_000;
-/// Memories that stay in RAM between calls, and how much of each.
+/// Memories that stay in RAM between calls, and the most of each.
 const WARM_SLOTS: u32 = 8;
-const RESIDENT_BYTES: usize = 8 << 20;
+const RESIDENT_BYTES: u64 = 8 << 20;
 /// How late a timeout may be noticed.
 const EPOCH: Duration = Duration::from_millis(20);
 
@@ -38,14 +41,27 @@ struct Shared {
     /// Compiling can take seconds and gigabytes. Built-ins queue apart, never behind a large plugin.
     compiling_builtin: Mutex<()>,
     compiling_other: Mutex<()>,
+    budget: Arc<Budget>,
     free_slots: Mutex<u32>,
     slot_freed: Condvar,
 }
 
 impl Engine {
+    /// An engine whose calls together fit in the memory that this process may have.
     pub fn new() -> Result<Self, EngineError> {
+        Self::measuring(ProcessMemory::measure)
+    }
+
+    /// As [`Self::new`] in a process that may have `bytes`, and uses none of them itself.
+    pub fn with_memory_limit(bytes: u64) -> Result<Self, EngineError> {
+        Self::measuring(move || ProcessMemory { limit: bytes, resident: 0 })
+    }
+
+    fn measuring(
+        measure: impl Fn() -> ProcessMemory + Send + Sync + 'static,
+    ) -> Result<Self, EngineError> {
         let mut pooled = config();
-        pooled.allocation_strategy(InstanceAllocationStrategy::Pooling(pool()));
+        pooled.allocation_strategy(InstanceAllocationStrategy::Pooling(pool(measure().limit)));
         let wasmtime = wasmtime::Engine::new(&pooled)
             .or_else(|_| wasmtime::Engine::new(&config_for_little_address_space()))
             .map_err(|error| EngineError(format!("{error:#}")))?;
@@ -65,6 +81,7 @@ impl Engine {
             loaded: Mutex::default(),
             compiling_builtin: Mutex::default(),
             compiling_other: Mutex::default(),
+            budget: Budget::new(measure),
             free_slots: Mutex::new(SLOTS),
             slot_freed: Condvar::new(),
         })))
@@ -99,6 +116,10 @@ impl Engine {
     /// Wraps a core module made with wit-bindgen. A component stays as it is.
     pub fn as_component(&self, bytes: &[u8]) -> Result<Vec<u8>, LoadError> {
         component::as_component(&self.0.wasmtime, bytes).map(Into::into)
+    }
+
+    pub(crate) fn budget(&self) -> &Arc<Budget> {
+        &self.0.budget
     }
 
     /// Waits until the pool has room for one more instance.
@@ -140,7 +161,7 @@ fn config_for_little_address_space() -> Config {
     config
 }
 
-fn pool() -> PoolingAllocationConfig {
+fn pool(memory_limit: u64) -> PoolingAllocationConfig {
     let mut pool = PoolingAllocationConfig::new();
     pool.total_component_instances(SLOTS)
         .max_core_instances_per_component(CORE_INSTANCES_PER_PLUGIN)
@@ -156,9 +177,11 @@ fn pool() -> PoolingAllocationConfig {
     // Where the kernel says which pages a call dirtied, resetting those is far cheaper than handing
     // them back and faulting them in again.
     if PoolingAllocationConfig::is_pagemap_scan_available() {
+        // Idle memories belong to no call's budget, so a small process keeps less of them.
+        let resident = (memory_limit >> 7).min(RESIDENT_BYTES) as usize;
         pool.pagemap_scan(Enabled::Yes)
-            .linear_memory_keep_resident(RESIDENT_BYTES)
-            .table_keep_resident(RESIDENT_BYTES);
+            .linear_memory_keep_resident(resident)
+            .table_keep_resident(resident);
     }
     pool
 }

@@ -8,6 +8,7 @@
 //! Everything here but [`oci`] blocks. An async caller runs it off its workers.
 
 mod bindings;
+mod budget;
 pub mod builtin;
 mod call;
 mod component;
@@ -19,6 +20,7 @@ mod limits;
 mod log;
 pub mod oci;
 mod plugin;
+mod process_memory;
 mod reference;
 mod wasi;
 

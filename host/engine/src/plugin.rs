@@ -54,9 +54,8 @@ impl Plugin {
     }
 
     pub fn describe(&self, limits: &Limits) -> Result<Info, Fault> {
-        let _slot = self.engine.slot();
         let limits = limits.at_least_default();
-        let (info, _) = self.call(&self.linked.describe, &limits, 0).run::<_, about::Info>(());
+        let (info, _) = self.call(&self.linked.describe, &limits, 0).run::<_, about::Info>(|| ());
         info.map(Info::from_wire)
     }
 
@@ -70,10 +69,9 @@ impl Plugin {
         if decision != self.decision() {
             return Err(LoadError::WrongDecision { wanted: decision, found: self.decision() });
         }
-        let _slot = self.engine.slot();
         let (limits, settings) = (limits.at_least_default(), settings.as_str());
         let call = self.call(&self.linked.check_settings, &limits, settings.len());
-        let (verdict, _) = call.run::<_, Result<(), String>>((settings,));
+        let (verdict, _) = call.run::<_, Result<(), String>>(|| (settings,));
         verdict
             .map_err(LoadError::Faulted)?
             .map_err(|why| LoadError::Settings(text::cut(&why, text::EXPLANATION_BYTES).into()))
@@ -81,14 +79,12 @@ impl Plugin {
 
     /// Asks a fresh instance, and checks its answer.
     pub fn decide<D: WasmDecision>(&self, request: &D::Request, limits: &Limits) -> Outcome<D> {
-        let (returned, usage) = {
-            let _slot = self.engine.slot();
-            Call {
-                now: D::context(request).now,
-                ..self.call(&self.linked.decide, limits, request.wire_bytes())
-            }
-            .run::<(D::WireRequest,), Result<D::WireAnswer, String>>((request.to_wire(),))
+        let call = Call {
+            now: D::context(request).now,
+            ..self.call(&self.linked.decide, limits, request.wire_bytes())
         };
+        let (returned, usage) =
+            call.run::<(D::WireRequest,), Result<D::WireAnswer, String>>(|| (request.to_wire(),));
         let answer = returned.and_then(|returned| {
             let answer = returned.map_err(|why| Fault::new(FaultReason::PluginError, why))?;
             Ok(Checked::new(request, Mirror::from_wire(answer))?)
@@ -102,6 +98,13 @@ impl Plugin {
         limits: &'a Limits,
         input_bytes: usize,
     ) -> Call<'a> {
-        Call { pre: &self.linked.pre, function, limits, input_bytes, now: Default::default() }
+        Call {
+            engine: &self.engine,
+            pre: &self.linked.pre,
+            function,
+            limits,
+            input_bytes,
+            now: Default::default(),
+        }
     }
 }

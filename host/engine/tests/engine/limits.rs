@@ -5,7 +5,7 @@ use std::{
 
 use serde_json::json;
 use trimtab_decision::{
-    FaultReason,
+    DecisionKind, FaultReason,
     promotion::{Migration, Promotion, Request},
 };
 use trimtab_engine::{Engine, Limits, Outcome, Plugin, builtin};
@@ -101,4 +101,48 @@ fn more_callers_than_the_pool_has_room_for_wait_their_turn() {
             });
         }
     });
+}
+
+/// In a process of 256 MiB, where one call may have 128.
+static CRAMPED: LazyLock<Arc<Plugin>> = LazyLock::new(|| {
+    Engine::with_memory_limit(256 << 20).unwrap().load(test_plugin("unruly")).unwrap()
+});
+
+fn declaring_2_gib() -> Limits {
+    Limits { memory: 2 << 30, fuel: Some(u64::MAX), ..patient() }
+}
+
+fn fill(mebibytes: u64) -> Outcome<Promotion> {
+    let mut request = pending(2);
+    request.context.settings = json!({"mode": "echo", "ballast": mebibytes}).into();
+    CRAMPED.decide(&request, &declaring_2_gib())
+}
+
+#[test]
+fn a_greedy_call_faults_at_what_the_process_can_spare_and_its_neighbours_do_not() {
+    std::thread::scope(|scope| {
+        for _ in 0..4 {
+            scope.spawn(|| {
+                let Outcome { answer, usage } = fill(300);
+                let fault = answer.unwrap_err();
+                assert_eq!(fault.reason, FaultReason::OutOfMemory);
+                assert!(fault.message.contains("the host can spare 134217728"), "{fault}");
+                assert!(usage.memory <= 128 << 20);
+            });
+            // Each of these fits alone, and together they do not.
+            for mebibytes in [0, 5, 5, 100] {
+                scope.spawn(move || fill(mebibytes).answer.unwrap());
+            }
+        }
+    });
+}
+
+#[test]
+fn checking_settings_is_within_the_budget_too() {
+    let check = |mebibytes: u64| {
+        let settings = json!({"mode": "echo", "ballastInCheck": mebibytes}).into();
+        CRAMPED.accepts(DecisionKind::Promotion, &settings, &declaring_2_gib())
+    };
+    assert!(check(100).is_ok());
+    assert_eq!(check(300).unwrap_err().reason(), "OutOfMemory");
 }

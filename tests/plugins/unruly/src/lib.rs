@@ -30,13 +30,31 @@ enum Mode {
 #[serde(deny_unknown_fields)]
 struct Settings {
     mode: Mode,
+    /// Mebibytes to fill before each decision.
+    #[serde(default)]
+    ballast: usize,
+    /// Mebibytes to fill while the settings are checked.
+    #[serde(default, rename = "ballastInCheck")]
+    ballast_in_check: usize,
 }
 
-impl trimtab_sdk::Settings for Settings {}
+impl trimtab_sdk::Settings for Settings {
+    fn validate(&self) -> Result<(), String> {
+        fill(self.ballast_in_check);
+        Ok(())
+    }
+}
+
+fn fill(mebibytes: usize) {
+    for _ in 0..mebibytes {
+        black_box(vec![1_u8; 1 << 20].leak());
+    }
+}
 
 fn decide(request: &Request, settings: &Settings) -> Result<Answer, String> {
     let names = |phase| request.in_phase(phase).map(|m| m.meta.name.clone());
     let mut answer = Answer::default();
+    fill(settings.ballast);
     match settings.mode {
         Mode::Spin => while black_box(true) {},
         Mode::Hoard => loop {
