@@ -7,6 +7,7 @@
 //!
 //! Everything here but [`oci`] blocks. An async caller runs it off its workers.
 
+mod backlog;
 mod bindings;
 mod budget;
 pub mod builtin;
@@ -24,6 +25,7 @@ mod process_memory;
 mod reference;
 mod wasi;
 
+pub use backlog::{Backlog, Reservation};
 pub use bindings::WasmDecision;
 pub use call::Usage;
 pub use component::LoadError;

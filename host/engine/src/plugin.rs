@@ -24,6 +24,17 @@ pub struct Outcome<D: Decision> {
     pub usage: Usage,
 }
 
+impl<D: WasmDecision> Outcome<D> {
+    /// Roughly the memory that it holds, for bounding queues.
+    pub fn bytes(&self) -> usize {
+        let answer = match &self.answer {
+            Ok(answer) => answer.wire_bytes(),
+            Err(fault) => fault.message.len(),
+        };
+        answer + self.usage.log.iter().map(|line| size_of::<String>() + line.len()).sum::<usize>()
+    }
+}
+
 /// The WIT interfaces of a plugin, with their versions.
 #[derive(Clone, Debug, serde::Serialize)]
 pub struct Interfaces {

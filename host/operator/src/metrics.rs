@@ -27,6 +27,7 @@ pub struct Metrics {
     comparisons: Family<Labels<2>, Counter>,
     reconciles: Family<[(&'static str, String); 2], Counter>,
     pub policies_not_ready: Gauge,
+    pub journal_dropped: Counter,
     pub migrated: Counter,
     pub migrations_running: Gauge,
     pub migration_remaining: Gauge,
@@ -78,6 +79,12 @@ impl Metrics {
                 "policies_not_ready",
                 "Policies that are not Ready",
                 Gauge::default(),
+            ),
+            journal_dropped: add(
+                all,
+                "journal_records_dropped",
+                "Decisions left out of the journal because its queue was full or the disk refused",
+                Counter::default(),
             ),
             migrated: add(
                 all,

@@ -4,7 +4,7 @@ use std::{
     collections::HashMap,
     io::{self, Write},
     path::PathBuf,
-    sync::mpsc,
+    sync::{Arc, mpsc},
     thread,
 };
 
@@ -12,10 +12,12 @@ use cap_std::fs::{File, OpenOptions, OpenOptionsExt};
 use serde_json::json;
 
 use super::{About, Record, segments};
-use crate::Digest;
+use crate::{Backlog, Digest, Reservation};
 
-/// Decisions that may wait to be written. Any more are dropped.
-const QUEUE: usize = 1024;
+/// What may wait to be written. Any more is dropped.
+const QUEUE_BYTES: usize = 16 << 20;
+/// Each decision counts as at least this, for what it holds besides its request and its outcome.
+const LEAST_BYTES: usize = 4 << 10;
 /// The oldest of these is deleted as a whole when the journal is full.
 const SEGMENTS: u64 = 8;
 /// Subjects whose latest decision is remembered, to leave out repeats.
@@ -25,7 +27,9 @@ const SUBJECTS: usize = 50_000;
 type Pending = Box<dyn FnOnce() -> Record + Send>;
 
 pub struct Journal {
-    queue: mpsc::SyncSender<Pending>,
+    queue: mpsc::Sender<(Pending, Reservation)>,
+    backlog: Backlog,
+    on_drop: Arc<dyn Fn() + Send + Sync>,
     thread: thread::JoinHandle<()>,
 }
 
@@ -36,22 +40,49 @@ impl Journal {
         max_bytes: u64,
         on_trouble: impl Fn(io::Error) + Send + 'static,
     ) -> io::Result<Self> {
-        let (queue, pending) = mpsc::sync_channel::<Pending>(QUEUE);
+        Self::start_counting(state_dir, max_bytes, on_trouble, || {})
+    }
+
+    /// As [`Self::start`]. `on_drop` hears of each record that is lost to a full queue or to the disk.
+    pub fn start_counting(
+        state_dir: PathBuf,
+        max_bytes: u64,
+        on_trouble: impl Fn(io::Error) + Send + 'static,
+        on_drop: impl Fn() + Send + Sync + 'static,
+    ) -> io::Result<Self> {
+        let (queue, pending) = mpsc::channel::<(Pending, Reservation)>();
+        let on_drop = Arc::new(on_drop);
+        let on_failed_write = on_drop.clone();
         let thread = thread::Builder::new().name("journal".into()).spawn(move || {
             let (mut writer, mut is_failing) =
                 (Writer { state_dir, max_bytes, segment: None, latest: HashMap::new() }, false);
-            for record in pending {
+            for (record, _room) in pending {
                 let outcome = writer.append(record());
+                if outcome.is_err() {
+                    on_failed_write();
+                }
                 let was_failing = std::mem::replace(&mut is_failing, outcome.is_err());
                 outcome.err().filter(|_| !was_failing).into_iter().for_each(&on_trouble);
             }
         })?;
-        Ok(Self { queue, thread })
+        Ok(Self { queue, backlog: Backlog::new(QUEUE_BYTES), on_drop, thread })
     }
 
-    /// Never blocks. A decision matters more than its record.
+    /// As [`Self::add_sized`], for a record that is known to be small.
     pub fn add(&self, record: impl FnOnce() -> Record + Send + 'static) {
-        let _ = self.queue.try_send(Box::new(record));
+        self.add_sized(0, record);
+    }
+
+    /// `bytes` is roughly the memory that `record` holds. Never blocks: a decision matters more than
+    /// its record.
+    pub fn add_sized(&self, bytes: usize, record: impl FnOnce() -> Record + Send + 'static) {
+        let is_queued = match self.backlog.reserve(bytes.max(LEAST_BYTES)) {
+            Some(room) => self.queue.send((Box::new(record), room)).is_ok(),
+            None => false,
+        };
+        if !is_queued {
+            (self.on_drop)();
+        }
     }
 
     /// Waits until everything added is written.

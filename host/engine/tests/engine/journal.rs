@@ -81,6 +81,36 @@ fn a_disk_that_refuses_is_reported_once() {
 }
 
 #[test]
+fn a_writer_that_is_behind_holds_16_mib_and_counts_what_it_drops() {
+    let (state, (dropped, drops)) = (tempfile::tempdir().unwrap(), mpsc::channel());
+    let (trouble, count) = (|error| panic!("{error}"), move || dropped.send(()).unwrap());
+    let journal = Journal::start_counting(state.path().into(), 1 << 20, trouble, count).unwrap();
+    let (resume, stalled) = mpsc::channel::<()>();
+    journal.add_sized(1 << 20, move || {
+        let _ = stalled.recv();
+        record(0, 0)
+    });
+    for replicas in 1..100 {
+        journal.add_sized(1 << 20, move || record(0, replicas));
+    }
+    drop(resume);
+    journal.close();
+    assert_eq!((replicas_in(state.path()).0.len(), drops.iter().count()), (16, 84));
+}
+
+#[test]
+fn records_that_the_disk_refuses_count_as_dropped() {
+    let (not_a_folder, (dropped, drops)) =
+        (tempfile::NamedTempFile::new().unwrap(), mpsc::channel());
+    let count = move || dropped.send(()).unwrap();
+    let journal =
+        Journal::start_counting(not_a_folder.path().into(), 1 << 20, drop, count).unwrap();
+    (0..3).for_each(|replicas| journal.add(move || record(0, replicas)));
+    journal.close();
+    assert_eq!(drops.iter().count(), 3);
+}
+
+#[test]
 fn wording_and_order_are_no_change_but_a_time_to_ask_again_is() {
     let answering = |answer| Record { answer: from_value(answer).unwrap(), ..record(0, 1) };
     let condition = |type_, reason| json!({"type": type_, "status": "True", "reason": reason});

@@ -4,14 +4,14 @@ use std::{collections::HashMap, sync::Arc};
 
 use parking_lot::Mutex;
 use serde_json::json;
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::watch;
 use trimtab_api::{
     DecisionPolicy,
     policy::{CandidateStatus, Divergence, Pin},
 };
-use trimtab_decision::{DecisionKind, FaultReason, text};
+use trimtab_decision::{DecisionKind, FaultReason, text, wire::Mirror};
 use trimtab_engine::{
-    Digest, Outcome, WasmDecision,
+    Backlog, Digest, Outcome, WasmDecision,
     journal::{About, Author, Record},
 };
 
@@ -24,8 +24,10 @@ use super::{
 };
 use crate::{backoff, clock, metrics::METRICS, report::Cause};
 
-/// Comparisons that may be under way. Any more are skipped, never waited for.
-const BACKLOG: usize = 256;
+/// The requests and answers that may wait to be compared. Any more are skipped, never waited for.
+const BACKLOG_BYTES: usize = 8 << 20;
+/// Each comparison counts as at least this, so that a slow candidate is at most 256 behind.
+const LEAST_BYTES: usize = BACKLOG_BYTES / 256;
 const EXAMPLES: usize = 5;
 const EXAMPLE_BYTES: usize = 512;
 /// Subjects whose latest comparison is remembered, so that repeats are not counted.
@@ -111,9 +113,9 @@ pub struct Trial {
 pub struct Tally {
     pub counts: watch::Sender<CandidateStatus>,
     latest: Mutex<HashMap<About, Digest>>,
-    backlog: Arc<Semaphore>,
+    backlog: Backlog,
     /// Comparisons go one at a time, so each revision always has a turn left for deciding.
-    turn: tokio::sync::Mutex<()>,
+    turn: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl Tally {
@@ -121,7 +123,7 @@ impl Tally {
         Self {
             counts: watch::Sender::new(counts),
             latest: Mutex::default(),
-            backlog: Arc::new(Semaphore::new(BACKLOG)),
+            backlog: Backlog::new(BACKLOG_BYTES),
             turn: Default::default(),
         }
     }
@@ -184,19 +186,27 @@ impl Trial {
         active: (Arc<Revision>, Option<Outcome<D>>),
         candidate: Option<Outcome<D>>,
     ) {
-        let tally = self.tally.clone();
-        let Ok(place) = tally.backlog.clone().try_acquire_owned() else {
-            return tally
+        let answered: usize = active.1.iter().chain(&candidate).map(Outcome::bytes).sum();
+        let bytes = (request.wire_bytes() + answered).max(LEAST_BYTES);
+        let Some(room) = self.tally.backlog.reserve(bytes) else {
+            return self
+                .tally
                 .counts
                 .send_modify(|counts| counts.skipped = counts.skipped.saturating_add(1));
         };
         let candidate = (self.revision.clone(), candidate);
+        let (tally, turn) = (Arc::downgrade(&self.tally), self.tally.turn.clone());
         tokio::spawn(async move {
-            let (_place, _turn) = (place, tally.turn.lock().await);
+            let (_room, _turn) = (room, turn.lock().await);
+            // The backlog of a candidate that is gone is dropped, or each edit would leave one behind.
+            if tally.strong_count() == 0 {
+                return;
+            }
             if let (Some(active), Some(candidate)) = (
                 record::<D>(&about, &request, active).await,
                 record::<D>(&about, &request, candidate).await,
-            ) {
+            ) && let Some(tally) = tally.upgrade()
+            {
                 tally.count(active, candidate);
             }
         });

@@ -7,7 +7,7 @@ use kube::{
     api::{ListParams, ObjectMeta},
 };
 use trimtab_api::{DecidedBy, DecisionPolicy, policy::RevisionSpec};
-use trimtab_decision::{Checked, Decision, DecisionKind};
+use trimtab_decision::{Checked, Decision, DecisionKind, wire::Mirror};
 use trimtab_engine::{
     Outcome, WasmDecision, builtin,
     journal::{Author, Record},
@@ -193,7 +193,8 @@ impl Policies {
             let author = Author { policy, plugin, digest, limits: call.revision.limits };
             let (about, request, outcome) =
                 (subject.about.clone(), call.request.clone(), call.outcome.clone());
-            journal.add(move || Record::new(about, author, &*request, outcome));
+            let bytes = request.wire_bytes() + outcome.bytes();
+            journal.add_sized(bytes, move || Record::new(about, author, &*request, outcome));
         }
     }
 

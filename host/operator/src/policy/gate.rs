@@ -22,12 +22,16 @@ pub struct Question {
     asked: Instant,
     kind: DecisionKind,
     request: Arc<dyn Any + Send + Sync>,
-    bytes: usize,
+    /// Roughly the memory that it holds.
+    pub bytes: usize,
 }
 
 impl Question {
     pub fn new<D: WasmDecision>(subject: Arc<Subject>, request: Arc<D::Request>) -> Self {
-        Self { subject, asked: Instant::now(), kind: D::KIND, bytes: request.wire_bytes(), request }
+        let labels = subject.labels.iter().chain(&subject.namespace_labels);
+        let labels: usize = labels.map(|(key, value)| key.len() + value.len()).sum();
+        let bytes = request.wire_bytes() + labels;
+        Self { subject, asked: Instant::now(), kind: D::KIND, bytes, request }
     }
 
     /// Whether it differs from `other` in more than the time.

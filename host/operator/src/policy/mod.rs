@@ -80,8 +80,11 @@ impl Policies {
     pub fn new(cluster: Cluster, engine: Engine, options: &Options) -> Self {
         let api = Api::all(cluster.watch_client.clone());
         let warn = |error: std::io::Error| tracing::warn!(%error, "cannot write the journal; decisions go on without it");
-        let journal =
-            options.state_dir.clone().map(|folder| Journal::start(folder, JOURNAL_BYTES, warn));
+        let count = || {
+            METRICS.journal_dropped.inc();
+        };
+        let start = |folder| Journal::start_counting(folder, JOURNAL_BYTES, warn, count);
+        let journal = options.state_dir.clone().map(start);
         Self(Arc::new(Shared {
             journal: journal.and_then(|started| started.map_err(warn).ok()),
             specs: Watch::start("DecisionPolicies", api, watcher::Config::default()),

@@ -9,6 +9,8 @@ use crate::{clock, report::Cause};
 
 const PROBATION_SECONDS: i32 = 600;
 const PROBATION_FAULTS: u32 = 3;
+const REMEMBERED_SUBJECTS: usize = 32;
+const REMEMBERED_BYTES: usize = 4 << 20;
 
 /// The subjects that a revision has faulted on, each with how often and its latest such request.
 #[derive(Clone, Default)]
@@ -16,12 +18,19 @@ pub struct Faults(Vec<(u32, Question)>);
 
 impl Faults {
     pub fn add(&mut self, question: Question) {
-        const SUBJECTS: usize = 32;
         let known =
             self.0.iter().position(|(_, other)| other.subject.about == question.subject.about);
         let count = known.map_or(0, |index| self.0.remove(index).0);
         self.0.insert(0, (count.saturating_add(1), question));
-        self.0.truncate(SUBJECTS);
+        self.0.truncate(REMEMBERED_SUBJECTS);
+        // However large they are, enough stay for a rollback to be possible.
+        while self.0.len() > PROBATION_FAULTS as usize && self.bytes() > REMEMBERED_BYTES {
+            self.0.pop();
+        }
+    }
+
+    fn bytes(&self) -> usize {
+        self.0.iter().map(|(_, question)| question.bytes).sum()
     }
 }
 
@@ -75,4 +84,28 @@ pub async fn failure(
         }
     }
     std::future::pending().await
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use trimtab_decision::promotion::{Promotion, Request};
+
+    use super::*;
+    use crate::policy::Subject;
+
+    #[test]
+    fn remembered_faults_are_bounded_by_bytes_but_suffice_for_a_rollback() {
+        for (request_bytes, kept) in [(0, 32), (500_000, 8), (5_000_000, 3)] {
+            let mut request = Request::default();
+            request.context.settings = json!("x".repeat(request_bytes)).into();
+            let (request, mut faults) = (Arc::new(request), Faults::default());
+            for number in 0..40 {
+                let mut subject = Subject::default();
+                subject.about.name = number.to_string();
+                faults.add(Question::new::<Promotion>(Arc::new(subject), request.clone()));
+            }
+            assert_eq!(faults.0.len(), kept);
+        }
+    }
 }
