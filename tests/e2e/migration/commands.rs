@@ -1,9 +1,11 @@
 //! The two ways to a migration without writing one: the label, and `trimtab migrate`.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde_json::json;
 use trimtab_harness::{
-    CRDS, MIGRATIONS, until,
+    CRDS, MIGRATIONS,
+    faulty_link::FaultyLink,
+    until,
     webhook::{Webhook, refusal},
     widgets::Widgets,
 };
@@ -42,6 +44,30 @@ async fn a_labelled_crd_gets_one_migration_for_each_new_storage_version() -> Res
     cluster.let_the_host_work("meanwhile").await?;
     assert_eq!(cluster.list(MIGRATIONS).await?.len(), 3 + 1);
     assert_eq!(unlabelled.in_etcd()?, "v1: 1");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_deleted_automatic_migration_is_made_again_even_if_the_watch_never_showed_it()
+-> Result<()> {
+    let (cluster, link) = (Cluster::start().await?, FaultyLink::default());
+    cluster.write_kubeconfig_through(&link).await?;
+    link.mute_watches_of("storagemigrations");
+    let widgets = cluster.widgets(1).await?;
+    // Nothing starts, so no write to the CRD wakes the host.
+    let _host =
+        cluster.host_with(&["--kubeconfig", "faulty", "--require-policy", "promotion"]).await?;
+    widgets.patch_crd(json!({"metadata": {"labels": {"trimtab.dev/migrate": "auto"}}})).await?;
+    let created = async || {
+        until("a migration", async || {
+            cluster.list(MIGRATIONS).await?.pop().context("there is none")
+        })
+        .await
+    };
+
+    let first = created().await?;
+    cluster.delete(MIGRATIONS, first["metadata"]["name"].as_str().context("no name")?).await?;
+    assert_ne!(created().await?["metadata"]["uid"], first["metadata"]["uid"]);
     Ok(())
 }
 

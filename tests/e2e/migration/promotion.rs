@@ -3,7 +3,9 @@
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
-use trimtab_harness::{MIGRATIONS, POLICIES, Setup, condition, until, widgets::Widgets};
+use trimtab_harness::{
+    MIGRATIONS, POLICIES, Setup, condition, faulty_link::FaultyLink, until, widgets::Widgets,
+};
 
 use crate::fixture::{Cluster, assert_mentions, message};
 
@@ -67,6 +69,30 @@ async fn two_marked_running_behind_the_host_s_back_still_take_turns() -> Result<
     let _host = cluster.host().await?;
     assert_eq!(running_order(&cluster).await?.len(), 2);
     Ok(())
+}
+
+#[tokio::test]
+async fn a_migration_that_the_watch_never_showed_is_still_followed() -> Result<()> {
+    let (cluster, link) = (Cluster::start().await?, FaultyLink::default());
+    cluster.write_kubeconfig_through(&link).await?;
+    link.mute_watches_of("storagemigrations");
+    let widgets = cluster.widgets(1).await?;
+    let host = cluster.host_with(&["--kubeconfig", "faulty"]).await?;
+    until("its first pass", async || {
+        anyhow::ensure!(host.http_get("/metrics")?.contains(r#"kind="StorageMigration""#));
+        Ok(())
+    })
+    .await?;
+
+    // The policy causes a pass, which reads the migration from the API server.
+    widgets.migrate("m", json!({"paused": true})).await?;
+    cluster
+        .create_policy("p", json!({"decision": "promotion", "plugin": "builtin:oldest-first"}))
+        .await?;
+    cluster.wait_for_reason(POLICIES, "p", "Active").await?;
+    cluster.wait_for(MIGRATIONS, "m", |m| m["status"]["decidedBy"]["policy"] == "p").await?;
+    cluster.edit(MIGRATIONS, "m", json!({"paused": false})).await?;
+    cluster.ended("m", "Succeeded").await.map(drop)
 }
 
 fn daily_window(opens: Timestamp, hours: i64) -> Value {

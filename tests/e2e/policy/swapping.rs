@@ -3,7 +3,9 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 use trimtab_engine::{Digest, builtin};
-use trimtab_harness::{MIGRATIONS, POLICIES, condition, test_plugin, until};
+use trimtab_harness::{
+    MIGRATIONS, POLICIES, condition, faulty_link::FaultyLink, test_plugin, until,
+};
 
 use crate::fixture::{Cluster, HOST_CONFIG_MAPS, assert_mentions, message, trimtab};
 
@@ -167,6 +169,24 @@ async fn a_deleted_copy_is_put_back_and_a_forged_one_holds_the_subjects() -> Res
 
     cluster.write_plugin("unruly.wasm", test_plugin("unruly"))?;
     decided_by(&cluster, test_plugin("unruly")).await?;
+    kept_copies(&cluster, &[test_plugin("unruly")]).await
+}
+
+#[tokio::test]
+async fn a_copy_is_put_back_even_if_the_watch_never_showed_it() -> Result<()> {
+    let (cluster, link) = (Cluster::start().await?, FaultyLink::default());
+    cluster.write_kubeconfig_through(&link).await?;
+    link.mute_watches_of("configmaps");
+    let _host = cluster.host_with(&["--kubeconfig", "faulty"]).await?;
+    cluster.let_the_host_work("first").await?;
+    // A new file would be read a second time, and that would put the copy back too.
+    cluster.put_plugin_config_map("source", test_plugin("unruly")).await?;
+    let spec = json!({"decision": "promotion", "plugin": "configmap:source/plugin.wasm", "settings": {"mode": "echo"}});
+    cluster.create_policy("unruly", spec).await?;
+    cluster.wait_for_reason(POLICIES, "unruly", "Active").await?;
+
+    let copy = format!("trimtab-plugin-{}", Digest::of(test_plugin("unruly")).hex());
+    cluster.delete(HOST_CONFIG_MAPS, &copy).await?;
     kept_copies(&cluster, &[test_plugin("unruly")]).await
 }
 

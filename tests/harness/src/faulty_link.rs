@@ -45,6 +45,8 @@ struct State {
     writes: Vec<(String, Timestamp)>,
     struck: Option<Fault>,
     is_silent: bool,
+    /// Watches of this resource deliver nothing.
+    muted: Option<&'static str>,
 }
 
 #[derive(Default)]
@@ -85,6 +87,11 @@ impl FaultyLink {
 
     pub fn arm_for_a_delete(&self, fault: Fault) {
         self.state.send_replace(State { for_a_delete: Some(fault), ..State::default() });
+    }
+
+    /// Watches of `plural` that open from now on deliver no event, as if each were undone unseen.
+    pub fn mute_watches_of(&self, plural: &'static str) {
+        self.state.send_modify(|state| state.muted = Some(plural));
     }
 
     pub fn has_struck(&self) -> bool {
@@ -160,12 +167,14 @@ async fn forward(
     for name in [header::HOST, header::AUTHORIZATION] {
         head.headers.remove(name);
     }
+    let is_muted = state.borrow().muted.is_some_and(|plural| head.uri.path().ends_with(plural));
     let opened = state.subscribe();
     let is_spared = opened.borrow().struck.is_some();
     let (head, body) =
         client.send(Request::from_parts(head, Vec::from(body).into())).await?.into_parts();
     if is_watch && head.status.is_success() {
-        let chunks = BodyDataStream::new(body).map_err(anyhow::Error::from).boxed();
+        let chunks = BodyDataStream::new(body).map_err(anyhow::Error::from);
+        let chunks = chunks.try_filter(move |_| std::future::ready(!is_muted)).boxed();
         return Ok(Response::from_parts(head, watch_body(chunks, opened, is_spared)));
     }
     let body = body.collect_bytes().await?;

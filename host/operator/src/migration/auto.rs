@@ -9,7 +9,7 @@ use trimtab_api::{
 };
 use trimtab_engine::Digest;
 
-use super::{Shared, definition::Definition};
+use super::{Shared, baseline::Baseline, definition::Definition};
 use crate::{
     backoff::{self, Backoff},
     cluster::{failure, write},
@@ -29,8 +29,8 @@ pub async fn run(shared: &Shared) {
     loop {
         let crd_changed =
             shared.crds.next_change(|crd| is_labelled(crd).then(|| crd.resource_version()));
-        let migration_changed = shared.migrations.next_change(|m| m.phase().is_finished());
-        let retry = match pass(shared, &mut settled).await {
+        let mut baseline = Baseline::take(&shared.migrations, |m| m.phase().is_finished());
+        let retry = match pass(shared, &mut settled, &mut baseline).await {
             Ok(()) => {
                 backoff.reset();
                 None
@@ -42,13 +42,17 @@ pub async fn run(shared: &Shared) {
         };
         tokio::select! {
             () = crd_changed => {}
-            () = migration_changed => {}
+            () = baseline.outdated(&shared.migrations) => {}
             () = backoff::sleep(retry) => {}
         }
     }
 }
 
-async fn pass(shared: &Shared, settled: &mut HashMap<String, Option<String>>) -> Result<(), Cause> {
+async fn pass(
+    shared: &Shared,
+    settled: &mut HashMap<String, Option<String>>,
+    baseline: &mut Baseline<bool>,
+) -> Result<(), Cause> {
     let labelled: HashMap<_, _> = {
         let view = shared.crds.view();
         view.all()
@@ -62,7 +66,8 @@ async fn pass(shared: &Shared, settled: &mut HashMap<String, Option<String>>) ->
     }
 
     // Listed before the CRD is read: one that ends in between has trimmed by then.
-    let migrations = shared.list().await?;
+    let (migrations, unreadable) = shared.list_apart().await?;
+    baseline.listed(&migrations, &unreadable);
     let mut outcome = Ok(());
     for (name, version) in labelled {
         let Some((resource, group)) = name.split_once('.').filter(|_| !settled.contains_key(&name))
@@ -70,7 +75,7 @@ async fn pass(shared: &Shared, settled: &mut HashMap<String, Option<String>>) ->
             continue;
         };
         let target = Target { group: group.into(), resource: resource.into() };
-        match ensure_migration(shared, target, &migrations).await {
+        match ensure_migration(shared, target, &migrations, baseline).await {
             Ok(true) => {}
             Ok(false) => drop(settled.insert(name, version)),
             Err(cause) => outcome = Err(cause),
@@ -84,6 +89,7 @@ async fn ensure_migration(
     shared: &Shared,
     target: Target,
     migrations: &[StorageMigration],
+    baseline: &mut Baseline<bool>,
 ) -> Result<bool, Cause> {
     let definition = Definition::read(&shared.client, &target).await?;
     let Some(definition) = definition.filter(|found| {
@@ -116,6 +122,7 @@ async fn ensure_migration(
         MigrationSpec { resource: target.clone(), ..MigrationSpec::default() },
     );
     migration.labels_mut().insert(CREATED_BY.into(), "auto".into());
+    baseline.created();
     match shared.api.create(&write::post_params(), &migration).await {
         Err(error) if !matches!(&error, kube::Error::Api(status) if status.reason == "AlreadyExists") => {
             Err(failure(&format!("create a migration of {target}"), &error))

@@ -9,6 +9,7 @@
 //! the two never race.
 
 mod auto;
+mod baseline;
 mod definition;
 mod field_loss;
 mod managed_fields;

@@ -1,6 +1,10 @@
 //! Asks the promotion plugin, starts what it picks, and keeps a worker on each running migration.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use kube::ResourceExt;
 use tokio::{sync::watch, task::JoinSet};
@@ -11,7 +15,9 @@ use trimtab_api::{
 use trimtab_decision::promotion::Promotion;
 
 use super::{
-    FINALIZER, Shared, field_loss, queue,
+    FINALIZER, Shared,
+    baseline::Baseline,
+    field_loss, queue,
     state::{self, State},
     upstream::{self, Upstream},
     worker::{Directive, Verdict, Worker},
@@ -49,11 +55,18 @@ pub async fn run(shared: Arc<Shared>, policies: Policies) {
     loop {
         let policy_changed = promoter.policies.next_change();
         // Progress and conditions are left out: our own writes must not cause decisions.
-        let queue_changed = promoter.shared.migrations.next_change(|m| {
+        let mut baseline = Baseline::take(&promoter.shared.migrations, |m| {
             (m.metadata.generation, m.phase(), m.labels().clone(), m.annotations().clone())
         });
         promoter.ask_again = None;
-        let passed = promoter.pass().await;
+        promoter.workers.retain(|_, (_, directive)| !directive.is_closed());
+        let passed = match promoter.shared.list_apart().await {
+            Ok((all, unreadable)) => {
+                baseline.listed(&all, &unreadable);
+                promoter.pass(all, unreadable).await
+            }
+            Err(cause) => Err(cause),
+        };
         METRICS.count_reconcile("StorageMigration", if passed.is_ok() { "done" } else { "failed" });
         match passed {
             Ok(()) => backoff.reset(),
@@ -64,7 +77,7 @@ pub async fn run(shared: Arc<Shared>, policies: Policies) {
         }
         tokio::select! {
             () = policy_changed => {}
-            () = queue_changed => {}
+            () = baseline.outdated(&promoter.shared.migrations) => {}
             Some(ended) = promoter.tasks.join_next() => if let Err(error) = ended {
                 tracing::error!(%error, "a migration's worker failed; starting another");
                 tokio::time::sleep(FAULT_RETRY).await;
@@ -79,9 +92,11 @@ impl Promoter {
         self.ask_again = Some(self.ask_again.map_or(delay, |other| other.min(delay)));
     }
 
-    async fn pass(&mut self) -> Result<(), Cause> {
-        self.workers.retain(|_, (_, directive)| !directive.is_closed());
-        let (all, unreadable) = self.shared.list_apart().await?;
+    async fn pass(
+        &mut self,
+        all: Vec<StorageMigration>,
+        unreadable: HashSet<String>,
+    ) -> Result<(), Cause> {
         let mut edits = Vec::new();
         let subject = Subject::every::<StorageMigration>();
         if all.iter().all(|m| m.phase().is_finished()) {

@@ -12,7 +12,7 @@ use trimtab_decision::FaultReason;
 
 use super::{
     Shared,
-    archive::Role,
+    archive::{KeptCopy, Role},
     gate::{self, Question},
     keeper::Followed,
     origin::{self, Fetched, Origin, is_builtin},
@@ -51,6 +51,8 @@ struct Active {
     now: Standing,
     /// The active plugin, while it may still have to be copied. None for a built-in.
     uncopied: Option<Fetched>,
+    /// Its copy in the cluster, once there is one.
+    copy: Option<KeptCopy>,
     /// The request that the gate last refused for.
     objection: Option<Question>,
     /// What it refused, kept so as not to compile it again.
@@ -73,6 +75,7 @@ pub async fn run(followed: &Followed, first: &DecisionPolicy, standing: &watch::
         uid: first.uid().unwrap_or_default(),
         now,
         uncopied: None,
+        copy: None,
         objection: None,
         refused: None,
         retry: false,
@@ -96,10 +99,9 @@ pub async fn run(followed: &Followed, first: &DecisionPolicy, standing: &watch::
             if !active.retry {
                 backoff.reset();
             }
-            let copy = active.uncopied.as_ref().map(|fetched| &fetched.digest);
             let rollback = tokio::select! {
                 () = source_changed => None,
-                () = active.shared.archive.lost(copy) => None,
+                () = active.shared.archive.lost(active.copy.as_ref()) => None,
                 () = active.gate_may_open() => None,
                 () = backoff::sleep(active.retry.then(|| backoff.next())) => None,
                 rollback = probation::failure(&active.shared, &active.now, spec) => Some(rollback),
@@ -271,10 +273,14 @@ impl Active {
     }
 
     async fn retain(&mut self) {
+        self.copy = None;
         let Some(Fetched { digest, bytes, .. }) = &self.uncopied else { return };
         self.now.retained = Some(match self.shared.archive.keep(digest, bytes.clone()).await {
-            Ok(true) => (true, Cause::new("CopyKept", "")),
-            Ok(false) => {
+            Ok(Some(copy)) => {
+                self.copy = Some(copy);
+                (true, Cause::new("CopyKept", ""))
+            }
+            Ok(None) => {
                 self.uncopied = None;
                 let message =
                     "the plugin does not fit in a ConfigMap, so only the state folder has a copy";

@@ -16,10 +16,12 @@ use trimtab_engine::{Digest, files::ByteCache};
 
 use super::{revision::blocking, source::Bytes};
 use crate::{
+    backoff::Backoff,
     cluster::{
         Cluster,
         config_map::{self, PLUGIN_KEY},
         failure, parsed,
+        view::View,
         watch::Watch,
         write,
     },
@@ -48,7 +50,20 @@ pub enum Role {
     Candidate,
 }
 
-pub fn digests_named(policy: &DecisionPolicy) -> Vec<Digest> {
+/// A copy in the cluster, as it was when its bytes were known to be right.
+pub struct KeptCopy {
+    name: String,
+    version: Option<String>,
+}
+
+type Copies = View<PartialObjectMeta<ConfigMap>>;
+
+/// The plugins that these policies' statuses name.
+pub fn digests_named<'a>(policies: impl Iterator<Item = &'a DecisionPolicy>) -> BTreeSet<Digest> {
+    policies.flat_map(digests_of).collect()
+}
+
+fn digests_of(policy: &DecisionPolicy) -> Vec<Digest> {
     let Some(status) = &policy.status else { return Vec::new() };
     let loaded = status.active.iter().chain(&status.previous).map(|record| &record.digest);
     let candidate = status.candidate.iter().map(|candidate| &candidate.digest);
@@ -88,8 +103,12 @@ impl Archive {
         };
     }
 
-    /// Claim it first. Ok(false) if the plugin is too large to be kept in the cluster.
-    pub async fn keep(&self, digest: &Digest, bytes: Arc<Bytes>) -> Result<bool, Cause> {
+    /// Claim it first. Ok(None) if the plugin is too large to be kept in the cluster.
+    pub async fn keep(
+        &self,
+        digest: &Digest,
+        bytes: Arc<Bytes>,
+    ) -> Result<Option<KeptCopy>, Cause> {
         let _turn = self.turn.lock().await;
         if let Some(cache) = self.cache.clone() {
             let (digest, bytes) = (digest.clone(), bytes.clone());
@@ -98,30 +117,40 @@ impl Archive {
             }
         }
         if bytes.len() > config_map::MOST_BYTES {
-            return Ok(false);
+            return Ok(None);
         }
         let doing = format!("keep a copy of the plugin in the namespace {}", self.namespace);
-        self.store(digest, &bytes).await.map_err(|error| failure(&doing, &error))?;
-        Ok(true)
+        let stored = self.store(digest, &bytes).await.map_err(|error| failure(&doing, &error))?;
+        Ok(Some(KeptCopy { name: stored.name_any(), version: stored.resource_version() }))
     }
 
-    async fn store(&self, digest: &Digest, bytes: &[u8]) -> kube::Result<()> {
+    async fn store(&self, digest: &Digest, bytes: &[u8]) -> kube::Result<ConfigMap> {
         let name = copy_name(digest);
         if let Some(existing) = self.config_maps.get_opt(&name).await? {
             if config_map::bytes_in(&existing, PLUGIN_KEY).is_ok_and(|stored| stored == bytes) {
-                return Ok(());
+                return Ok(existing);
             }
             write::delete(&self.config_maps, &existing).await?;
         }
         let copy = config_map::carrying(&name, LABEL, bytes.into());
-        write::create_at_home(&self.client, &self.namespace, &copy).await.map(drop)
+        write::create_at_home(&self.client, &self.namespace, &copy).await
     }
 
-    /// Ends when someone deletes the copy.
-    pub async fn lost(&self, digest: Option<&Digest>) {
-        let Some(name) = digest.map(copy_name) else { return std::future::pending().await };
-        for wanted in [true, false] {
-            self.copies.until(|view| view.get(&self.namespace, &name).is_some() == wanted).await;
+    /// Ends when someone has deleted, replaced or edited the copy.
+    pub async fn lost(&self, kept: Option<&KeptCopy>) {
+        let Some(KeptCopy { name, version }) = kept else { return std::future::pending().await };
+        let is_watched = |view: &Copies| {
+            view.get(&self.namespace, name).is_some_and(|copy| copy.resource_version() == *version)
+        };
+        let mut backoff = Backoff::default();
+        loop {
+            self.copies.until(|view| !is_watched(view)).await;
+            // The watch may be behind, and may never show a copy that soon went. So ask the server.
+            match self.config_maps.get_metadata_opt(name).await {
+                Ok(None) => return,
+                Ok(Some(live)) if live.resource_version() != *version => return,
+                Ok(Some(_)) | Err(_) => tokio::time::sleep(backoff.next()).await,
+            }
         }
     }
 
@@ -135,14 +164,15 @@ impl Archive {
         Ok(copy.and_then(|copy| config_map::plugin_in(&copy, digest)))
     }
 
-    /// Removes the copies that no policy names in its status, or is about to.
-    pub async fn sweep(&self) -> kube::Result<()> {
+    /// Removes the copies that no policy names in its status, or is about to. Returns the plugins
+    /// that are in use.
+    pub async fn sweep(&self) -> kube::Result<BTreeSet<Digest>> {
         let _turn = self.turn.lock().await;
         let copies = self.config_maps.list_metadata(&ListParams::default().labels(LABEL)).await?;
         let policies = Api::<DecisionPolicy>::all(self.client.clone());
         let policies = parsed::list_with_remains(&policies, &ListParams::default()).await?;
 
-        let mut used: BTreeSet<Digest> = policies.iter().flat_map(digests_named).collect();
+        let mut used = digests_named(policies.iter());
         self.claims.lock().retain(|(uid, _), digest| {
             let exists = policies.iter().any(|policy| policy.metadata.uid.as_ref() == Some(uid));
             used.extend(exists.then(|| digest.clone()));
@@ -155,11 +185,20 @@ impl Archive {
                 write::delete(&self.config_maps, &copy).await?;
             }
         }
+        let wanted = used.clone();
         if let Some(cache) = self.cache.clone()
-            && let Err(error) = blocking(move || cache.retain(|digest| used.contains(digest))).await
+            && let Err(error) =
+                blocking(move || cache.retain(|digest| wanted.contains(digest))).await
         {
             tracing::warn!(%error, "cannot tidy the state folder");
         }
-        Ok(())
+        Ok(used)
+    }
+
+    /// Ends when there is a copy of a plugin that is not among `used`.
+    pub async fn has_copy_besides(&self, used: &BTreeSet<Digest>) {
+        let names: BTreeSet<_> = used.iter().map(copy_name).collect();
+        let is_unused = |name: String| name.starts_with(PREFIX) && !names.contains(&name);
+        self.copies.until(|view| view.all().any(|copy| is_unused(copy.name_any()))).await;
     }
 }

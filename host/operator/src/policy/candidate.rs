@@ -73,13 +73,18 @@ pub async fn run(followed: &Followed, first: &DecisionPolicy, standing: &watch::
                 (Err(cause), _) => Err(cause.clone()),
             };
             // With a copy, a restart does not need the registry.
+            let (mut copy, mut is_uncopied) = (None, false);
             if let (Ok(fetched), Ok(revision), Some(_)) = (&fetched, &revision, &origin.pin) {
                 shared.archive.claim(&followed.uid, Role::Candidate, Some(&revision.record.digest));
-                if let Err(cause) =
-                    shared.archive.keep(&fetched.digest, fetched.bytes.clone()).await
-                {
-                    tracing::warn!("{}", cause.message);
+                match shared.archive.keep(&fetched.digest, fetched.bytes.clone()).await {
+                    Ok(kept) => copy = kept,
+                    Err(cause) => {
+                        tracing::warn!("{}", cause.message);
+                        is_uncopied = true;
+                    }
                 }
+            } else {
+                shared.archive.claim(&followed.uid, Role::Candidate, None);
             }
             let was_slow = revision
                 .as_ref()
@@ -93,7 +98,8 @@ pub async fn run(followed: &Followed, first: &DecisionPolicy, standing: &watch::
             });
             tokio::select! {
                 () = changed => {}
-                () = backoff::sleep(was_slow.then_some(FAULT_RETRY)) => {}
+                () = shared.archive.lost(copy.as_ref()) => {}
+                () = backoff::sleep((was_slow || is_uncopied).then_some(FAULT_RETRY)) => {}
             }
         };
         tokio::select! {

@@ -103,9 +103,16 @@ async fn publish(
 
         let revisions =
             now.active.revision.iter().chain(now.trial.iter().map(|trial| &trial.revision));
-        let mut changes: Vec<future::BoxFuture<()>> =
-            revisions.map(|revision| Box::pin(revision.references.next_change()) as _).collect();
-        changes.push(Box::pin(future::pending()));
+        let revisions: Vec<_> = revisions.cloned().collect();
+        let pass_on_references = async {
+            let wake = || {
+                followed.shared.loaded.send_modify(|_| {});
+                published.send_modify(|_| {});
+            };
+            let each = revisions.iter().map(|revision| revision.references.for_each_change(&wake));
+            future::join_all(each).await;
+            future::pending::<()>().await;
+        };
 
         let loaded = Loaded {
             tried: now.active.tried,
@@ -123,7 +130,7 @@ async fn publish(
         tokio::select! {
             _ = active.changed() => {}
             _ = candidate.changed() => {}
-            _ = future::select_all(changes) => {}
+            () = pass_on_references => {}
         }
     }
 }

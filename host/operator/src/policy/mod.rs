@@ -36,7 +36,7 @@ pub(crate) use self::{archive::LABEL as COPY_LABEL, decide::Ruling, routing::Sub
 use crate::{
     Options,
     backoff::Backoff,
-    cluster::{Cluster, describe, watch::Watch},
+    cluster::{Cluster, describe, view::View, watch::Watch},
     metrics::METRICS,
     report::Cause,
 };
@@ -45,6 +45,8 @@ use crate::{
 pub(crate) const FAULT_RETRY: std::time::Duration = std::time::Duration::from_secs(15);
 
 const JOURNAL_BYTES: u64 = 64 << 20;
+/// A copy is made just before the status that names it is written.
+const NEW_COPY_GRACE: std::time::Duration = std::time::Duration::from_secs(5);
 
 #[derive(Clone)]
 struct Loaded {
@@ -162,19 +164,34 @@ async fn run_keepers(shared: &Arc<Shared>) {
     }
 }
 
+/// Sweeps whenever the watches disagree with what the last sweep found.
 async fn sweep_archive(shared: &Shared) {
+    let named = |view: &View<DecisionPolicy>| {
+        archive::digests_named(view.all().chain(view.remains()).map(Arc::as_ref))
+    };
     let mut backoff = Backoff::default();
     loop {
-        let changed = shared.specs.next_change(archive::digests_named);
-        match shared.archive.sweep().await {
-            Ok(()) => {
-                backoff.reset();
-                changed.await;
-            }
+        let used = match shared.archive.sweep().await {
+            Ok(used) => used,
             Err(error) => {
                 tracing::warn!(error = describe(&error), "cannot remove unused copies of plugins");
                 tokio::time::sleep(backoff.next()).await;
+                continue;
             }
+        };
+        if named(&shared.specs.view()) == used {
+            backoff.reset();
+        } else {
+            // The watch is behind, or a status has yet to be written.
+            tokio::time::sleep(backoff.next()).await;
+        }
+        let stray_copy = async {
+            shared.archive.has_copy_besides(&used).await;
+            tokio::time::sleep(NEW_COPY_GRACE).await;
+        };
+        tokio::select! {
+            () = shared.specs.until(|view| named(view) != used) => {}
+            () = stray_copy => {}
         }
     }
 }

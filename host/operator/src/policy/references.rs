@@ -91,16 +91,10 @@ impl References {
         Ok(versions)
     }
 
-    /// Ends when any of them changes, or becomes readable or unreadable, after this call.
-    pub fn next_change(&self) -> impl Future<Output = ()> + Send + use<> {
-        let changes = self.0.iter().map(|one| one.watch.next_change(ResourceExt::resource_version));
-        let changes: Vec<_> = changes.collect();
-        async move {
-            if changes.is_empty() {
-                future::pending::<()>().await;
-            }
-            future::select_all(changes).await;
-        }
+    /// Calls `changed` at the start, and then whenever one of them changes or becomes readable or
+    /// unreadable. Even a change that is undone at once counts, as a plugin may have been shown it.
+    pub async fn for_each_change(&self, changed: &(impl Fn() + Sync)) {
+        future::join_all(self.0.iter().map(|one| one.watch.for_each_change(|_| changed()))).await;
     }
 }
 

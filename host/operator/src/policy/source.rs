@@ -1,6 +1,6 @@
 //! Plugins that the host can read without a registry, and noticing when they change.
 
-use std::{borrow::Cow, path::PathBuf, time::Duration};
+use std::{borrow::Cow, path::PathBuf, sync::Arc, time::Duration};
 
 use futures::{FutureExt, future::BoxFuture};
 use k8s_openapi::api::core::v1::ConfigMap;
@@ -62,8 +62,10 @@ impl Source {
             }
             Self::ConfigMap { watch, place, key } => {
                 watch.until(|view| view.feed != Feed::Starting).await;
-                let changed = watch.next_change(ResourceExt::resource_version);
                 let found = watch.view().only();
+                let (watch, seen) = (watch.clone(), version(&found));
+                let changed =
+                    async move { watch.until(|view| version(&view.only()) != seen).await }.boxed();
                 let bytes = match found {
                     Ok(Some(config_map)) => {
                         bytes_in(&config_map, key).map_err(|why| format!("{place} {why}"))
@@ -75,6 +77,11 @@ impl Source {
             }
         }
     }
+}
+
+/// The resourceVersion of a ConfigMap, if it exists and can be read.
+fn version(found: &Result<Option<Arc<ConfigMap>>, String>) -> Result<Option<String>, String> {
+    Ok(found.clone()?.and_then(|config_map| config_map.resource_version()))
 }
 
 async fn file_change(folder: PluginFolder, path: PathBuf) -> BoxFuture<'static, ()> {
