@@ -5,4 +5,5 @@ mod history;
 mod holding;
 mod registries;
 mod safeguards;
+mod signatures;
 mod swapping;

@@ -6,7 +6,7 @@ use kube::ResourceExt;
 use tokio::sync::watch;
 use trimtab_api::{
     DecisionPolicy,
-    policy::{LoadedRevision, Pin, PolicySpec, Rejection},
+    policy::{LoadedRevision, Pin, PolicySpec, Rejection, Verify},
 };
 use trimtab_decision::FaultReason;
 
@@ -18,6 +18,7 @@ use super::{
     origin::{self, Fetched, Origin, is_builtin},
     probation,
     revision::Revision,
+    signed::Signed,
 };
 use crate::{
     backoff::{self, Backoff},
@@ -43,6 +44,9 @@ pub struct Standing {
     pub refusal: Option<Cause>,
     /// Whether the active revision would survive a restart, and why.
     pub retained: Option<(bool, Cause)>,
+    pub signed: Signed,
+    /// The `verify` of the generation that was last tried.
+    pub verify: Option<Verify>,
 }
 
 struct Active {
@@ -65,6 +69,7 @@ pub async fn run(followed: &Followed, first: &DecisionPolicy, standing: &watch::
     let (shared, status) = (followed.shared.clone(), first.status.clone().unwrap_or_default());
     let mut origin = Origin::new(&shared, status.pin);
     let now = Standing {
+        signed: Signed::recorded_in(&status.conditions),
         record: status.active,
         previous: status.previous,
         rejected: status.rejected,
@@ -89,6 +94,7 @@ pub async fn run(followed: &Followed, first: &DecisionPolicy, standing: &watch::
                 origin.read(spec, &spec.revision.plugin, &spec_hash).await;
             active.load(spec, &spec_hash, fetched).await;
             (active.now.tried, active.now.pin) = (policy.metadata.generation, origin.pin.clone());
+            active.now.verify = spec.verify.clone();
             // Decisions need not wait for the copy; the status does.
             if active.uncopied.is_some() && active.now.retained.is_none() {
                 standing.send_replace(active.now.clone());
@@ -134,8 +140,8 @@ impl Active {
         if let (None, Some(refusal), Some(record)) =
             (&self.now.revision, &mut refusal, self.now.record.clone())
         {
-            match Revision::restore(&self.shared, spec, &record).await {
-                Ok((revision, fetched)) => self.swap_in(revision, fetched),
+            match Revision::restore(&self.shared, spec, &record, &self.now.signed).await {
+                Ok((revision, fetched)) => self.swap_in(spec, revision, fetched),
                 Err(cause) => {
                     let message = format!(
                         "{}; the last good revision cannot be restored: {}",
@@ -212,7 +218,7 @@ impl Active {
             return Err(cause);
         }
         (self.now.rejected, self.objection, self.refused) = (None, None, None);
-        self.swap_in(revision, fetched);
+        self.swap_in(spec, revision, fetched);
         Ok(())
     }
 
@@ -240,7 +246,8 @@ impl Active {
         }
     }
 
-    fn swap_in(&mut self, revision: Arc<Revision>, fetched: Fetched) {
+    /// `fetched` has met the `verify` of `spec`.
+    fn swap_in(&mut self, spec: &PolicySpec, revision: Arc<Revision>, fetched: Fetched) {
         let now = &mut self.now;
         match &mut now.record {
             Some(record) if record.is_same(&revision.record) => {
@@ -255,6 +262,7 @@ impl Active {
         if now.revision.as_ref().is_none_or(|old| old.record.digest != revision.record.digest) {
             now.retained = is_builtin(&revision.record).then(|| (true, Cause::new("BuiltIn", "")));
         }
+        now.signed.note(&revision.record, now.previous.as_ref(), spec.verify.as_ref());
         self.uncopied = (!is_builtin(&revision.record)).then_some(fetched);
         now.revision = Some(revision);
         self.claim_copies();
@@ -321,6 +329,6 @@ impl Active {
         // The one that failed does not become the previous one, or it could be rolled back to.
         self.now.record =
             self.now.previous.take().map(|record| LoadedRevision { since: clock::now(), ..record });
-        self.swap_in(previous, fetched);
+        self.swap_in(spec, previous, fetched);
     }
 }

@@ -47,6 +47,8 @@ pub async fn run(followed: &Followed, first: &DecisionPolicy, standing: &watch::
     let shared = &followed.shared;
     let mut origin =
         Origin::new(shared, first.status.clone().and_then(|status| status.candidate?.pin));
+    // The `verify` that the loaded candidate has met.
+    let mut verified_with = None;
     while let Some(policy) = followed.get() {
         let (spec, tried) = (&policy.spec, policy.metadata.generation);
         let round = async {
@@ -66,7 +68,9 @@ pub async fn run(followed: &Followed, first: &DecisionPolicy, standing: &watch::
                 }
                 // Its source may only be out of reach for a moment.
                 (Err(cause), Some(loaded))
-                    if cause.reason == "PluginUnavailable" && loaded.record.spec == wanted =>
+                    if cause.reason == "PluginUnavailable"
+                        && loaded.record.spec == wanted
+                        && (spec.verify.is_none() || spec.verify == verified_with) =>
                 {
                     Ok(loaded)
                 }
@@ -90,6 +94,9 @@ pub async fn run(followed: &Followed, first: &DecisionPolicy, standing: &watch::
                 .as_ref()
                 .is_err_and(|cause| cause.reason == FaultReason::Timeout.to_string());
             let percent = spec.candidate.as_ref().map_or(0, |candidate| candidate.percent);
+            if fetched.is_ok() {
+                verified_with = spec.verify.clone();
+            }
             standing.send_replace(Standing {
                 tried,
                 percent,

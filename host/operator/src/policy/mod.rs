@@ -15,6 +15,7 @@ mod probation;
 mod references;
 mod revision;
 mod routing;
+mod signed;
 mod source;
 mod status;
 

@@ -15,6 +15,7 @@ use trimtab_engine::{
 use super::{
     Shared,
     revision::blocking,
+    signed::Signed,
     source::{Bytes, Source},
 };
 use crate::{backoff::Backoff, cluster::failure, report::Cause};
@@ -167,12 +168,17 @@ impl Origin {
         Login::from_config(&config.0, artifact.registry()).map_err(|why| unusable(&why))
     }
 
-    /// The bytes of a revision that was once active: the host's copy, or else its source's.
+    /// The bytes of a revision that was once active: the host's copy, or else its source's. It must
+    /// meet the policy's `verify`, which may be newer than it is.
     pub async fn recover(
         shared: &Arc<Shared>,
         policy: &PolicySpec,
         record: &LoadedRevision,
+        signed: &Signed,
     ) -> Result<Fetched, Cause> {
+        if !signed.meets(record, policy.verify.as_ref()) {
+            return Self::verify_again(shared, policy, record).await;
+        }
         let lost = |message: String| Cause::new("PluginUnavailable", message);
         let digest: Digest = record.digest.parse().map_err(lost)?;
         let copy = shared.archive.fetch(&digest).await;
@@ -184,7 +190,7 @@ impl Origin {
             digest: record.digest.clone(),
             spec_hash: String::new(),
         });
-        // The digest is compared below, which is stricter than any signature.
+        // These bytes are known to meet `verify`, and their digest is compared below.
         let policy = PolicySpec { verify: None, ..policy.clone() };
         let (fetched, _) = Self::new(shared, pin).read(&policy, &record.spec.plugin, "").await;
         // A built-in is whatever this release ships under that name.
@@ -192,6 +198,27 @@ impl Origin {
             .ok()
             .filter(|fetched| is_builtin(record) || fetched.digest == digest)
             .ok_or_else(|| lost(format!("no copy of {digest} is left")))
+    }
+
+    /// Pulls the very artifact that a revision came from. The host's copy has no signature.
+    async fn verify_again(
+        shared: &Arc<Shared>,
+        policy: &PolicySpec,
+        record: &LoadedRevision,
+    ) -> Result<Fetched, Cause> {
+        let manifest = record.manifest.as_ref().and_then(|manifest| manifest.parse().ok());
+        let reference = match (record.spec.plugin.parse(), manifest) {
+            (Ok(PluginRef::Oci(artifact)), Some(manifest)) => {
+                artifact.pinned_to(manifest).to_string()
+            }
+            _ => record.spec.plugin.clone(),
+        };
+        let fetched = Self::new(shared, None).read(policy, &reference, "").await.0?;
+        if fetched.digest.to_string() != record.digest {
+            let message = format!("{reference} does not hold {}", record.digest);
+            return Err(Cause::new("DigestMismatch", message));
+        }
+        Ok(fetched)
     }
 }
 

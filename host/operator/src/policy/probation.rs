@@ -5,7 +5,7 @@ use std::sync::Arc;
 use trimtab_api::policy::PolicySpec;
 
 use super::{Shared, active::Standing, gate::Question, origin::Fetched, revision::Revision};
-use crate::{clock, report::Cause};
+use crate::{backoff::Backoff, clock, report::Cause};
 
 const PROBATION_SECONDS: i32 = 600;
 const PROBATION_FAULTS: u32 = 3;
@@ -48,6 +48,7 @@ pub async fn failure(
     let end = clock::timestamp(&record.since)
         .plus_seconds(spec.probation_seconds.unwrap_or(PROBATION_SECONDS).into());
     let (mut changes, mut restored) = (active.faults.subscribe(), None);
+    let mut backoff = Backoff::default();
     changes.mark_changed();
     while changes.changed().await.is_ok() && !clock::until(end).is_zero() {
         let Faults(faults) = changes.borrow_and_update().clone();
@@ -58,9 +59,16 @@ pub async fn failure(
             let warn = |cause: Cause| {
                 tracing::warn!("cannot roll back to {}: {}", previous.spec.plugin, cause.message)
             };
-            restored = Revision::restore(shared, spec, previous).await.map_err(warn).ok();
+            restored = Revision::restore(shared, spec, previous, &standing.signed)
+                .await
+                .map_err(warn)
+                .ok();
         }
-        let Some((revision, fetched)) = &restored else { continue };
+        let Some((revision, fetched)) = &restored else {
+            // Restoring may ask a registry, and faults can come fast.
+            tokio::time::sleep(backoff.next()).await;
+            continue;
+        };
         let mut own = 0;
         for (count, question) in faults {
             // A request that neither can answer says nothing against the new one.

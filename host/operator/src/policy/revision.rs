@@ -13,6 +13,7 @@ use super::{
     origin::{Fetched, Origin},
     probation::Faults,
     references::{References, Versions},
+    signed::Signed,
 };
 use crate::{clock, cluster::sanitize, report::Cause};
 
@@ -79,8 +80,9 @@ impl Revision {
         shared: &Arc<Shared>,
         spec: &PolicySpec,
         record: &LoadedRevision,
+        signed: &Signed,
     ) -> Result<(Arc<Self>, Fetched), Cause> {
-        let fetched = Origin::recover(shared, spec, record).await?;
+        let fetched = Origin::recover(shared, spec, record, signed).await?;
         Ok((Arc::new(Self::load(shared, &spec.decision, &record.spec, &fetched).await?), fetched))
     }
 

@@ -13,6 +13,7 @@ use trimtab_api::{
 use super::{
     active,
     keeper::{Followed, Published},
+    signed,
 };
 use crate::{
     backoff::{self, Backoff},
@@ -129,6 +130,14 @@ fn status(now: &Published, old: &PolicyStatus, health: Health, cause: &Cause) ->
     conditions.set_health(health, cause);
     let (retained, why) = retained.unwrap_or((false, Cause::new("NotLoaded", "")));
     conditions.set("Retained", retained, &why);
+    match &now.active.verify {
+        Some(verify) => {
+            let active = now.active.revision.as_ref().map(|revision| &revision.record);
+            let (holds, cause) = now.active.signed.condition(active, verify);
+            conditions.set(signed::CONDITION, holds, &cause);
+        }
+        None => conditions.list.retain(|condition| condition.type_ != signed::CONDITION),
+    }
 
     conditions.generation = now.candidate.tried;
     match (&now.candidate.revision, &now.trial) {
