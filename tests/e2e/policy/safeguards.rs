@@ -3,7 +3,8 @@
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 use trimtab_harness::{
-    POLICIES, condition,
+    MIGRATIONS, POLICIES, condition,
+    faulty_link::{Fault, FaultyLink},
     kubelet::Kubelet,
     stateful_set::{ROLLOUTS, Set},
     until,
@@ -61,6 +62,65 @@ async fn the_gate_refuses_a_revision_until_the_subject_it_faults_on_is_mended() 
     let admitted = cluster.wait_for_reason(POLICIES, "p", "Active").await?;
     assert_eq!(admitted["status"]["active"]["settings"], strict()["settings"]);
     assert_eq!(admitted["status"]["rejected"], Value::Null);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_revision_that_the_host_died_trying_stays_out_until_it_passes_the_gate() -> Result<()> {
+    let cluster = Cluster::start().await?;
+    let (widgets, host) = (cluster.widgets(1).await?, cluster.host().await?);
+    cluster.unruly_policy("echo", json!({})).await?;
+    widgets.migrate("m", json!({})).await?;
+    cluster.wait_for_reason(MIGRATIONS, "m", "Echo").await?;
+    let good =
+        cluster.wait_for_reason(POLICIES, "unruly", "Active").await?["status"]["active"].take();
+
+    // It spins in the gate, and there the host is killed, as it would be for its memory.
+    let limits = json!({"timeout": "8s", "fuel": 1_u64 << 60});
+    cluster
+        .edit(POLICIES, "unruly", json!({"settings": {"mode": "spin"}, "limits": limits}))
+        .await?;
+    cluster.wait_for(POLICIES, "unruly", |policy| condition(policy, "OnTrial").is_object()).await?;
+    drop(host);
+    let _host = cluster.host().await?;
+    let is_current = |policy: &Value| policy["status"]["observedGeneration"] == 2;
+    let policy = cluster.wait_for(POLICIES, "unruly", is_current).await?;
+    assert_eq!(policy["status"]["active"], good);
+    assert_eq!(condition(&policy, "Ready")["reason"], "TrialInterrupted");
+    widgets.migrate("later", json!({})).await?;
+    cluster.wait_for_reason(MIGRATIONS, "later", "Echo").await?;
+
+    let policy = cluster.wait_for_reason(POLICIES, "unruly", "GateFailed").await?;
+    assert_eq!((&policy["status"]["active"], condition(&policy, "OnTrial")), (&good, &Value::Null));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_good_revision_and_candidate_outlast_a_restart_during_their_trials() -> Result<()> {
+    let (cluster, link) = (Cluster::start().await?, FaultyLink::default());
+    cluster.write_kubeconfig_through(&link).await?;
+    cluster.write_plugin("p.wasm", trimtab_engine::builtin::bytes("fixed-steps")?)?;
+    cluster.create_policy("p", json!({"decision": "batch", "plugin": "file:p.wasm"})).await?;
+    let candidate = json!({"candidate": {"plugin": "file:p.wasm"}});
+
+    for (edit, type_, end) in
+        [(json!({}), "Ready", "Active"), (candidate, "CandidateReady", "Shadow")]
+    {
+        cluster.edit(POLICIES, "p", edit).await?;
+        // The host is killed right after its first write, which must be the record.
+        link.arm(Some((1, Fault::Silence)));
+        let host = cluster.host_with(&["--kubeconfig", "faulty"]).await?;
+        link.strike().await;
+        drop(host);
+
+        let _host = cluster.host().await?;
+        cluster
+            .wait_for(POLICIES, "p", |p| condition(p, type_)["reason"] == "TrialInterrupted")
+            .await?;
+        let policy =
+            cluster.wait_for(POLICIES, "p", |p| condition(p, type_)["reason"] == end).await?;
+        assert!(!policy["status"].to_string().contains("OnTrial"), "{policy}");
+    }
     Ok(())
 }
 

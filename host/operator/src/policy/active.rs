@@ -2,17 +2,18 @@
 
 use std::{sync::Arc, time::Duration};
 
-use kube::ResourceExt;
 use tokio::sync::watch;
 use trimtab_api::{
     DecisionPolicy,
-    policy::{LoadedRevision, Pin, PolicySpec, Rejection, Verify},
+    policy::{LoadedRevision, Pin, PolicySpec, Rejection, RevisionSpec, Verify},
 };
 use trimtab_decision::FaultReason;
+use trimtab_engine::PluginRef;
 
 use super::{
     Shared,
     archive::{KeptCopy, Role},
+    crash_guard::{self, CrashGuard, Slot},
     gate::{self, Question},
     keeper::Followed,
     origin::{self, Fetched, Origin, is_builtin},
@@ -47,11 +48,13 @@ pub struct Standing {
     pub signed: Signed,
     /// The `verify` of the generation that was last tried.
     pub verify: Option<Verify>,
+    /// From [`CrashGuard::end`].
+    pub trials_ended: Option<u64>,
 }
 
-struct Active {
+struct Active<'a> {
+    followed: &'a Followed,
     shared: Arc<Shared>,
-    uid: String,
     now: Standing,
     /// The active plugin, while it may still have to be copied. None for a built-in.
     uncopied: Option<Fetched>,
@@ -77,7 +80,7 @@ pub async fn run(followed: &Followed, first: &DecisionPolicy, standing: &watch::
     };
     let mut active = Active {
         shared,
-        uid: first.uid().unwrap_or_default(),
+        followed,
         now,
         uncopied: None,
         copy: None,
@@ -85,15 +88,17 @@ pub async fn run(followed: &Followed, first: &DecisionPolicy, standing: &watch::
         refused: None,
         retry: false,
     };
+    let mut guard = CrashGuard::new(Slot::Active, first);
     let mut backoff = Backoff::default();
     while let Some(policy) = followed.get() {
-        let spec = &policy.spec;
+        let (spec, generation) = (&policy.spec, policy.metadata.generation);
         let round = async {
             let spec_hash = origin::spec_hash(spec);
             let (fetched, source_changed) =
                 origin.read(spec, &spec.revision.plugin, &spec_hash).await;
-            active.load(spec, &spec_hash, fetched).await;
-            (active.now.tried, active.now.pin) = (policy.metadata.generation, origin.pin.clone());
+            active.load(&policy, &spec_hash, fetched, &mut guard).await;
+            active.now.trials_ended = guard.end();
+            (active.now.tried, active.now.pin) = (generation, origin.pin.clone());
             active.now.verify = spec.verify.clone();
             // Decisions need not wait for the copy; the status does.
             if active.uncopied.is_some() && active.now.retained.is_none() {
@@ -109,6 +114,7 @@ pub async fn run(followed: &Followed, first: &DecisionPolicy, standing: &watch::
                 () = source_changed => None,
                 () = active.shared.archive.lost(active.copy.as_ref()) => None,
                 () = active.gate_may_open() => None,
+                () = guard.pause(generation, active.now.refusal.as_ref()) => None,
                 () = backoff::sleep(active.retry.then(|| backoff.next())) => None,
                 rollback = probation::failure(&active.shared, &active.now, spec) => Some(rollback),
             };
@@ -125,16 +131,23 @@ pub async fn run(followed: &Followed, first: &DecisionPolicy, standing: &watch::
     }
 }
 
-impl Active {
+impl Active<'_> {
     /// Tries the spec's revision and, failing that and lacking another, the last good one.
-    async fn load(&mut self, spec: &PolicySpec, spec_hash: &str, fetched: Result<Fetched, Cause>) {
+    async fn load(
+        &mut self,
+        policy: &DecisionPolicy,
+        spec_hash: &str,
+        fetched: Result<Fetched, Cause>,
+        guard: &mut CrashGuard,
+    ) {
+        let spec = &policy.spec;
         self.retry = false;
         self.now.rejected.take_if(|rejected| rejected.spec_hash != spec_hash);
         let news = self.news_for_gate();
         let has_news = news.is_some();
         self.objection = news.or(self.objection.take());
         let mut refusal = match fetched {
-            Ok(fetched) => self.admit(spec, spec_hash, fetched, has_news).await.err(),
+            Ok(fetched) => self.admit(policy, spec_hash, fetched, has_news, guard).await.err(),
             Err(cause) => Some(cause),
         };
         if let (None, Some(refusal), Some(record)) =
@@ -162,15 +175,26 @@ impl Active {
 
     async fn admit(
         &mut self,
-        spec: &PolicySpec,
+        policy: &DecisionPolicy,
         spec_hash: &str,
         fetched: Fetched,
         has_news: bool,
+        guard: &mut CrashGuard,
     ) -> Result<(), Cause> {
-        let digest = fetched.digest.to_string();
+        let (spec, digest) = (&policy.spec, fetched.digest.to_string());
+        let is_suspect = guard.suspects(&spec.revision, &fetched.digest);
         self.now.rejected.take_if(|rejected| rejected.digest != digest);
-        if let Some(rejected) = self.now.rejected.as_ref().filter(|_| !has_news) {
+        if let Some(rejected) = self.now.rejected.as_ref().filter(|_| !has_news && !is_suspect) {
             return Err(Cause::new(&rejected.reason, &rejected.message));
+        }
+        let mut _permit = None;
+        if is_suspect || self.needs_trial(&spec.revision, &digest) {
+            let generation = policy.metadata.generation;
+            let begun =
+                guard.begin(self.followed, generation, &spec.revision, &fetched.digest).await;
+            _permit = Some(
+                begun.inspect_err(|cause| self.retry |= cause.reason == crash_guard::UNRECORDED)?,
+            );
         }
         let loaded = self
             .now
@@ -196,7 +220,7 @@ impl Active {
             .as_ref()
             .filter(|active| !spec.skip_gate && !Arc::ptr_eq(active, &revision))
             && let Some((question, fault)) =
-                gate::objection(&self.shared, &self.uid, &revision, active).await
+                gate::objection(&self.shared, &self.followed.uid, &revision, active).await
         {
             let about = &question.subject.about;
             let cause = Cause::new(
@@ -220,6 +244,16 @@ impl Active {
         (self.now.rejected, self.objection, self.refused) = (None, None, None);
         self.swap_in(spec, revision, fetched);
         Ok(())
+    }
+
+    /// False for the revision that is active already, and for a built-in that replaces nothing.
+    fn needs_trial(&self, spec: &RevisionSpec, digest: &str) -> bool {
+        let is_builtin = matches!(spec.plugin.parse(), Ok(PluginRef::Builtin(_)));
+        match &self.now.record {
+            // A built-in is whatever this release ships under its name.
+            Some(record) => record.spec != *spec || (record.digest != digest && !is_builtin),
+            None => !is_builtin,
+        }
     }
 
     /// A new request of the subject that the gate refused for.
@@ -273,7 +307,7 @@ impl Active {
             [(Role::Previous, &self.now.previous), (Role::Active, &self.now.record)]
         {
             self.shared.archive.claim(
-                &self.uid,
+                &self.followed.uid,
                 role,
                 record.as_ref().map(|record| record.digest.as_str()),
             );

@@ -18,6 +18,7 @@ use trimtab_engine::{
 use super::{
     FAULT_RETRY,
     archive::Role,
+    crash_guard::{self, CrashGuard, Slot},
     keeper::Followed,
     origin::{self, Origin},
     revision::Revision,
@@ -41,12 +42,17 @@ pub struct Standing {
     pub pin: Option<Pin>,
     /// None if the spec has no candidate.
     pub revision: Option<Result<Arc<Revision>, Cause>>,
+    /// From [`CrashGuard::end`].
+    pub trials_ended: Option<u64>,
 }
 
 pub async fn run(followed: &Followed, first: &DecisionPolicy, standing: &watch::Sender<Standing>) {
     let shared = &followed.shared;
     let mut origin =
         Origin::new(shared, first.status.clone().and_then(|status| status.candidate?.pin));
+    let mut guard = CrashGuard::new(Slot::Candidate, first);
+    // A plugin that an earlier host had loaded as the candidate.
+    let proven = first.status.as_ref().and_then(|status| Some(&status.candidate.as_ref()?.digest));
     // The `verify` that the loaded candidate has met.
     let mut verified_with = None;
     while let Some(policy) = followed.get() {
@@ -55,7 +61,12 @@ pub async fn run(followed: &Followed, first: &DecisionPolicy, standing: &watch::
             let Some(wanted) = spec.candidate_revision() else {
                 origin = Origin::new(shared, None);
                 shared.archive.claim(&followed.uid, Role::Candidate, None);
-                standing.send_replace(Standing { tried, ..Standing::default() });
+                guard.forget();
+                standing.send_replace(Standing {
+                    tried,
+                    trials_ended: guard.end(),
+                    ..Standing::default()
+                });
                 return std::future::pending().await;
             };
             let (fetched, changed) =
@@ -64,7 +75,17 @@ pub async fn run(followed: &Followed, first: &DecisionPolicy, standing: &watch::
             let revision = match (&fetched, loaded) {
                 (Ok(fetched), Some(loaded)) if loaded.is(&wanted, fetched) => Ok(loaded),
                 (Ok(fetched), _) => {
-                    Revision::load(shared, &spec.decision, &wanted, fetched).await.map(Arc::new)
+                    async {
+                        let mut _permit = None;
+                        if guard.suspects(&wanted, &fetched.digest)
+                            || proven != Some(&fetched.digest.to_string())
+                        {
+                            _permit =
+                                Some(guard.begin(followed, tried, &wanted, &fetched.digest).await?);
+                        }
+                        Revision::load(shared, &spec.decision, &wanted, fetched).await.map(Arc::new)
+                    }
+                    .await
                 }
                 // Its source may only be out of reach for a moment.
                 (Err(cause), Some(loaded))
@@ -90,9 +111,11 @@ pub async fn run(followed: &Followed, first: &DecisionPolicy, standing: &watch::
             } else {
                 shared.archive.claim(&followed.uid, Role::Candidate, None);
             }
-            let was_slow = revision
-                .as_ref()
-                .is_err_and(|cause| cause.reason == FaultReason::Timeout.to_string());
+            let refusal = revision.as_ref().err().cloned();
+            let may_pass = refusal.as_ref().is_some_and(|cause| {
+                cause.reason == FaultReason::Timeout.to_string()
+                    || cause.reason == crash_guard::UNRECORDED
+            });
             let percent = spec.candidate.as_ref().map_or(0, |candidate| candidate.percent);
             if fetched.is_ok() {
                 verified_with = spec.verify.clone();
@@ -102,11 +125,13 @@ pub async fn run(followed: &Followed, first: &DecisionPolicy, standing: &watch::
                 percent,
                 pin: origin.pin.clone(),
                 revision: Some(revision),
+                trials_ended: guard.end(),
             });
             tokio::select! {
                 () = changed => {}
+                () = guard.pause(tried, refusal.as_ref()) => {}
                 () = shared.archive.lost(copy.as_ref()) => {}
-                () = backoff::sleep((was_slow || is_uncopied).then_some(FAULT_RETRY)) => {}
+                () = backoff::sleep((may_pass || is_uncopied).then_some(FAULT_RETRY)) => {}
             }
         };
         tokio::select! {

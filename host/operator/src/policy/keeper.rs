@@ -10,6 +10,7 @@ use trimtab_api::{DecisionPolicy, policy::CandidateStatus};
 use super::{
     Loaded, Shared, active,
     candidate::{self, Tally, Trial},
+    crash_guard::Begun,
     origin,
     revision::Revision,
     status,
@@ -25,6 +26,8 @@ pub struct Followed {
     pub shared: Arc<Shared>,
     pub uid: String,
     pub name: String,
+    /// Locked while the status is written, so that a trial's record is not lost to an older outcome.
+    pub trials_begun: tokio::sync::Mutex<Begun>,
 }
 
 impl Followed {
@@ -56,8 +59,12 @@ pub struct Published {
 }
 
 pub(super) async fn run(shared: Arc<Shared>, policy: Arc<DecisionPolicy>) {
-    let followed =
-        Followed { shared, uid: policy.uid().unwrap_or_default(), name: policy.name_any() };
+    let followed = Followed {
+        shared,
+        uid: policy.uid().unwrap_or_default(),
+        name: policy.name_any(),
+        trials_begun: Default::default(),
+    };
     let (active, candidate, published) = Default::default();
     tokio::select! {
         () = active::run(&followed, &policy, &active) => {}

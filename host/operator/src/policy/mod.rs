@@ -6,6 +6,7 @@
 mod active;
 mod archive;
 mod candidate;
+mod crash_guard;
 mod decide;
 mod gate;
 mod keeper;
@@ -65,6 +66,8 @@ struct Shared {
     cluster: Cluster,
     engine: Engine,
     questions: Questions,
+    /// Held during the trial of a revision that may have killed an earlier host.
+    suspect_turn: Arc<tokio::sync::Mutex<()>>,
     insecure_registries: Vec<String>,
     journal: Option<Journal>,
     namespace: String,
@@ -100,6 +103,7 @@ impl Policies {
             cluster,
             engine,
             questions: Questions::default(),
+            suspect_turn: Arc::default(),
             insecure_registries: options.insecure_registries.clone(),
         }))
     }

@@ -12,6 +12,7 @@ use trimtab_api::{
 
 use super::{
     active,
+    crash_guard::Slot,
     keeper::{Followed, Published},
     signed,
 };
@@ -68,6 +69,7 @@ pub async fn keep_reporting(followed: &Followed, published: &watch::Sender<Publi
 async fn report(followed: &Followed, now: &Published) -> kube::Result<()> {
     let client = &followed.shared.cluster.client;
     let api = Api::<DecisionPolicy>::all(client.clone());
+    let trials_begun = followed.trials_begun.lock().await;
     let live = api.get_opt(&followed.name).await?;
     let Some(mut live) = live.filter(|live| live.metadata.uid.as_ref() == Some(&followed.uid))
     else {
@@ -75,7 +77,9 @@ async fn report(followed: &Followed, now: &Published) -> kube::Result<()> {
     };
     let old = live.status.take().unwrap_or_default();
     let (health, cause) = health(&now.active);
-    let new = status(now, &old, health, &cause);
+    let mut new = status(now, &old, health, &cause);
+    trials_begun.clear_record(Slot::Active, now.active.trials_ended, &mut new.conditions);
+    trials_begun.clear_record(Slot::Candidate, now.candidate.trials_ended, &mut new.conditions);
     if new == old {
         return Ok(());
     }
@@ -84,6 +88,7 @@ async fn report(followed: &Followed, now: &Published) -> kube::Result<()> {
     let is_news = said.as_ref() != Some(&cause) || new.active != old.active;
     live.status = Some(new);
     write::replace_status(&api, &live).await?;
+    drop(trials_begun);
     if is_news {
         events::publish(client, &live, health, &cause).await;
     }
