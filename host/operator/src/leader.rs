@@ -1,44 +1,54 @@
-//! Leader election on a Lease. Times in it are for people: each host measures on its own monotonic
-//! clock how long the Lease has been unchanged.
+//! Leader election on a Lease, for each controller: see [`roster`]. Times in the Lease are for people:
+//! each host measures on its own monotonic clock how long another's entry has been unchanged.
 
 use std::time::{Duration, Instant};
 
-use k8s_openapi::{
-    api::coordination::v1::{Lease, LeaseSpec},
-    apimachinery::pkg::apis::meta::v1::MicroTime,
-};
+use futures::future::BoxFuture;
+use k8s_openapi::api::coordination::v1::Lease;
 use kube::{Api, ResourceExt};
+use parking_lot::Mutex;
 use trimtab_engine::Digest;
 
-use crate::cluster::{
-    Cluster, describe,
-    fence::Fence,
-    status_code,
-    watch::{self, Watch},
-    write,
+use crate::{
+    Controller,
+    cluster::{
+        Cluster, describe,
+        fence::Fence,
+        status_code,
+        watch::{self, Watch},
+        write,
+    },
+    roster::{self, Duties, Entry, Peers, Roster},
 };
 
+pub use crate::roster::holder;
+
 pub const NAME: &str = "trimtab";
-/// The holder's lease may be much shorter than ours.
+/// Another host's lease may be much shorter than ours.
 pub const LONGEST_POLL: Duration = Duration::from_secs(2);
+/// Hosts that lead side by side renew the same Lease, so now and then one loses a race.
+const CONFLICT_RETRY: Duration = Duration::from_millis(100);
 
 pub struct Elector {
     /// Its clients are not fenced.
     cluster: Cluster,
     namespace: String,
     leases: Api<Lease>,
-    /// Only for hearing of a release at once.
+    /// Only for hearing at once that a host has come or gone.
     watch: Watch<Lease>,
     identity: String,
     duration: Duration,
-}
-
-pub fn holder(lease: &Lease) -> Option<&str> {
-    lease.spec.as_ref()?.holder_identity.as_deref().filter(|holder| !holder.is_empty())
+    wanted: Vec<Controller>,
+    peers: Mutex<Peers>,
 }
 
 impl Elector {
-    pub fn new(cluster: Cluster, namespace: &str, duration: Duration) -> Self {
+    pub fn new(
+        cluster: Cluster,
+        namespace: &str,
+        duration: Duration,
+        wanted: &[Controller],
+    ) -> Self {
         let host = std::fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
         let unique =
             Digest::of(format!("{} {}", std::process::id(), jiff::Timestamp::now()).as_bytes());
@@ -53,6 +63,8 @@ impl Elector {
             namespace: namespace.into(),
             cluster,
             duration,
+            wanted: wanted.into(),
+            peers: Mutex::default(),
         }
     }
 
@@ -65,41 +77,49 @@ impl Elector {
         self.duration * 2 / 3
     }
 
-    /// Ends when this host leads, with the time until which it may write.
-    pub async fn acquire(&self) -> Instant {
-        // The other's Lease as last seen, and when it is sure to have run out.
-        let mut rival: Option<(Option<String>, Instant)> = None;
+    fn seconds(&self) -> i32 {
+        self.duration.as_secs_f64().ceil() as i32
+    }
+
+    /// Ends when a host comes or goes after this call.
+    fn roster_changed(&self) -> BoxFuture<'static, ()> {
+        self.watch.next_change(|lease| roster::read(lease, 0).into_keys().collect::<Vec<_>>())
+    }
+
+    /// The other hosts that may still be acting. If the Lease was deleted, they may not know yet.
+    fn others(&self, lease: Option<&Lease>) -> Roster {
+        let (mut peers, now) = (self.peers.lock(), Instant::now());
+        let Some(lease) = lease else {
+            // Their last renewal may be later than the last that we saw.
+            return peers.alive_at(now.checked_sub(self.retry()).unwrap_or(now));
+        };
+        let mut others = roster::read(lease, self.seconds());
+        others.remove(&self.identity);
+        peers.observe(others, now);
+        peers.alive_at(now)
+    }
+
+    /// Ends when this host leads for some controller, with the time until which it may write.
+    pub async fn acquire(&self) -> (Instant, Duties) {
         let mut said = String::new();
         loop {
-            let released = self.watch.next_change(|lease| holder(lease).map(str::to_owned));
+            let released = self.roster_changed();
             let attempt = async {
                 let lease = self.leases.get_opt(NAME).await?;
-                if let Some((lease, other)) = lease.as_ref().and_then(|lease| {
-                    Some((lease, holder(lease).filter(|holder| *holder != self.identity)?))
-                }) {
-                    let seconds = lease
-                        .spec
-                        .as_ref()
-                        .and_then(|spec| spec.lease_duration_seconds?.try_into().ok());
-                    rival.take_if(|(version, _)| *version != lease.resource_version());
-                    let (_, end) = rival.get_or_insert((
-                        lease.resource_version(),
-                        Instant::now() + seconds.map_or(self.duration, Duration::from_secs),
-                    ));
-                    if Instant::now() < *end {
-                        return Ok(Err(format!("standing by: {other:?} leads")));
-                    }
-                } else if lease.is_none()
-                    && rival.as_ref().is_some_and(|(_, end)| Instant::now() < *end + self.retry())
-                {
+                let others = self.others(lease.as_ref());
+                if lease.is_none() && !others.is_empty() {
                     return Ok(Err(
                         "standing by: the Lease was deleted, and its holder may not know".into(),
                     ));
                 }
-                self.write(lease).await.map(Ok)
+                let free = Duties::beside(&others, &self.wanted, false).controllers;
+                if free.is_empty() && !others.is_empty() {
+                    return Ok(Err(standing_by(&others)));
+                }
+                self.write(lease, others).await.map(Ok)
             };
             let news = match tokio::time::timeout(self.term(), attempt).await {
-                Ok(Ok(Ok(deadline))) => return deadline,
+                Ok(Ok(Ok(term))) => return term,
                 Ok(Ok(Err(waiting))) => waiting,
                 Ok(Err(error)) if status_code(&error) == Some(409) => said.clone(),
                 Ok(Err(error)) => format!(
@@ -117,32 +137,58 @@ impl Elector {
         }
     }
 
-    /// Renews the Lease, moving `fence` along. Ends with the cause when this host no longer leads.
-    pub async fn hold(&self, mut deadline: Instant, fence: &Fence) -> String {
+    /// Renews the Lease, moving `fence` along and adding to `duties` what other hosts leave. Ends with
+    /// the cause when this host no longer leads.
+    pub async fn hold(
+        &self,
+        mut deadline: Instant,
+        fence: &Fence,
+        duties: &tokio::sync::watch::Sender<Duties>,
+    ) -> String {
         let mut trouble = "the process did not run".to_owned();
+        let mut roster_changed = self.roster_changed();
         loop {
             let renewal = async {
+                // It must look often enough to notice that another host has died.
+                let is_alone = self.peers.lock().is_empty();
+                let usual_pause =
+                    if is_alone { self.retry() } else { self.retry().min(LONGEST_POLL) };
+                let mut pause = usual_pause;
                 loop {
-                    tokio::time::sleep(self.retry()).await;
+                    let _ = tokio::time::timeout(pause, &mut roster_changed).await;
+                    (pause, roster_changed) = (usual_pause, self.roster_changed());
                     let attempt = async {
-                        match self.leases.get_opt(NAME).await? {
-                            Some(lease) if holder(&lease) != Some(&self.identity) => Ok(None),
-                            lease => self.write(lease).await.map(Some),
+                        let lease = self.leases.get_opt(NAME).await?;
+                        let others = self.others(lease.as_ref());
+                        match lease {
+                            Some(lease) if !self.is_listed_in(&lease) => Ok(None),
+                            lease => self.write(lease, others).await.map(Some),
                         }
                     };
                     // One stalled connection must not cost the lease.
                     match tokio::time::timeout(self.term() / 2, attempt).await {
                         Ok(Ok(renewed)) => return renewed,
-                        Ok(Err(error)) => trouble = describe(&error),
+                        Ok(Err(error)) => {
+                            if status_code(&error) == Some(409) {
+                                pause = CONFLICT_RETRY;
+                            }
+                            trouble = describe(&error);
+                        }
                         Err(_) => trouble = "the API server does not answer".into(),
                     }
                 }
             };
             match tokio::time::timeout_at(deadline.into(), renewal).await {
+                Ok(Some((_, new)))
+                    if !new.controllers.is_superset(&duties.borrow().controllers) =>
+                {
+                    return "another host has taken one of its controllers".into();
+                }
                 // Past the deadline, the fence may have stopped a write for good.
-                Ok(Some(later)) if Instant::now() < deadline => {
+                Ok(Some((later, new))) if Instant::now() < deadline => {
                     fence.allow_until(later);
                     if Instant::now() < std::mem::replace(&mut deadline, later) {
+                        duties.send_if_modified(|old| std::mem::replace(old, new.clone()) != new);
                         continue;
                     }
                 }
@@ -153,51 +199,46 @@ impl Elector {
         }
     }
 
-    /// Takes or renews `read`. The term counts from before the request left.
-    async fn write(&self, read: Option<Lease>) -> kube::Result<Instant> {
-        let (deadline, now) =
-            (Instant::now() + self.term(), Some(MicroTime(jiff::Timestamp::now())));
-        let mut lease = read.unwrap_or_default();
-        let old = lease.spec.take().unwrap_or_default();
-        let is_ours = old.holder_identity.as_ref() == Some(&self.identity);
+    fn is_listed_in(&self, lease: &Lease) -> bool {
+        roster::read(lease, self.seconds()).contains_key(&self.identity)
+    }
+
+    /// Takes or renews `read`, for each wanted controller that `others` do not run. The term counts
+    /// from before the request left.
+    async fn write(&self, read: Option<Lease>, others: Roster) -> kube::Result<(Instant, Duties)> {
+        let deadline = Instant::now() + self.term();
+        let free = Duties::beside(&others, &self.wanted, false).controllers;
+        let entry = Entry {
+            controllers: Some(free.iter().map(|controller| controller.name().into()).collect()),
+            renewal: jiff::Timestamp::now().to_string(),
+            lease_duration_seconds: self.seconds(),
+        };
+        let (mut lease, mut all) = (read.unwrap_or_default(), others.clone());
+        all.insert(self.identity.clone(), entry);
         lease.metadata.name = Some(NAME.into());
-        lease.spec = Some(LeaseSpec {
-            holder_identity: Some(self.identity.clone()),
-            lease_duration_seconds: Some(self.duration.as_secs_f64().ceil() as i32),
-            acquire_time: if is_ours { old.acquire_time } else { now.clone() },
-            renew_time: now,
-            lease_transitions: Some(
-                old.lease_transitions.map_or(0, |count| count.saturating_add((!is_ours).into())),
-            ),
-            ..LeaseSpec::default()
-        });
-        match lease.resource_version() {
+        roster::write(&mut lease, &all);
+        let written = match lease.resource_version() {
             Some(_) => self.leases.replace(NAME, &write::post_params(), &lease).await?,
             None => write::create_at_home(&self.cluster.client, &self.namespace, &lease).await?,
         };
-        Ok(deadline)
+        let is_holder = holder(&written) == Some(&self.identity);
+        let duties = Duties::beside(&others, &self.wanted, is_holder);
+        self.peers.lock().observe(others, Instant::now());
+        Ok((deadline, duties))
     }
 
     /// Lets another host lead at once. Call it when no write is in flight.
     pub async fn release(&self) {
-        // A renewal that was given up on may land in between.
-        for _ in 0..3 {
+        // Another host's renewal, or one of ours that was given up on, may land in between.
+        for _ in 0..5 {
             let released = async {
-                match self
-                    .leases
-                    .get_opt(NAME)
-                    .await?
-                    .filter(|lease| holder(lease) == Some(&self.identity))
-                {
-                    Some(lease) => write::patch(
-                        &self.leases,
-                        &lease,
-                        serde_json::json!({"spec": {"holderIdentity": null}}),
-                    )
-                    .await
-                    .map(drop),
-                    None => Ok(()),
-                }
+                let lease = self.leases.get_opt(NAME).await?;
+                let Some(mut lease) = lease.filter(|lease| self.is_listed_in(lease)) else {
+                    return Ok(());
+                };
+                let others = self.others(Some(&lease));
+                roster::write(&mut lease, &others);
+                self.leases.replace(NAME, &write::post_params(), &lease).await.map(drop)
             };
             match released.await {
                 Err(error) if status_code(&error) == Some(409) => {}
@@ -208,4 +249,19 @@ impl Elector {
             }
         }
     }
+}
+
+/// Why a host has nothing to do.
+fn standing_by(others: &Roster) -> String {
+    let describe = |(identity, entry): (&String, &Entry)| match &entry.controllers {
+        Some(names) => {
+            let names: Vec<_> = names.iter().map(String::as_str).collect();
+            format!("{identity:?} leads for {}", names.join(", "))
+        }
+        None => format!(
+            "{identity:?} leads, and is too old to share the Lease: the resources of any controller \
+            that it does not run go unserved until it is upgraded or stopped"
+        ),
+    };
+    format!("standing by: {}", others.iter().map(describe).collect::<Vec<_>>().join("; "))
 }

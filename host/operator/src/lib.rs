@@ -23,6 +23,7 @@ pub mod policy;
 mod report;
 pub mod rollout;
 mod rollup;
+mod roster;
 pub mod standby;
 mod subject;
 pub mod uninstall;
@@ -36,7 +37,7 @@ use std::{
 };
 
 use kube::{Api, core::PartialObjectMeta};
-use tokio::{net::TcpListener, task::JoinSet};
+use tokio::{net::TcpListener, sync::watch, task::JoinSet};
 use trimtab_api::DecisionPolicy;
 use trimtab_decision::DecisionKind;
 use trimtab_engine::{Engine, EngineError};
@@ -46,6 +47,7 @@ use crate::{
     leader::Elector,
     metrics::METRICS,
     policy::Policies,
+    roster::{Duties, Roster},
 };
 
 /// For each of the two steps of stopping. Together they fit in a pod's default grace period.
@@ -58,6 +60,33 @@ pub enum Controller {
     Rollup,
     Driver,
     Standby,
+}
+
+impl Controller {
+    const ALL: [Self; 5] =
+        [Self::Migration, Self::Rollout, Self::Rollup, Self::Driver, Self::Standby];
+
+    /// As `--controllers` and the Lease have it.
+    fn name(self) -> &'static str {
+        match self {
+            Self::Migration => "migration",
+            Self::Rollout => "rollout",
+            Self::Rollup => "rollup",
+            Self::Driver => "driver",
+            Self::Standby => "standby",
+        }
+    }
+
+    /// The decision that it, and no other controller, asks for.
+    fn decision(self) -> DecisionKind {
+        match self {
+            Self::Migration => DecisionKind::Promotion,
+            Self::Rollout => DecisionKind::Batch,
+            Self::Rollup => DecisionKind::Conditions,
+            Self::Driver => DecisionKind::Driver,
+            Self::Standby => DecisionKind::Placement,
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -131,20 +160,26 @@ pub async fn run(
     );
     servers.spawn(http_server::serve_health(listener, move || in_touch.view().only().map(drop)));
 
-    let elector =
-        options.lease_duration.map(|duration| Elector::new(unfenced, &options.namespace, duration));
+    let elector = options
+        .lease_duration
+        .map(|duration| Elector::new(unfenced, &options.namespace, duration, &options.controllers));
     let mut stop = pin!(stop);
     loop {
         let fence = Fence::default();
         let term = async {
             let cluster = Cluster::connect(config.clone(), fence.clone())?;
-            let Some(elector) = &elector else { return control(cluster, &engine, &options).await };
-            let deadline = elector.acquire().await;
+            let Some(elector) = &elector else {
+                let (_unchanging, duties) =
+                    watch::channel(Duties::beside(&Roster::new(), &options.controllers, true));
+                return control(cluster, &engine, &options, duties).await;
+            };
+            let (deadline, duties) = elector.acquire().await;
             fence.allow_until(deadline);
             tracing::info!("leading");
+            let duties = watch::Sender::new(duties);
             tokio::select! {
-                cause = elector.hold(deadline, &fence) => tracing::warn!("no longer leading: {cause}"),
-                ended = control(cluster, &engine, &options) => ended?,
+                cause = elector.hold(deadline, &fence, &duties) => tracing::warn!("no longer leading: {cause}"),
+                ended = control(cluster, &engine, &options, duties.subscribe()) => ended?,
             }
             Ok(())
         };
@@ -170,37 +205,44 @@ pub async fn run(
     }
 }
 
-/// Runs the controllers, from fresh lists, until the future is dropped.
-async fn control(cluster: Cluster, engine: &Engine, options: &Options) -> Result<(), RunError> {
+/// Runs each controller that is or comes to be among `duties`, from fresh lists, until the future is dropped.
+async fn control(
+    cluster: Cluster,
+    engine: &Engine,
+    options: &Options,
+    mut duties: watch::Receiver<Duties>,
+) -> Result<(), RunError> {
     METRICS.leader.set(1);
     let policies = Policies::new(cluster.clone(), engine.clone(), options);
     let lookouts = Lookouts::new(cluster.clone(), &options.namespace);
-    let mut tasks = JoinSet::new();
-    tasks.spawn(policy::run(policies.clone()));
-    for controller in BTreeSet::from_iter(&options.controllers) {
-        let (cluster, policies) = (cluster.clone(), policies.clone());
-        match controller {
-            Controller::Migration => {
-                tasks.spawn(migration::run(cluster, policies, options.migration))
-            }
-            Controller::Driver => tasks.spawn(driver::run(
-                cluster,
-                policies,
-                lookouts.clone(),
-                options.namespace.clone(),
-            )),
-            Controller::Standby => tasks.spawn(standby::run(
-                cluster,
-                policies,
-                lookouts.clone(),
-                options.namespace.clone(),
-            )),
-            Controller::Rollout => tasks.spawn(rollout::run(cluster, policies)),
-            Controller::Rollup => tasks.spawn(rollup::run(cluster, policies, lookouts.clone())),
-        };
+    let (mut tasks, mut running) = (JoinSet::new(), BTreeSet::new());
+    tasks.spawn(policy::run(policies.clone(), duties.clone()));
+    loop {
+        let ours = duties.borrow_and_update().controllers.clone();
+        for controller in ours.difference(&running) {
+            tracing::info!("running the {} controller", controller.name());
+            let (cluster, policies, lookouts) =
+                (cluster.clone(), policies.clone(), lookouts.clone());
+            let namespace = options.namespace.clone();
+            match controller {
+                Controller::Migration => {
+                    tasks.spawn(migration::run(cluster, policies, options.migration))
+                }
+                Controller::Driver => {
+                    tasks.spawn(driver::run(cluster, policies, lookouts, namespace))
+                }
+                Controller::Standby => {
+                    tasks.spawn(standby::run(cluster, policies, lookouts, namespace))
+                }
+                Controller::Rollout => tasks.spawn(rollout::run(cluster, policies)),
+                Controller::Rollup => tasks.spawn(rollup::run(cluster, policies, lookouts)),
+            };
+        }
+        running = ours;
+        tokio::select! {
+            Ok(()) = duties.changed() => {}
+            Some(ended) = tasks.join_next() => ended?,
+            else => return Ok(()),
+        }
     }
-    while let Some(ended) = tasks.join_next().await {
-        ended?;
-    }
-    Ok(())
 }

@@ -110,7 +110,12 @@ impl Metrics {
                 "When the stalest dormant standby last had a sync with no failure, or 0 if there is none",
                 Gauge::default(),
             ),
-            leader: add(all, "leader", "1 while this replica leads", Gauge::default()),
+            leader: add(
+                all,
+                "leader",
+                "1 while this replica leads for some controller",
+                Gauge::default(),
+            ),
             registry,
         }
     }

@@ -1,8 +1,8 @@
 use std::sync::{Mutex, mpsc};
 
 use anyhow::{Context, Result};
-use serde_json::json;
-use trimtab_harness::{Host, POLICIES, until, webhook::Webhook};
+use serde_json::{Value, json};
+use trimtab_harness::{Host, POLICIES, ROLLUPS, until, webhook::Webhook};
 
 use super::LEASES;
 use crate::fixture::{Cluster, assert_mentions};
@@ -86,19 +86,27 @@ async fn sigterm_keeps_the_lease_until_a_write_in_flight_is_answered() -> Result
     Ok(())
 }
 
+async fn create_rollup(cluster: &Cluster, name: &str) -> Result<()> {
+    let source = json!({"name": "A", "apiVersion": "apps/v1", "kind": "Deployment", "namespace": "default", "objectName": "a"});
+    cluster.create_ours(ROLLUPS, "StatusRollup", name, json!({"sources": [source]})).await
+}
+
+fn is_decided(object: &Value) -> bool {
+    object["status"]["decidedBy"].is_object()
+}
+
 #[tokio::test]
 async fn a_leader_that_was_frozen_past_its_lease_writes_nothing_when_it_wakes() -> Result<()> {
     let cluster = Cluster::start().await?;
     let first = cluster.host_with(&["--lease-duration", "9s"]).await?;
     leads(&first).await?;
     first.signal("STOP")?;
-    // It runs no controller for rollups, so any status there would be the frozen host's.
-    let second =
-        cluster.host_with(&["--lease-duration", "1h", "--controllers", "migration"]).await?;
-    let source = json!({"name": "A", "apiVersion": "apps/v1", "kind": "Deployment", "namespace": "default", "objectName": "a"});
-    cluster
-        .create_ours(trimtab_harness::ROLLUPS, "StatusRollup", "r", json!({"sources": [source]}))
-        .await?;
+    // It may not touch rollups, so any status there would be the frozen host's.
+    let limited =
+        cluster.limited_user("decisionpolicies.trimtab.dev,decisionpolicies.trimtab.dev/status")?;
+    let second = cluster.host_with(&["--lease-duration", "1h", "--kubeconfig", limited]).await?;
+    create_rollup(&cluster, "r").await?;
+    let untouched = cluster.get(ROLLUPS, "r").await?;
     leads(&second).await?;
     let lease = cluster.get(LEASES, "trimtab").await?;
 
@@ -109,15 +117,64 @@ async fn a_leader_that_was_frozen_past_its_lease_writes_nothing_when_it_wakes() 
         .create_policy("p", json!({"decision": "batch", "plugin": "builtin:fixed-steps"}))
         .await?;
     cluster.wait_for_reason(POLICIES, "p", "Active").await?;
-    assert!(cluster.get(trimtab_harness::ROLLUPS, "r").await?["status"].is_null());
+    assert_eq!(cluster.get(ROLLUPS, "r").await?, untouched);
     assert_eq!(
         cluster.get(LEASES, "trimtab").await?["spec"]["holderIdentity"],
         lease["spec"]["holderIdentity"]
     );
 
     second.signal("TERM")?;
+    cluster.wait_for(ROLLUPS, "r", is_decided).await.map(drop)
+}
+
+#[tokio::test]
+async fn hosts_with_other_controllers_lead_side_by_side_and_never_share_one() -> Result<()> {
+    let cluster = Cluster::start().await?;
+    let widgets = cluster.widgets(1).await?;
+    let decides = |host: &Host, decision: &str| {
+        let series = format!("trimtab_decisions_total{{decision=\"{decision}\"}}");
+        anyhow::Ok(host.http_get("/metrics")?.contains(&series))
+    };
+    let first =
+        cluster.host_with(&["--lease-duration", "15s", "--controllers", "migration"]).await?;
+    // With nobody to ask it, a policy is still loaded.
     cluster
-        .wait_for(trimtab_harness::ROLLUPS, "r", |rollup| rollup["status"].is_object())
-        .await
-        .map(drop)
+        .create_policy("p", json!({"decision": "conditions", "plugin": "builtin:union"}))
+        .await?;
+    cluster.wait_for_reason(POLICIES, "p", "Active").await?;
+
+    let second =
+        cluster.host_with(&["--lease-duration", "1h", "--controllers", "migration,rollup"]).await?;
+    create_rollup(&cluster, "r").await?;
+    cluster.wait_for(ROLLUPS, "r", |rollup| rollup["status"]["decidedBy"]["policy"] == "p").await?;
+    cluster.edit(POLICIES, "p", json!({"plugin": "builtin:first-failing"})).await?;
+    cluster.wait_for_reason(POLICIES, "p", "Active").await?;
+    widgets.migrate("early", json!({})).await?;
+    cluster.ended("early", "Succeeded").await?;
+    assert!(decides(&first, "promotion")? && !decides(&second, "promotion")?);
+    let swaps = r#"trimtab_swaps_total{decision="conditions",result="activated"} 1"#;
+    assert_mentions(&first.http_get("/metrics")?, swaps);
+
+    // The holder dies. The other's renewals must not keep its entry alive.
+    drop(first);
+    widgets.migrate("late", json!({})).await?;
+    cluster.ended("late", "Succeeded").await?;
+    assert!(!second.log().contains("no longer leading"));
+    Ok(())
+}
+
+#[tokio::test]
+async fn beside_a_host_that_cannot_share_the_lease_it_stands_by_and_says_what_is_unserved()
+-> Result<()> {
+    let cluster = Cluster::start().await?;
+    cluster.ensure_host_namespace().await?;
+    let spec = json!({"holderIdentity": "older", "leaseDurationSeconds": 3600});
+    cluster.create(LEASES, &json!({"metadata": {"name": "trimtab"}, "spec": spec})).await?;
+    let host = cluster.host_with(&["--lease-duration", "1h", "--controllers", "rollup"]).await?;
+    create_rollup(&cluster, "r").await?;
+    host.logs("go unserved").await?;
+    assert_eq!(cluster.get(LEASES, "trimtab").await?["spec"], spec);
+
+    cluster.patch(LEASES, "trimtab", json!({"spec": {"holderIdentity": null}})).await?;
+    cluster.wait_for(ROLLUPS, "r", is_decided).await.map(drop)
 }

@@ -103,6 +103,11 @@ impl Archive {
         };
     }
 
+    /// Drops the claims of the policies, by UID, that this host no longer follows.
+    pub fn release_claims(&self, is_gone: impl Fn(&String) -> bool) {
+        self.claims.lock().retain(|(uid, _), _| !is_gone(uid));
+    }
+
     /// Claim it first. Ok(None) if the plugin is too large to be kept in the cluster.
     pub async fn keep(
         &self,

@@ -41,6 +41,7 @@ use crate::{
     cluster::{Cluster, describe, view::View, watch::Watch},
     metrics::METRICS,
     report::Cause,
+    roster::Duties,
 };
 
 /// A fault is tried again, as a timeout can be the machine's doing.
@@ -132,7 +133,7 @@ impl Policies {
     }
 }
 
-pub(crate) async fn run(Policies(shared): Policies) {
+pub(crate) async fn run(Policies(shared): Policies, duties: watch::Receiver<Duties>) {
     shared.specs.until(|view| view.listed).await;
     let count_not_ready = shared.specs.on_next_changes(is_ready, || {
         let view = shared.specs.view();
@@ -140,21 +141,23 @@ pub(crate) async fn run(Policies(shared): Policies) {
             view.all().filter(|policy| !is_ready(policy)).count() + view.unreadable().count();
         METRICS.policies_not_ready.set(count as i64);
     });
-    tokio::join!(run_keepers(&shared), sweep_archive(&shared), count_not_ready);
+    tokio::join!(run_keepers(&shared, duties), sweep_archive(&shared), count_not_ready);
 }
 
 fn is_ready(policy: &DecisionPolicy) -> bool {
     policy.status.as_ref().is_some_and(|status| trimtab_api::is_true(&status.conditions, "Ready"))
 }
 
-/// Keeps one keeper running for each policy, and tells controllers when routing may have changed.
-async fn run_keepers(shared: &Arc<Shared>) {
+/// Keeps one keeper running for each policy that falls to this host, and tells controllers when routing
+/// may have changed.
+async fn run_keepers(shared: &Arc<Shared>, mut duties: watch::Receiver<Duties>) {
     let mut keepers = HashMap::new();
     loop {
         let changed = shared.specs.next_change(|policy| policy.metadata.generation);
         let policies: BTreeMap<_, _> = {
-            let view = shared.specs.view();
-            view.all().filter_map(|policy| Some((policy.uid()?, policy.clone()))).collect()
+            let (view, duties) = (shared.specs.view(), duties.borrow_and_update());
+            let ours = view.all().filter(|policy| duties.has_policies_of(&policy.spec.decision));
+            ours.filter_map(|policy| Some((policy.uid()?, policy.clone()))).collect()
         };
         keepers.retain(|uid, keeper: &mut AbortOnDropHandle<()>| {
             policies.contains_key(uid) && !keeper.is_finished()
@@ -165,7 +168,11 @@ async fn run_keepers(shared: &Arc<Shared>) {
             });
         }
         shared.loaded.send_modify(|loaded| loaded.retain(|uid, _| policies.contains_key(uid)));
-        changed.await;
+        shared.archive.release_claims(|uid| !policies.contains_key(uid));
+        tokio::select! {
+            () = changed => {}
+            Ok(()) = duties.changed() => {}
+        }
     }
 }
 
