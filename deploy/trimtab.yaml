@@ -557,6 +557,7 @@ spec:
                 self.decision == 'batch' || !has(self.namespaceSelector) ||
                 (!has(self.namespaceSelector.matchLabels) && !has(self.namespaceSelector.matchExpressions))
           status:
+            default: {}
             description: What the host has made of the spec.
             nullable: true
             properties:
@@ -739,7 +740,6 @@ spec:
                     type: integer
                 type: object
               conditions:
-                default: []
                 description: Ready, Reconciling and Stalled as kstatus reads them, and this kind's own.
                 items:
                   properties:
@@ -779,7 +779,10 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               observedGeneration:
-                description: The generation of the spec that the conditions describe.
+                default: -1
+                description: >-
+                  The generation of the spec that the conditions describe. It is -1 until a host
+                  has seen the object.
                 format: int64
                 maximum: 9.0e+18
                 minimum: -9.0e+18
@@ -1031,11 +1034,11 @@ spec:
             - resource
             type: object
           status:
+            default: {}
             description: How far the migration has come.
             nullable: true
             properties:
               conditions:
-                default: []
                 description: Ready, Reconciling and Stalled as kstatus reads them, and this kind's own.
                 items:
                   properties:
@@ -1157,7 +1160,6 @@ spec:
                 - plugin
                 type: object
               failed:
-                default: 0
                 description: Objects whose latest rewrite failed.
                 format: int64
                 maximum: 9.0e+18
@@ -1195,7 +1197,10 @@ spec:
                 nullable: true
                 type: string
               observedGeneration:
-                description: The generation of the spec that this status describes.
+                default: -1
+                description: >-
+                  The generation of the spec that this status describes. It is -1 until a host
+                  has seen the object.
                 format: int64
                 maximum: 9.0e+18
                 minimum: -9.0e+18
@@ -1205,7 +1210,6 @@ spec:
                 description: Whether the promotion plugin's latest answer rests it.
                 type: boolean
               phase:
-                default: Pending
                 description: A migration that rests is still Running.
                 enum:
                 - Pending
@@ -1214,7 +1218,6 @@ spec:
                 - Failed
                 type: string
               rewritten:
-                default: 0
                 description: Objects that are done, counting those deleted meanwhile.
                 format: int64
                 maximum: 9.0e+18
@@ -1371,6 +1374,7 @@ spec:
                 is left
               rule: "!has(self.batches) || size(self.batches) == 0 || size(self.batches.filter(b, !has(b.replicas))) <= (has(self.batches[size(self.batches) - 1].replicas) ? 0 : 1)"
           status:
+            default: {}
             description: How far the StatefulSet's latest revision has come.
             nullable: true
             properties:
@@ -1392,7 +1396,6 @@ spec:
                 - uid
                 type: object
               conditions:
-                default: []
                 description: Ready, Reconciling and Stalled as kstatus reads them, and this kind's own.
                 items:
                   properties:
@@ -1432,7 +1435,6 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               currentBatch:
-                default: 0
                 description: The position in `targets` of the batch released last, from 0.
                 format: int32
                 maximum: 2147483647.0
@@ -1462,7 +1464,10 @@ spec:
                   type: string
                 type: array
               observedGeneration:
-                description: The generation of the spec that this status describes.
+                default: -1
+                description: >-
+                  The generation of the spec that this status describes. It is -1 until a host
+                  has seen the object.
                 format: int64
                 maximum: 9.0e+18
                 minimum: -9.0e+18
@@ -1478,7 +1483,6 @@ spec:
                 nullable: true
                 type: integer
               phase:
-                default: Idle
                 description: Idle until the first change of the template. Succeeded or Failed until the next.
                 enum:
                 - Idle
@@ -1492,12 +1496,6 @@ spec:
                 nullable: true
                 type: string
               record:
-                default:
-                  batchSize: 0
-                  mostAvailable: 0
-                  removed: 0
-                  templateHash: ""
-                  waitedSeconds: 0
                 description: What a restarted host needs to carry on.
                 properties:
                   batchSize:
@@ -1572,7 +1570,6 @@ spec:
                     type: string
                 type: object
               released:
-                default: 0
                 description: Pods allowed to update. It never falls within a revision.
                 format: int32
                 maximum: 2147483647.0
@@ -1584,7 +1581,6 @@ spec:
                 nullable: true
                 type: string
               replicas:
-                default: 0
                 description: The StatefulSet's replica count.
                 format: int32
                 maximum: 2147483647.0
@@ -1608,7 +1604,6 @@ spec:
                   type: integer
                 type: array
               updatedAvailable:
-                default: 0
                 description: Pods on this revision that are available.
                 format: int32
                 maximum: 2147483647.0
@@ -1874,11 +1869,11 @@ spec:
                 type: string
             type: object
           status:
+            default: {}
             description: The component's health.
             nullable: true
             properties:
               conditions:
-                default: []
                 description: Ready, Reconciling and Stalled as kstatus reads them, and this kind's own.
                 items:
                   properties:
@@ -1960,7 +1955,10 @@ spec:
                   type: object
                 type: array
               observedGeneration:
-                description: The generation of the spec that the merged conditions describe.
+                default: -1
+                description: >-
+                  The generation of the spec that the merged conditions describe. It is -1 until
+                  a host has seen the object.
                 format: int64
                 maximum: 9.0e+18
                 minimum: -9.0e+18
@@ -2264,6 +2262,7 @@ spec:
                 type: string
             type: object
           status:
+            default: {}
             description: What is installed, and whether it works.
             nullable: true
             properties:
@@ -2273,7 +2272,6 @@ spec:
                   type: string
                 type: array
               conditions:
-                default: []
                 description: Ready, Reconciling and Stalled as kstatus reads them, and this kind's own.
                 items:
                   properties:
@@ -2331,7 +2329,10 @@ spec:
                 - plugin
                 type: object
               observedGeneration:
-                description: The generation of the spec that this status describes.
+                default: -1
+                description: >-
+                  The generation of the spec that this status describes. It is -1 until a host
+                  has seen the object.
                 format: int64
                 maximum: 9.0e+18
                 minimum: -9.0e+18
@@ -2557,11 +2558,11 @@ spec:
             - namespaces
             type: object
           status:
+            default: {}
             description: How the latest sync went.
             nullable: true
             properties:
               conditions:
-                default: []
                 description: Ready, Reconciling and Stalled as kstatus reads them, and this kind's own.
                 items:
                   properties:
@@ -2622,7 +2623,6 @@ spec:
                   type: object
                 type: array
               copied:
-                default: 0
                 description: Objects that are on the standby as they are.
                 format: int64
                 maximum: 9.0e+18
@@ -2673,28 +2673,28 @@ spec:
                 nullable: true
                 type: string
               observedGeneration:
-                description: The generation of the spec that this status describes.
+                default: -1
+                description: >-
+                  The generation of the spec that this status describes. It is -1 until a host
+                  has seen the object.
                 format: int64
                 maximum: 9.0e+18
                 minimum: -9.0e+18
                 nullable: true
                 type: integer
               skipped:
-                default: 0
                 description: Objects that are left out.
                 format: int64
                 maximum: 9.0e+18
                 minimum: -9.0e+18
                 type: integer
               stashed:
-                default: 0
                 description: Objects that wait in a ConfigMap.
                 format: int64
                 maximum: 9.0e+18
                 minimum: -9.0e+18
                 type: integer
               suspended:
-                default: 0
                 description: Objects that are there, but switched off.
                 format: int64
                 maximum: 9.0e+18

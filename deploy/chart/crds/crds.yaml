@@ -316,6 +316,7 @@ spec:
                 self.decision == 'batch' || !has(self.namespaceSelector) ||
                 (!has(self.namespaceSelector.matchLabels) && !has(self.namespaceSelector.matchExpressions))
           status:
+            default: {}
             description: What the host has made of the spec.
             nullable: true
             properties:
@@ -498,7 +499,6 @@ spec:
                     type: integer
                 type: object
               conditions:
-                default: []
                 description: Ready, Reconciling and Stalled as kstatus reads them, and this kind's own.
                 items:
                   properties:
@@ -538,7 +538,10 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               observedGeneration:
-                description: The generation of the spec that the conditions describe.
+                default: -1
+                description: >-
+                  The generation of the spec that the conditions describe. It is -1 until a host
+                  has seen the object.
                 format: int64
                 maximum: 9.0e+18
                 minimum: -9.0e+18
@@ -790,11 +793,11 @@ spec:
             - resource
             type: object
           status:
+            default: {}
             description: How far the migration has come.
             nullable: true
             properties:
               conditions:
-                default: []
                 description: Ready, Reconciling and Stalled as kstatus reads them, and this kind's own.
                 items:
                   properties:
@@ -916,7 +919,6 @@ spec:
                 - plugin
                 type: object
               failed:
-                default: 0
                 description: Objects whose latest rewrite failed.
                 format: int64
                 maximum: 9.0e+18
@@ -954,7 +956,10 @@ spec:
                 nullable: true
                 type: string
               observedGeneration:
-                description: The generation of the spec that this status describes.
+                default: -1
+                description: >-
+                  The generation of the spec that this status describes. It is -1 until a host
+                  has seen the object.
                 format: int64
                 maximum: 9.0e+18
                 minimum: -9.0e+18
@@ -964,7 +969,6 @@ spec:
                 description: Whether the promotion plugin's latest answer rests it.
                 type: boolean
               phase:
-                default: Pending
                 description: A migration that rests is still Running.
                 enum:
                 - Pending
@@ -973,7 +977,6 @@ spec:
                 - Failed
                 type: string
               rewritten:
-                default: 0
                 description: Objects that are done, counting those deleted meanwhile.
                 format: int64
                 maximum: 9.0e+18
@@ -1130,6 +1133,7 @@ spec:
                 is left
               rule: "!has(self.batches) || size(self.batches) == 0 || size(self.batches.filter(b, !has(b.replicas))) <= (has(self.batches[size(self.batches) - 1].replicas) ? 0 : 1)"
           status:
+            default: {}
             description: How far the StatefulSet's latest revision has come.
             nullable: true
             properties:
@@ -1151,7 +1155,6 @@ spec:
                 - uid
                 type: object
               conditions:
-                default: []
                 description: Ready, Reconciling and Stalled as kstatus reads them, and this kind's own.
                 items:
                   properties:
@@ -1191,7 +1194,6 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               currentBatch:
-                default: 0
                 description: The position in `targets` of the batch released last, from 0.
                 format: int32
                 maximum: 2147483647.0
@@ -1221,7 +1223,10 @@ spec:
                   type: string
                 type: array
               observedGeneration:
-                description: The generation of the spec that this status describes.
+                default: -1
+                description: >-
+                  The generation of the spec that this status describes. It is -1 until a host
+                  has seen the object.
                 format: int64
                 maximum: 9.0e+18
                 minimum: -9.0e+18
@@ -1237,7 +1242,6 @@ spec:
                 nullable: true
                 type: integer
               phase:
-                default: Idle
                 description: Idle until the first change of the template. Succeeded or Failed until the next.
                 enum:
                 - Idle
@@ -1251,12 +1255,6 @@ spec:
                 nullable: true
                 type: string
               record:
-                default:
-                  batchSize: 0
-                  mostAvailable: 0
-                  removed: 0
-                  templateHash: ""
-                  waitedSeconds: 0
                 description: What a restarted host needs to carry on.
                 properties:
                   batchSize:
@@ -1331,7 +1329,6 @@ spec:
                     type: string
                 type: object
               released:
-                default: 0
                 description: Pods allowed to update. It never falls within a revision.
                 format: int32
                 maximum: 2147483647.0
@@ -1343,7 +1340,6 @@ spec:
                 nullable: true
                 type: string
               replicas:
-                default: 0
                 description: The StatefulSet's replica count.
                 format: int32
                 maximum: 2147483647.0
@@ -1367,7 +1363,6 @@ spec:
                   type: integer
                 type: array
               updatedAvailable:
-                default: 0
                 description: Pods on this revision that are available.
                 format: int32
                 maximum: 2147483647.0
@@ -1633,11 +1628,11 @@ spec:
                 type: string
             type: object
           status:
+            default: {}
             description: The component's health.
             nullable: true
             properties:
               conditions:
-                default: []
                 description: Ready, Reconciling and Stalled as kstatus reads them, and this kind's own.
                 items:
                   properties:
@@ -1719,7 +1714,10 @@ spec:
                   type: object
                 type: array
               observedGeneration:
-                description: The generation of the spec that the merged conditions describe.
+                default: -1
+                description: >-
+                  The generation of the spec that the merged conditions describe. It is -1 until
+                  a host has seen the object.
                 format: int64
                 maximum: 9.0e+18
                 minimum: -9.0e+18
@@ -2023,6 +2021,7 @@ spec:
                 type: string
             type: object
           status:
+            default: {}
             description: What is installed, and whether it works.
             nullable: true
             properties:
@@ -2032,7 +2031,6 @@ spec:
                   type: string
                 type: array
               conditions:
-                default: []
                 description: Ready, Reconciling and Stalled as kstatus reads them, and this kind's own.
                 items:
                   properties:
@@ -2090,7 +2088,10 @@ spec:
                 - plugin
                 type: object
               observedGeneration:
-                description: The generation of the spec that this status describes.
+                default: -1
+                description: >-
+                  The generation of the spec that this status describes. It is -1 until a host
+                  has seen the object.
                 format: int64
                 maximum: 9.0e+18
                 minimum: -9.0e+18
@@ -2316,11 +2317,11 @@ spec:
             - namespaces
             type: object
           status:
+            default: {}
             description: How the latest sync went.
             nullable: true
             properties:
               conditions:
-                default: []
                 description: Ready, Reconciling and Stalled as kstatus reads them, and this kind's own.
                 items:
                   properties:
@@ -2381,7 +2382,6 @@ spec:
                   type: object
                 type: array
               copied:
-                default: 0
                 description: Objects that are on the standby as they are.
                 format: int64
                 maximum: 9.0e+18
@@ -2432,28 +2432,28 @@ spec:
                 nullable: true
                 type: string
               observedGeneration:
-                description: The generation of the spec that this status describes.
+                default: -1
+                description: >-
+                  The generation of the spec that this status describes. It is -1 until a host
+                  has seen the object.
                 format: int64
                 maximum: 9.0e+18
                 minimum: -9.0e+18
                 nullable: true
                 type: integer
               skipped:
-                default: 0
                 description: Objects that are left out.
                 format: int64
                 maximum: 9.0e+18
                 minimum: -9.0e+18
                 type: integer
               stashed:
-                default: 0
                 description: Objects that wait in a ConfigMap.
                 format: int64
                 maximum: 9.0e+18
                 minimum: -9.0e+18
                 type: integer
               suspended:
-                default: 0
                 description: Objects that are there, but switched off.
                 format: int64
                 maximum: 9.0e+18

@@ -137,7 +137,12 @@ pub enum Phase {
 #[serde(rename_all = "camelCase")]
 pub struct DriverStatus {
     /// The generation of the spec that this status describes.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    /// It is -1 until a host has seen the object.
+    #[serde(
+        default,
+        skip_serializing_if = "Option::is_none",
+        deserialize_with = "crate::shared::if_observed"
+    )]
     pub observed_generation: Option<i64>,
     /// Running once every manifest is applied; Available says whether the pods work. Absent until
     /// a plugin has answered.

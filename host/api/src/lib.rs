@@ -46,8 +46,11 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
         Standby::crd(),
     ];
     let versions = crds.iter_mut().flat_map(|crd| &mut crd.spec.versions);
-    versions
-        .filter_map(|version| version.schema.as_mut()?.open_api_v3_schema.as_mut())
-        .for_each(schema::finish);
+    for resource in
+        versions.filter_map(|version| version.schema.as_mut()?.open_api_v3_schema.as_mut())
+    {
+        schema::finish(resource);
+        schema::default_status(resource);
+    }
     crds
 }

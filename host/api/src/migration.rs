@@ -100,7 +100,12 @@ impl Phase {
 #[serde(rename_all = "camelCase")]
 pub struct MigrationStatus {
     /// The generation of the spec that this status describes.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    /// It is -1 until a host has seen the object.
+    #[serde(
+        default,
+        skip_serializing_if = "Option::is_none",
+        deserialize_with = "crate::shared::if_observed"
+    )]
     pub observed_generation: Option<i64>,
     /// A migration that rests is still Running.
     #[serde(default)]

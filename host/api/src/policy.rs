@@ -198,7 +198,12 @@ pub struct Limits {
 #[serde(rename_all = "camelCase")]
 pub struct PolicyStatus {
     /// The generation of the spec that the conditions describe.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    /// It is -1 until a host has seen the object.
+    #[serde(
+        default,
+        skip_serializing_if = "Option::is_none",
+        deserialize_with = "crate::shared::if_observed"
+    )]
     pub observed_generation: Option<i64>,
     /// The revision that decides: the latest one that loaded.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -138,7 +138,12 @@ impl Phase {
 #[serde(rename_all = "camelCase")]
 pub struct RolloutStatus {
     /// The generation of the spec that this status describes.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    /// It is -1 until a host has seen the object.
+    #[serde(
+        default,
+        skip_serializing_if = "Option::is_none",
+        deserialize_with = "crate::shared::if_observed"
+    )]
     pub observed_generation: Option<i64>,
     /// The generation of the StatefulSet that this status describes. A pipeline should wait for it
     /// to reach the generation that it applied before reading the phase.

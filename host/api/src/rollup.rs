@@ -179,7 +179,12 @@ pub struct Mirror {
 #[serde(rename_all = "camelCase")]
 pub struct RollupStatus {
     /// The generation of the spec that the merged conditions describe.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    /// It is -1 until a host has seen the object.
+    #[serde(
+        default,
+        skip_serializing_if = "Option::is_none",
+        deserialize_with = "crate::shared::if_observed"
+    )]
     pub observed_generation: Option<i64>,
     /// The latest spec.version that was reached.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -1,9 +1,12 @@
 //! Schemas that cannot be derived.
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
-    JSONSchemaProps, JSONSchemaPropsOrArray, JSONSchemaPropsOrBool,
+    JSON, JSONSchemaProps, JSONSchemaPropsOrArray, JSONSchemaPropsOrBool,
 };
 use schemars::{Schema, SchemaGenerator, json_schema};
+use serde_json::json;
+
+use crate::shared::NEVER_OBSERVED;
 
 pub const DNS_LABEL: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
 pub const DNS_SUBDOMAIN: &str =
@@ -34,6 +37,18 @@ pub fn conditions(_: &mut SchemaGenerator) -> Schema {
             },
         },
     })
+}
+
+/// Gives a resource that no host has seen the status `{observedGeneration: -1}`.
+pub fn default_status(resource: &mut JSONSchemaProps) {
+    let Some(status) = resource.properties.as_mut().and_then(|all| all.get_mut("status")) else {
+        return;
+    };
+    status.default = Some(JSON(json!({})));
+    for (name, field) in status.properties.iter_mut().flatten() {
+        // Any other default, such as a phase, would read as if a host had written it.
+        field.default = (name == "observedGeneration").then(|| JSON(json!(NEVER_OBSERVED)));
+    }
 }
 
 /// Mends what deriving leaves, all the way down.

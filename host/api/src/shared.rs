@@ -4,7 +4,18 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, ObjectMeta, Time};
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
+
+/// What the API server gives as `status.observedGeneration` until a host writes one. Without it,
+/// Helm and Flux take a resource that has no status for ready.
+pub(crate) const NEVER_OBSERVED: i64 = -1;
+
+/// Reads [`NEVER_OBSERVED`] as None, so that no code takes it for a host's word.
+pub(crate) fn if_observed<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<i64>, D::Error> {
+    Ok(Option::<i64>::deserialize(deserializer)?.filter(|seen| *seen != NEVER_OBSERVED))
+}
 
 pub fn find_condition<'a>(conditions: &'a [Condition], type_: &str) -> Option<&'a Condition> {
     conditions.iter().find(|condition| condition.type_ == type_)

@@ -83,7 +83,12 @@ pub enum Claims {
 #[serde(default, rename_all = "camelCase")]
 pub struct StandbyStatus {
     /// The generation of the spec that this status describes.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    /// It is -1 until a host has seen the object.
+    #[serde(
+        default,
+        skip_serializing_if = "Option::is_none",
+        deserialize_with = "crate::shared::if_observed"
+    )]
     pub observed_generation: Option<i64>,
     /// When the latest sync began that listed everything and had no failure, as of the last change.
     /// A sync that changes nothing does not write this either.

@@ -4,6 +4,7 @@ mod permissions;
 mod restoring;
 mod shipped;
 mod uninstalling;
+mod unseen;
 
 use anyhow::Result;
 use trimtab_harness::{ControlPlane, binaries};

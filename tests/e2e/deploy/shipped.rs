@@ -124,6 +124,7 @@ fn argo_cd_s_health_check_reads_each_state() -> Result<()> {
         .context(resource.kind)?;
         for (status, expected) in [
             ("nil".into(), "Progressing"),
+            ("{observedGeneration = -1}".into(), "Progressing"),
             (state(1, "", "True", "False"), "Progressing"),
             (state(2, "", "True", "False"), "Healthy"),
             (state(2, "", "False", "False"), "Progressing"),

@@ -18,7 +18,7 @@ use trimtab_operator::{cluster, duration};
 
 use crate::{connection::Connection, failure::Failure, follow, output};
 
-/// After this long without a status, it is likely that no host is running.
+/// After this long without a word from a host, it is likely that none is running.
 const PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
@@ -136,7 +136,7 @@ async fn to_its_end(
         let live =
             live.ok_or_else(|| Failure::failed(format!("{name} was deleted, which cancels it")))?;
 
-        let line = match live.status {
+        let line = match live.status.filter(|status| status.observed_generation.is_some()) {
             Some(status) if status.phase.is_finished() => return Ok(status),
             Some(status) => show(&status, bar),
             None if started.elapsed() > PATIENCE => {
