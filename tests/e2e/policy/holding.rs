@@ -79,6 +79,44 @@ async fn references_are_watched_and_only_a_sure_404_is_absence() -> Result<()> {
 }
 
 #[tokio::test]
+async fn a_secret_is_not_shown_even_if_the_crd_lets_the_reference_in() -> Result<()> {
+    let cluster = Cluster::start().await?;
+    let widgets = cluster.widgets(1).await?;
+    let rule = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/references/additionalProperties/x-kubernetes-validations";
+    let patch = json!([{"op": "remove", "path": rule}]).to_string();
+    cluster.kubectl(&[
+        "patch",
+        "crd",
+        "decisionpolicies.trimtab.dev",
+        "--type=json",
+        "--patch",
+        &patch,
+    ])?;
+    // The host may read the Secrets of its own namespace.
+    cluster.kubectl(&[
+        "-n",
+        "trimtab-system",
+        "create",
+        "secret",
+        "generic",
+        "s",
+        "--from-literal=a=b",
+    ])?;
+    let secret =
+        json!({"apiVersion": "v1", "kind": "Secret", "namespace": "trimtab-system", "name": "s"});
+    until("the CRD to allow it", async || {
+        cluster.unruly_policy("echo", json!({"references": {"key": secret}})).await
+    })
+    .await?;
+
+    let _host = cluster.host().await?;
+    widgets.migrate("m", json!({})).await?;
+    let held = cluster.wait_for(MIGRATIONS, "m", |m| !message(m).is_empty()).await?;
+    assert_mentions(message(&held), "a plugin is never shown a Secret");
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_forbidden_reference_holds_until_it_may_be_read() -> Result<()> {
     let cluster = Cluster::start().await?;
     let widgets = cluster.widgets(1).await?;

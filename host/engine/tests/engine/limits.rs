@@ -68,6 +68,13 @@ fn the_same_call_uses_the_same_fuel_and_memory() {
 }
 
 #[test]
+fn a_call_finds_nothing_that_an_earlier_one_left() {
+    for _ in 0..3 {
+        assert_eq!(ask("remember", patient()).answer.unwrap().why.message, "0");
+    }
+}
+
+#[test]
 fn fuel_grows_with_the_request() {
     let spent = |count| {
         let mut request = pending(count);

@@ -1,6 +1,9 @@
 //! A promotion plugin that misbehaves as its settings say.
 
-use std::hint::black_box;
+use std::{
+    hint::black_box,
+    sync::atomic::{AtomicU32, Ordering},
+};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -20,6 +23,8 @@ enum Mode {
     Panic,
     Refuse,
     Chatter,
+    /// Reports how many earlier calls it can remember.
+    Remember,
     /// Promotes nothing, and reports what it was given.
     Echo,
     /// Pauses all that run while the reference `freeze` exists, and otherwise starts the first.
@@ -66,6 +71,10 @@ fn decide(request: &Request, settings: &Settings) -> Result<Answer, String> {
         Mode::Panic => panic!("the unthinkable happened"),
         Mode::Refuse => return Err("not today\x1b[2J".into()),
         Mode::Chatter => (0..100).for_each(|_| trimtab_sdk::log(&"é".repeat(1_000))),
+        Mode::Remember => {
+            static CALLS: AtomicU32 = AtomicU32::new(0);
+            answer.why.message = CALLS.fetch_add(1, Ordering::Relaxed).to_string();
+        }
         Mode::Echo => {
             let references = request.context.references.iter();
             let seen: Vec<_> =
