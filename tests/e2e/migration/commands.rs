@@ -52,7 +52,7 @@ async fn a_deleted_automatic_migration_is_made_again_even_if_the_watch_never_sho
 -> Result<()> {
     let (cluster, link) = (Cluster::start().await?, FaultyLink::default());
     cluster.write_kubeconfig_through(&link).await?;
-    link.mute_watches_of("storagemigrations");
+    link.stall_watches_of("storagemigrations");
     let widgets = cluster.widgets(1).await?;
     // Nothing starts, so no write to the CRD wakes the host.
     let _host =

@@ -75,7 +75,7 @@ async fn two_marked_running_behind_the_host_s_back_still_take_turns() -> Result<
 async fn a_migration_that_the_watch_never_showed_is_still_followed() -> Result<()> {
     let (cluster, link) = (Cluster::start().await?, FaultyLink::default());
     cluster.write_kubeconfig_through(&link).await?;
-    link.mute_watches_of("storagemigrations");
+    link.stall_watches_of("storagemigrations");
     let widgets = cluster.widgets(1).await?;
     let host = cluster.host_with(&["--kubeconfig", "faulty"]).await?;
     until("its first pass", async || {

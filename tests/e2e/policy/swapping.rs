@@ -176,7 +176,7 @@ async fn a_deleted_copy_is_put_back_and_a_forged_one_holds_the_subjects() -> Res
 async fn a_copy_is_put_back_even_if_the_watch_never_showed_it() -> Result<()> {
     let (cluster, link) = (Cluster::start().await?, FaultyLink::default());
     cluster.write_kubeconfig_through(&link).await?;
-    link.mute_watches_of("configmaps");
+    link.stall_watches_of("configmaps");
     let _host = cluster.host_with(&["--kubeconfig", "faulty"]).await?;
     cluster.let_the_host_work("first").await?;
     // A new file would be read a second time, and that would put the copy back too.

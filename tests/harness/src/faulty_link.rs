@@ -45,8 +45,8 @@ struct State {
     writes: Vec<(String, Timestamp)>,
     struck: Option<Fault>,
     is_silent: bool,
-    /// Watches of this resource deliver nothing.
-    muted: Option<&'static str>,
+    /// The resource whose watches deliver nothing for now.
+    stalled: Option<String>,
 }
 
 #[derive(Default)]
@@ -89,9 +89,13 @@ impl FaultyLink {
         self.state.send_replace(State { for_a_delete: Some(fault), ..State::default() });
     }
 
-    /// Watches of `plural` that open from now on deliver no event, as if each were undone unseen.
-    pub fn mute_watches_of(&self, plural: &'static str) {
-        self.state.send_modify(|state| state.muted = Some(plural));
+    /// Holds back what the watches of one resource, named in the plural, would deliver.
+    pub fn stall_watches_of(&self, resource: &str) {
+        self.state.send_modify(|state| state.stalled = Some(resource.into()));
+    }
+
+    pub fn resume_watches(&self) {
+        self.state.send_modify(|state| state.stalled = None);
     }
 
     pub fn has_struck(&self) -> bool {
@@ -164,17 +168,24 @@ async fn forward(
     }
 
     let is_watch = head.uri.query().is_some_and(|query| query.contains("watch=true"));
+    let resource = head.uri.path().rsplit('/').next().map(str::to_owned);
     for name in [header::HOST, header::AUTHORIZATION] {
         head.headers.remove(name);
     }
-    let is_muted = state.borrow().muted.is_some_and(|plural| head.uri.path().ends_with(plural));
     let opened = state.subscribe();
     let is_spared = opened.borrow().struck.is_some();
     let (head, body) =
         client.send(Request::from_parts(head, Vec::from(body).into())).await?.into_parts();
     if is_watch && head.status.is_success() {
+        let unless_stalled = move |chunk| {
+            let (mut state, resource) = (state.subscribe(), resource.clone());
+            async move {
+                let _ = state.wait_for(|state| state.stalled != resource).await;
+                chunk
+            }
+        };
         let chunks = BodyDataStream::new(body).map_err(anyhow::Error::from);
-        let chunks = chunks.try_filter(move |_| std::future::ready(!is_muted)).boxed();
+        let chunks = chunks.then(unless_stalled).boxed();
         return Ok(Response::from_parts(head, watch_body(chunks, opened, is_spared)));
     }
     let body = body.collect_bytes().await?;

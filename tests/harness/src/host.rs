@@ -128,6 +128,23 @@ impl Host {
         .await
     }
 
+    /// Waits until `times` more reconciles of `kind` have stopped at something that was out of date.
+    pub async fn finds_stale(&self, kind: &str, times: u64) -> Result<()> {
+        let count = || {
+            let (metrics, kind) = (self.http_get("/metrics")?, format!("\"{kind}\""));
+            let line =
+                metrics.lines().find(|line| line.contains(&kind) && line.contains("\"stale\""));
+            anyhow::Ok(line.and_then(|line| line.rsplit(' ').next()?.parse().ok()).unwrap_or(0))
+        };
+        let before: u64 = count()?;
+        until("the host to find that it is behind", async || {
+            let since = count()? - before;
+            anyhow::ensure!(since >= times, "it has done so {since} times");
+            Ok(())
+        })
+        .await
+    }
+
     /// The whole HTTP response, status line first.
     pub fn http_get(&self, path: &str) -> Result<String> {
         Self::http_get_at(&self.address, path)
