@@ -67,6 +67,11 @@ rules:
   - {apiGroups: [storage.k8s.io], resources: [csidrivers, volumeattachments], verbs: [get, list, watch]}
   - {apiGroups: [snapshot.storage.k8s.io], resources: [volumesnapshotcontents], verbs: [list, watch]}
   - {apiGroups: [config.openshift.io], resources: [clusterversions, featuregates, infrastructures], verbs: [list, watch]}
+  # rollup and driver: to find what would go with an object that they delete
+  - {apiGroups: [""], resources: [namespaces, persistentvolumeclaims, persistentvolumes], verbs: [list]}
+  - {apiGroups: [""], resources: [pods], verbs: [get]}
+  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list]}
+  - {apiGroups: [apps], resources: [daemonsets, deployments, replicasets, statefulsets], verbs: [get, list]}
   # standby
   - {apiGroups: [trimtab.dev], resources: [standbys], verbs: [get, list, watch]}
   - {apiGroups: [trimtab.dev], resources: [standbys/status], verbs: [update]}

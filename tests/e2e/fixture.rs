@@ -13,6 +13,7 @@ use trimtab_harness::{
     test_plugin, widgets::Widgets,
 };
 
+pub const CLAIMS: &str = "/api/v1/namespaces/default/persistentvolumeclaims";
 pub const HOST_CONFIG_MAPS: &str = "/api/v1/namespaces/trimtab-system/configmaps";
 
 /// The binary under test: `TRIMTAB_BIN`, an absolute path, or the one that cargo built.
@@ -221,6 +222,16 @@ impl Cluster {
         self.create_ours(MIGRATIONS, "StorageMigration", name, spec).await?;
         self.ended(name, "Succeeded").await.map(drop)
     }
+}
+
+pub fn claim(name: &str) -> Value {
+    json!({"metadata": {"name": name}, "spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}})
+}
+
+pub fn owned_by(mut object: Value, owner: &Value) -> Value {
+    let metadata = &owner["metadata"];
+    object["metadata"]["ownerReferences"] = json!([{"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": metadata["name"], "uid": metadata["uid"], "controller": true}]);
+    object
 }
 
 /// The message of the object's `Ready` condition.

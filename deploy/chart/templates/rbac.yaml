@@ -60,6 +60,13 @@ rules:
   - {apiGroups: [snapshot.storage.k8s.io], resources: [volumesnapshotcontents], verbs: [list, watch]}
   - {apiGroups: [config.openshift.io], resources: [clusterversions, featuregates, infrastructures], verbs: [list, watch]}
   {{- end }}
+  {{- if or (has "rollup" .Values.controllers) (has "driver" .Values.controllers) }}
+  # rollup and driver: to find what would go with an object that they delete
+  - {apiGroups: [""], resources: [namespaces, persistentvolumeclaims, persistentvolumes], verbs: [list]}
+  - {apiGroups: [""], resources: [pods], verbs: [get]}
+  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [list]}
+  - {apiGroups: [apps], resources: [daemonsets, deployments, replicasets, statefulsets], verbs: [get, list]}
+  {{- end }}
   {{- if has "standby" .Values.controllers }}
   # standby
   - {apiGroups: [trimtab.dev], resources: [standbys], verbs: [get, list, watch]}

@@ -7,22 +7,11 @@ use anyhow::Result;
 use serde_json::{Value, json};
 use trimtab_harness::{STANDBYS, stateful_set::PODS, until};
 
-use crate::fixture::{Cluster, Ran};
+use crate::fixture::{CLAIMS, Cluster, Ran, claim, owned_by};
 
-const CLAIMS: &str = "/api/v1/namespaces/default/persistentvolumeclaims";
 const CONFIG_MAPS: &str = "/api/v1/namespaces/default/configmaps";
 const DATABASES: &str = "/apis/example.test/v1/namespaces/default/databases";
 const DEPLOYMENTS: &str = "/apis/apps/v1/namespaces/default/deployments";
-
-fn claim(name: &str) -> Value {
-    json!({"metadata": {"name": name}, "spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}})
-}
-
-fn owned_by(mut object: Value, owner: &Value) -> Value {
-    let metadata = &owner["metadata"];
-    object["metadata"]["ownerReferences"] = json!([{"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": metadata["name"], "uid": metadata["uid"], "controller": true}]);
-    object
-}
 
 /// A source that runs `shop.yaml`, whose Database owns a claim, and an empty standby.
 async fn shop() -> Result<(Cluster, Cluster)> {

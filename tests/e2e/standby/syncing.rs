@@ -1,13 +1,16 @@
+use std::{fs::Permissions, os::unix::fs::PermissionsExt};
+
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use trimtab_harness::{
     CRDS, STANDBYS,
+    faulty_link::FaultyLink,
     stateful_set::{PODS, SETS},
     test_plugin, until,
 };
 
 use super::{CONFIG_MAPS, DATABASES, DEPLOYMENTS, shop};
-use crate::fixture::{Cluster, assert_mentions, message};
+use crate::fixture::{CLAIMS, Cluster, assert_mentions, claim, message, owned_by};
 
 const SERVICES: &str = "/api/v1/namespaces/default/services";
 
@@ -150,7 +153,7 @@ async fn flaws_show_now_and_an_incomplete_listing_prunes_nothing() -> Result<()>
 
     // What is known to be gone is not activated, whatever else could not be listed.
     for name in ["data-db-0", "ledger-data"] {
-        standby.create(super::CLAIMS, &super::claim(name)).await?;
+        standby.create(CLAIMS, &claim(name)).await?;
     }
     let planned = standby.transition(&["activate", "--dry-run"]).await?.stdout;
     assert_mentions(&planned, "unsure     Deployment in default");
@@ -252,9 +255,7 @@ async fn a_refused_namespace_stops_no_other_and_another_source_prunes_nothing() 
     let (source, standby) = shop().await?;
     let host = source.host().await?;
     source.create_namespace("barred").await?;
-    source
-        .create("/api/v1/namespaces/barred/persistentvolumeclaims", &super::claim("data"))
-        .await?;
+    source.create("/api/v1/namespaces/barred/persistentvolumeclaims", &claim("data")).await?;
     std::fs::write(standby.path("barred.yaml"), include_str!("barred.yaml"))?;
     standby.kubectl(&["apply", "-f", "barred.yaml"])?;
     until("the admission policy", async || {
@@ -277,4 +278,60 @@ async fn a_refused_namespace_stops_no_other_and_another_source_prunes_nothing() 
     rebuilt.wait_for_reason(STANDBYS, "shop", "AnotherSource").await?;
     assert_mentions(&standby.transition(&["activate"]).await?.stdout, "everything in barred");
     standby.has_pods(5).await
+}
+
+#[tokio::test]
+async fn a_policy_that_no_watch_has_shown_stops_copying_and_pruning() -> Result<()> {
+    let ((source, standby), link) = (shop().await?, FaultyLink::default());
+    source.write_kubeconfig_through(&link).await?;
+    let host = source.host_with(&["--kubeconfig", "faulty"]).await?;
+    source.create_standby("Wait").await?;
+    source.sync("Synced").await?;
+
+    link.stall_watches_of("decisionpolicies");
+    source
+        .create_policy("p", json!({"decision": "placement", "plugin": "file:absent.wasm"}))
+        .await?;
+    source.kubectl(&["create", "configmap", "private"])?;
+    source.kubectl(&["delete", "configmap", "settings"])?;
+    source.edit(STANDBYS, "shop", json!({"intervalSeconds": 1})).await?;
+    host.finds_stale("Standby", 3).await?;
+    assert!(standby.get(CONFIG_MAPS, "private").await.is_err());
+    standby.get(CONFIG_MAPS, "settings").await?;
+
+    link.resume_watches();
+    source.wait_for_reason(STANDBYS, "shop", "PolicyNotLoaded").await?;
+    assert!(standby.get(CONFIG_MAPS, "private").await.is_err());
+
+    // What is pruned now has come to own a claim on the standby.
+    let settings = standby.get(CONFIG_MAPS, "settings").await?;
+    standby.create(CLAIMS, &owned_by(claim("restored"), &settings)).await?;
+    source.delete(trimtab_harness::POLICIES, "p").await?;
+    standby.wait_until_gone(CONFIG_MAPS, "settings").await?;
+    standby.get(CONFIG_MAPS, "private").await?;
+    assert!(standby.get(CLAIMS, "restored").await?["metadata"]["ownerReferences"].is_null());
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_destination_s_kubeconfig_runs_no_program_and_reads_no_file() -> Result<()> {
+    let cluster = Cluster::start().await?;
+    let _host = cluster.host().await?;
+    let [script, marker, token] = ["helper.sh", "ran", "token"].map(|name| cluster.path(name));
+    std::fs::write(&script, format!("#!/bin/sh\n: > '{}'\n", marker.display()))?;
+    std::fs::set_permissions(&script, Permissions::from_mode(0o755))?;
+    std::fs::write(&token, "a file of the host's")?;
+    cluster.create_standby("Wait").await?;
+
+    let exec = json!({"apiVersion": "client.authentication.k8s.io/v1", "command": script});
+    for (field, value) in [("exec", exec), ("tokenFile", json!(token))] {
+        let user = json!({field: value});
+        cluster.link_to(&cluster, "dr-site", |config| config["users"][0]["user"] = user).await?;
+        let refusal = format!("uses `{field}`");
+        cluster
+            .wait_for(STANDBYS, "shop", |it| marker.exists() || message(it).contains(&refusal))
+            .await?;
+        assert!(!marker.exists(), "the host ran the program");
+    }
+    Ok(())
 }

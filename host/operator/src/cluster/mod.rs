@@ -1,11 +1,14 @@
 //! Talking to the API server: clients, watches, discovery and guarded writes.
 
+pub(crate) mod cascade;
+mod changes;
 pub mod config_map;
 pub(crate) mod discovery;
 pub(crate) mod events;
 pub(crate) mod fence;
 pub(crate) mod lookout;
 pub(crate) mod own;
+pub(crate) mod owners;
 pub mod parsed;
 mod remote;
 pub(crate) mod sanitize;

@@ -84,7 +84,7 @@ mod tests {
         assert_eq!(refusal(json!({"token": "t"}), json!({})).await, None);
         for (field, value) in [
             ("exec", json!({"command": "false", "apiVersion": "client.authentication.k8s.io/v1"})),
-            ("auth-provider", json!({"name": "gcp", "config": {}})),
+            ("auth-provider", json!({"name": "example", "config": {}})),
             ("tokenFile", json!("token")),
             ("client-certificate", json!("tls.crt")),
             ("client-key", json!("tls.key")),

@@ -34,7 +34,11 @@ use trimtab_engine::{Engine, files::PluginFolder, journal::Journal};
 
 pub use self::archive::copy_name;
 use self::{archive::Archive, candidate::Trial, gate::Questions, revision::Revision};
-pub(crate) use self::{archive::LABEL as COPY_LABEL, decide::Ruling, routing::Subject};
+pub(crate) use self::{
+    archive::LABEL as COPY_LABEL,
+    decide::{Grounds, Ruling},
+    routing::Subject,
+};
 use crate::{
     Options,
     backoff::Backoff,

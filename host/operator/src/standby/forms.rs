@@ -8,12 +8,12 @@ use trimtab_decision::placement::{Override, Placement};
 use trimtab_engine::Digest;
 
 use super::{
-    DORMANT, OWNER, PART, claims,
+    DORMANT, OWNER, PART,
     collect::Collected,
     inventory::{Entry, FORMAT, Form, Switch},
 };
 use crate::{
-    cluster::config_map,
+    cluster::{cascade, config_map},
     json::{items, word},
     report::Cause,
 };
@@ -48,7 +48,7 @@ pub fn wanted(
     };
 
     let overrides = match placement {
-        _ if entry.identity.is("", claims::KIND) => {
+        _ if entry.identity.is("", cascade::CLAIM) => {
             let owners = collected
                 .object
                 .owner_references()
@@ -66,8 +66,8 @@ pub fn wanted(
         Placement::Copy | Placement::Skip => &[],
     };
     // Last, so that no plugin can undo it: scaling a set to zero must not delete its claims.
-    let retain =
-        is_set.then(|| Override { path: claims::RETENTION.into(), value: claims::retain().into() });
+    let retain = is_set
+        .then(|| Override { path: cascade::RETENTION.into(), value: cascade::retain().into() });
     let running = object.clone();
     for change in overrides.iter().chain(&retain) {
         change
@@ -111,7 +111,7 @@ fn stash(
     };
     let owned_claims = all
         .iter()
-        .filter(|other| other.identity.is("", claims::KIND))
+        .filter(|other| other.identity.is("", cascade::CLAIM))
         .filter(is_owned)
         .map(|claim| &claim.identity.name);
     let text = object.to_string();
@@ -139,4 +139,33 @@ fn stash(
     let metadata = json!({"name": entry.identity.stash_name(), "namespace": entry.identity.namespace, "labels": {OWNER: owner, PART: "stash"}});
     let body = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data});
     Ok(Wanted { entry, body: Some(body), stashed: Some(object) })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::standby::inventory::Identity;
+
+    #[test]
+    fn no_plugin_makes_a_dormant_set_delete_its_claims() {
+        let identity =
+            Identity { group: "apps".into(), kind: "StatefulSet".into(), ..Identity::default() };
+        let set = json!({"metadata": {}, "spec": {"replicas": 3}});
+        let collected =
+            Collected { identity, object: serde_json::from_value(set.clone()).unwrap() };
+        let overrides = [
+            ("/spec/replicas", json!(0)),
+            ("/spec/persistentVolumeClaimRetentionPolicy/whenScaled", json!("Delete")),
+            ("/spec/persistentVolumeClaimRetentionPolicy/whenDeleted", json!("Delete")),
+        ];
+        let overrides =
+            overrides.map(|(path, value)| Override { path: path.into(), value: value.into() });
+        let placement = Placement::Suspend(overrides.into());
+        let body =
+            wanted(&collected, &placement, set, &[], "s", Claims::Wait).unwrap().body.unwrap();
+        assert_eq!(
+            body["spec"]["persistentVolumeClaimRetentionPolicy"],
+            json!({"whenDeleted": "Retain", "whenScaled": "Retain"})
+        );
+    }
 }

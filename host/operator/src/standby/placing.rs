@@ -13,8 +13,9 @@ use super::{
 };
 use crate::{
     cluster::sanitize,
+    each::Setback,
     json::items,
-    policy::{Policies, Subject},
+    policy::{Grounds, Policies, Ruling, Subject},
     report::Cause,
     subject,
 };
@@ -30,6 +31,32 @@ pub enum Fate {
     Skipped,
     /// Whatever the standby has of it stays as it is.
     Undecided(Option<Cause>),
+}
+
+/// The rulings of one sync.
+#[derive(Default)]
+pub struct Rulings {
+    /// What made the latest.
+    pub by: Option<DecidedBy>,
+    answered: Vec<Ruling<StandbyPlacement>>,
+}
+
+impl Rulings {
+    /// Stale unless the API server still has the policy and the references behind every answer.
+    pub async fn confirm(&self, policies: &Policies) -> Result<(), Setback> {
+        // One reading serves all the answers of a revision. A canary makes two revisions.
+        let mut readings = Vec::new();
+        for ruling in &self.answered {
+            if !readings.iter().any(|grounds: &Grounds| grounds.support(ruling)) {
+                let grounds = policies.read_grounds(ruling).await?;
+                if !grounds.support(ruling) {
+                    return Err(Setback::Stale);
+                }
+                readings.push(grounds);
+            }
+        }
+        Ok(())
+    }
 }
 
 /// The position of the object that controls this one: Err if it has one that was not collected.
@@ -71,7 +98,7 @@ pub async fn place(
     policies: &Policies,
     standby: &Standby,
     collection: &Collection,
-) -> (Vec<Fate>, Option<DecidedBy>) {
+) -> (Vec<Fate>, Rulings) {
     let all = &collection.objects;
     let by_uid = all
         .iter()
@@ -87,7 +114,7 @@ pub async fn place(
     });
 
     let mut fates: Vec<_> = all.iter().map(|_| Fate::Undecided(None)).collect();
-    let mut decided_by = None;
+    let mut rulings = Rulings::default();
     for index in order {
         let collected = &all[index];
         let is_excluded = standby
@@ -106,11 +133,11 @@ pub async fn place(
             Some(Err(())) | None => Ok(None),
         };
         fates[index] = match owner {
-            Ok(owner) => ask(policies, standby, collected, owner, &mut decided_by).await,
+            Ok(owner) => ask(policies, standby, collected, owner, &mut rulings).await,
             Err(fate) => fate,
         };
     }
-    (fates, decided_by)
+    (fates, rulings)
 }
 
 async fn ask(
@@ -118,7 +145,7 @@ async fn ask(
     standby: &Standby,
     collected: &Collected,
     owner: Option<String>,
-    by: &mut Option<DecidedBy>,
+    rulings: &mut Rulings,
 ) -> Fate {
     let (identity, portable) = (&collected.identity, portable::strip(collected));
     if sanitize::is_cut(&portable) {
@@ -148,11 +175,13 @@ async fn ask(
     let mut subject = Subject::of(standby);
     subject.about.object = identity.to_string();
     let ruling = policies.decide::<StandbyPlacement>(subject, request).await;
-    *by = ruling.by;
-    match ruling.answer.map(|answer| answer.into_answer().placement) {
+    rulings.by = ruling.by.clone();
+    let fate = match ruling.answer.as_ref().map(|answer| &answer.placement) {
         Ok(Placement::Skip) if is_owned => Fate::Recreated,
         Ok(Placement::Skip) => Fate::Skipped,
-        Ok(placement) => Fate::Placed(placement, portable),
-        Err(cause) => Fate::Undecided(Some(cause)),
-    }
+        Ok(placement) => Fate::Placed(placement.clone(), portable),
+        Err(cause) => return Fate::Undecided(Some(cause.clone())),
+    };
+    rulings.answered.push(ruling);
+    fate
 }

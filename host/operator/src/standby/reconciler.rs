@@ -18,7 +18,7 @@ use super::{
     freshness::Freshness,
     inventory::{self, FORMAT, Form, Identity, Inventory, Ledger, State},
     outcome::{ACTIVATED, PROBLEMS_NAMED, note, summarize},
-    placing::{self, Fate},
+    placing::{self, Fate, Rulings},
     sync::{self, OVERTAKEN, Writer},
 };
 use crate::{
@@ -161,8 +161,9 @@ impl StandbyReconciler {
                 collection.leave_out(&namespace.name_any(), cause);
             }
         }
-        let (fates, decided_by) = placing::place(&shared.policies, standby, &collection).await;
-        status.decided_by = decided_by;
+        let (fates, rulings) = placing::place(&shared.policies, standby, &collection).await;
+        self.confirm(standby, &rulings).await?;
+        status.decided_by = rulings.by.clone();
         let (owner, mut wanted, mut undecided) =
             (inventory::owner_label(&standby.name_any()), Vec::new(), HashSet::new());
         for (collected, fate) in collection.objects.iter().zip(fates) {
@@ -221,7 +222,9 @@ impl StandbyReconciler {
             .map_err(Setback::writing("write the standby's inventory"))?;
         let mut writer = Writer::new(&client, &ledger, &owner);
         self.put_all(&mut writer, wanted, &mut entries, status).await?;
-        if spec.prune && collection.gaps.is_empty() {
+        if spec.prune && collection.gaps.is_empty() && entries.values().any(|entry| entry.gone) {
+            // Again, as copying can take minutes.
+            self.confirm(standby, &rulings).await?;
             prune(&mut writer, &mut entries, status).await?;
         }
         ledger
@@ -236,6 +239,12 @@ impl StandbyReconciler {
             }
         }
         Ok(Some(summarize(status)))
+    }
+
+    /// Stale if the spec or a policy has changed, whether or not a watch has shown it yet.
+    async fn confirm(&mut self, standby: &Standby, rulings: &Rulings) -> Result<(), Setback> {
+        self.own.confirm(standby).await?;
+        rulings.confirm(&self.shared.policies).await
     }
 
     async fn put_all(

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use k8s_openapi::{api::core::v1::Namespace, apimachinery::pkg::apis::meta::v1::OwnerReference};
+use k8s_openapi::api::core::v1::Namespace;
 use kube::{
     Api, Client, ResourceExt,
     api::{DynamicObject, ObjectMeta, PostParams},
@@ -18,7 +18,9 @@ use crate::{
     cluster::{
         describe,
         discovery::{self, Kinds},
-        failure, slim, status_code, write,
+        failure,
+        owners::ObjectId,
+        slim, status_code, write,
     },
     report::Cause,
 };
@@ -242,14 +244,14 @@ impl<'a> Writer<'a> {
         };
 
         self.may_write().await?;
-        let reference = OwnerReference {
+        let id = ObjectId {
             api_version: api_version.into(),
             kind: kind.into(),
+            namespace: Some(namespace.clone()),
             name: name.clone(),
             uid: uid.clone(),
-            ..OwnerReference::default()
         };
-        claims::detach(self.client, namespace, &reference).await?;
+        claims::protect(self.client, &id).await?;
         self.may_write().await?;
         write::delete_by_uid(&api, &name, Some(uid))
             .await

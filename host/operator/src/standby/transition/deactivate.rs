@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{Outcome, Place, Refusal, Transition, reference_to};
+use super::{Outcome, Place, Refusal, Transition, id_of};
 use crate::{
     cluster::write,
     standby::{
@@ -38,8 +38,7 @@ impl Transition<'_> {
             return Ok(Outcome::LeftRunning);
         }
         if !self.dry_run {
-            claims::detach(&self.client, &entry.identity.namespace, &reference_to(entry, &live))
-                .await?;
+            claims::protect(&self.client, &id_of(entry, &live)).await?;
             write::delete(&api, &*live).await?;
         }
         Ok(Outcome::Removed)

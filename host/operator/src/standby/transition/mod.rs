@@ -7,7 +7,6 @@ mod deactivate;
 
 use std::{collections::HashMap, fmt};
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::{Api, Client, ResourceExt, api::DynamicObject};
 use serde_json::json;
 use trimtab_api::standby::Claims;
@@ -18,7 +17,7 @@ use super::{
     inventory::{self, Entry, Identity, Inventory, Ledger, State},
 };
 use crate::{
-    cluster::{describe, discovery, status_code, write},
+    cluster::{describe, discovery, owners::ObjectId, status_code, write},
     report::Cause,
 };
 
@@ -185,12 +184,7 @@ impl Transition<'_> {
                 return Ok(done);
             }
             if to_dormant && entry.template_claims.is_some() {
-                claims::detach(
-                    &self.client,
-                    &entry.identity.namespace,
-                    &reference_to(entry, &live),
-                )
-                .await?;
+                claims::protect(&self.client, &id_of(entry, &live)).await?;
             }
             match api.replace(&live.name_any(), &write::post_params(), &switched).await {
                 Err(error) if status_code(&error) == Some(409) && tries.next().is_some() => {}
@@ -200,15 +194,8 @@ impl Transition<'_> {
     }
 }
 
-fn reference_to(entry: &Entry, live: &DynamicObject) -> OwnerReference {
-    let (api_version, kind) = (entry.api_version.clone(), entry.identity.kind.clone());
-    OwnerReference {
-        api_version,
-        kind,
-        name: live.name_any(),
-        uid: live.uid().unwrap_or_default(),
-        ..OwnerReference::default()
-    }
+fn id_of(entry: &Entry, live: &DynamicObject) -> ObjectId {
+    ObjectId::new(&entry.api_version, &entry.identity.kind, &live.metadata)
 }
 
 fn switched(
