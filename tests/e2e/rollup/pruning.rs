@@ -1,6 +1,11 @@
 use anyhow::Result;
 use serde_json::{Value, json};
-use trimtab_harness::{CRDS, ROLLUPS, condition, until};
+use trimtab_harness::{
+    CRDS, POLICIES, ROLLUPS, condition,
+    faulty_link::FaultyLink,
+    kubelet::{Conduct, Kubelet},
+    until,
+};
 
 use super::{DOWN, UP, gateway_source};
 use crate::fixture::{Cluster, assert_mentions};
@@ -122,4 +127,103 @@ async fn a_deletion_that_another_cluster_refuses_is_retried() -> Result<()> {
     grant("delete")?;
     other.wait_until_gone(CONFIG_MAPS, "twin").await?;
     until("ours to be untouched", async || cluster.get(CONFIG_MAPS, "twin").await).await.map(drop)
+}
+
+const ACCOUNTS: &str = "/api/v1/namespaces/default/serviceaccounts";
+const DEPLOYMENTS: &str = "/apis/apps/v1/namespaces/default/deployments";
+
+fn role(name: &str) -> Value {
+    json!({"group": "rbac.authorization.k8s.io", "resource": "clusterroles", "name": name})
+}
+
+impl Cluster {
+    /// A Ready rollup `r` over the Deployment `web`, which lists `related`.
+    async fn web_rollup(&self, related: &[Value]) -> Result<()> {
+        self.grant("*", "*.*").await?;
+        self.kubectl(&["create", "deployment", "web", "--image=web:1"])?;
+        let source = json!({"name": "Web", "apiVersion": "apps/v1", "kind": "Deployment", "namespace": "default", "objectName": "web"});
+        let spec = json!({"sources": [source], "relatedObjects": related, "prune": true});
+        self.create_rollup("r", spec).await?;
+        self.wait_for(ROLLUPS, "r", |rollup| recorded(rollup).len() == related.len()).await?;
+        self.rollup_says("r", "Ready=True").await.map(drop)
+    }
+
+    /// Waits until the rollup's latest spec is known to keep something, for a reason with `words`.
+    #[track_caller]
+    fn keeps_until(&self, words: &str) -> impl Future<Output = Result<Value>> {
+        self.wait_for(ROLLUPS, "r", move |rollup| {
+            let pruned = condition(rollup, "Pruned");
+            pruned["observedGeneration"] == rollup["metadata"]["generation"]
+                && pruned["message"].to_string().contains(words)
+        })
+    }
+}
+
+#[tokio::test]
+async fn permissions_outlast_the_old_pods_and_wait_for_the_version() -> Result<()> {
+    let cluster = Cluster::start().await?;
+    let kubelet = Kubelet::start(&cluster);
+    let _host = cluster.host().await?;
+    for name in ["first", "second"] {
+        cluster.create(ROLES, &json!({"metadata": {"name": name}})).await?;
+    }
+    cluster.kubectl(&["create", "serviceaccount", "old"])?;
+    let account = json!({"resource": "serviceaccounts", "namespace": "default", "name": "old"});
+    cluster.web_rollup(&[role("first"), role("second"), account]).await?;
+
+    kubelet.set("*", "web:2", Conduct::Starting);
+    cluster.kubectl(&["set", "image", "deployment/web", "web=web:2"])?;
+    cluster.rollup_says("r", "Available=True Progressing=True").await?;
+    cluster.edit(ROLLUPS, "r", json!({"relatedObjects": [role("second")]})).await?;
+    cluster.rollup_says("r", "Available=True Progressing=True Pruned=False").await?;
+    cluster.let_the_host_work("meanwhile").await?;
+    cluster.get(ROLES, "first").await?;
+    cluster.get(ACCOUNTS, "old").await?;
+    kubelet.set("*", "web:2", Conduct::Ready);
+    cluster.wait_until_gone(ROLES, "first").await?;
+    cluster.wait_until_gone(ACCOUNTS, "old").await?;
+
+    // The rollup is edited before its workload, which is still Ready on the old version.
+    cluster.edit(ROLLUPS, "r", json!({"relatedObjects": [], "version": "3"})).await?;
+    cluster.keeps_until("version 3").await?;
+    cluster.rollup_says("r", "Ready=True VersionReached=False").await?;
+    cluster.get(ROLES, "second").await?;
+    cluster.kubectl(&["label", "deployment/web", "app.kubernetes.io/version=3"])?;
+    cluster.wait_until_gone(ROLES, "second").await
+}
+
+#[tokio::test]
+async fn an_upgrade_or_a_policy_that_no_watch_has_shown_still_keeps_permissions() -> Result<()> {
+    let (cluster, link) = (Cluster::start().await?, FaultyLink::default());
+    let kubelet = Kubelet::start(&cluster);
+    cluster.write_kubeconfig_through(&link).await?;
+    let _host = cluster.host_with(&["--kubeconfig", "faulty"]).await?;
+    for name in ["first", "second"] {
+        cluster.create(ROLES, &json!({"metadata": {"name": name}})).await?;
+    }
+    cluster.web_rollup(&[role("first"), role("second")]).await?;
+
+    link.stall_watches_of("deployments");
+    kubelet.set("*", "web:2", Conduct::Starting);
+    cluster.kubectl(&["set", "image", "deployment/web", "web=web:2"])?;
+    cluster.edit(ROLLUPS, "r", json!({"relatedObjects": [role("second")]})).await?;
+    cluster.keeps_until("Deployment default/web is rolled out").await?;
+    cluster.rollup_says("r", "Ready=True").await?;
+    cluster.get(ROLES, "first").await?;
+    kubelet.set("*", "web:2", Conduct::Ready);
+    link.resume_watches();
+    cluster.wait_until_gone(ROLES, "first").await?;
+    cluster.wait_for(DEPLOYMENTS, "web", |web| web["status"]["replicas"] == 1).await?;
+
+    link.stall_watches_of("decisionpolicies");
+    cluster
+        .create_policy("p", json!({"decision": "conditions", "plugin": "file:absent.wasm"}))
+        .await?;
+    cluster.edit(ROLLUPS, "r", json!({"relatedObjects": []})).await?;
+    cluster.keeps_until("its latest policy").await?;
+    cluster.get(ROLES, "second").await?;
+    link.resume_watches();
+    cluster.wait_for_reason(ROLLUPS, "r", "PolicyNotLoaded").await?;
+    cluster.delete(POLICIES, "p").await?;
+    cluster.wait_until_gone(ROLES, "second").await
 }

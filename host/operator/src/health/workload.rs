@@ -92,6 +92,17 @@ impl<'a> Workload<'a> {
             && self.updated >= self.desired
     }
 
+    /// Whether every pod is available and no old one is left, even behind a partition or a pause.
+    pub fn is_rolled_out(&self) -> bool {
+        self.is_observed()
+            && self.work_left() == 0
+            && self.updated >= self.desired.max(self.existing)
+    }
+
+    pub fn has_pods(&self) -> bool {
+        self.available > 0
+    }
+
     /// `pods` may hold others' too.
     pub fn judge<'p>(
         &self,

@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use kube::ResourceExt;
 use trimtab_api::{StatusRollup, rollup::RollupStatus};
 use trimtab_decision::conditions::{
     self, Conditions as Merging, HOST_TYPES, Merged, STANDARD_TYPES, Status,
@@ -22,11 +23,13 @@ pub struct Merger {
     shared: Arc<Shared>,
     own: Own<StatusRollup>,
     lookout: Lookout,
+    uid: String,
 }
 
 impl Merger {
-    pub(super) fn new(shared: Arc<Shared>, own: Own<StatusRollup>, lookout: Lookout) -> Self {
-        Self { shared, own, lookout }
+    pub(super) fn new(shared: Arc<Shared>, mut own: Own<StatusRollup>, lookout: Lookout) -> Self {
+        let uid = own.object().uid().unwrap_or_default();
+        Self { shared, own, lookout, uid }
     }
 
     async fn publish(
@@ -35,6 +38,12 @@ impl Merger {
         status: RollupStatus,
     ) -> Result<(), Setback> {
         self.own.publish(read, status, |status| &status.conditions).await.map(drop)
+    }
+}
+
+impl Drop for Merger {
+    fn drop(&mut self) {
+        self.shared.ready_rulings.lock().remove(&self.uid);
     }
 }
 
@@ -77,7 +86,7 @@ impl Reconciler for Merger {
         let subject = Subject::of(&*rollup);
         let ruling = self.shared.policies.decide::<Merging>(subject, request).await;
 
-        (status.sources, status.decided_by) = (stored, ruling.by);
+        (status.sources, status.decided_by) = (stored, ruling.by.clone());
         match &ruling.answer {
             Ok(answer) => {
                 wake_at = wake_at.into_iter().chain(answer.why.recheck_at).min();
@@ -86,12 +95,14 @@ impl Reconciler for Merger {
             Err(cause) => show_trouble(&rollup, &mut status, cause),
         }
         show_version(&rollup, &mut status, version_awaits);
+        let retry = ruling.answer.is_err().then_some(FAULT_RETRY);
+        if trimtab_api::is_true(&status.conditions, "Ready") {
+            self.shared.ready_rulings.lock().insert(self.uid.clone(), Arc::new(ruling));
+        } else {
+            self.shared.ready_rulings.lock().remove(&self.uid);
+        }
         self.publish(&rollup, status).await?;
-        Ok(wake_at
-            .map(clock::until)
-            .into_iter()
-            .chain(ruling.answer.is_err().then_some(FAULT_RETRY))
-            .min())
+        Ok(wake_at.map(clock::until).into_iter().chain(retry).min())
     }
 
     async fn report(&mut self, cause: Cause) {

@@ -13,6 +13,7 @@ mod mirror_patch;
 mod mirrors;
 mod pruner;
 mod sources;
+mod upgrade;
 
 use std::sync::Arc;
 
@@ -29,12 +30,18 @@ struct Shared {
     client: Client,
     policies: Policies,
     rollups: Watch<StatusRollup>,
+    ready_rulings: upgrade::ReadyRulings,
 }
 
 pub(crate) async fn run(cluster: Cluster, policies: Policies, lookouts: Arc<Lookouts>) {
     let rollups =
         Watch::start("StatusRollups", Api::all(cluster.watch_client), watcher::Config::default());
-    let shared = Arc::new(Shared { client: cluster.client, policies, rollups });
+    let shared = Arc::new(Shared {
+        client: cluster.client,
+        policies,
+        rollups,
+        ready_rulings: Default::default(),
+    });
     let own = |rollup: &Arc<StatusRollup>| Own::new(&shared.client, &shared.rollups, rollup);
     let [merging, pruning, mirroring] = std::array::from_fn(|_| Tasks::default());
     tokio::join!(
@@ -55,8 +62,6 @@ pub(crate) async fn run(cluster: Cluster, policies: Policies, lookouts: Arc<Look
         )),
         shared.policies.on_changes(|| merging.wake_all()),
         // A mirror that one rollup gives up may be another's to take.
-        shared
-            .rollups
-            .on_next_changes(|rollup| rollup.metadata.generation, || mirroring.wake_all()),
+        shared.rollups.on_changes_of(|rollup| rollup.metadata.generation, || mirroring.wake_all()),
     );
 }

@@ -2,18 +2,22 @@
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use kube::{
-    Api, ResourceExt,
-    api::{DynamicObject, ListParams},
-};
+use kube::{ResourceExt, api::ListParams};
 use trimtab_api::{
     StatusRollup,
     rollup::{RelatedObject, RelatedStatus},
 };
 
-use super::Shared;
+use super::{Shared, upgrade};
 use crate::{
-    cluster::{discovery, events, failure, lookout::Lookout, own::Own, write},
+    cluster::{
+        cascade::{self, WhenForbidden},
+        discovery, events, failure,
+        lookout::Lookout,
+        own::Own,
+        owners::ObjectId,
+        write,
+    },
     each::{Reconciled, Reconciler, Setback},
     report::{Cause, Conditions, Health},
 };
@@ -97,24 +101,37 @@ impl Reconciler for Pruner {
         let leaving = recorded
             .into_iter()
             .filter(|old| rollup.spec.prune && old.uid.is_some() && !listed.contains(&old.object));
-        let leaving: Vec<_> = leaving.collect();
+        let mut leaving: Vec<_> = leaving.collect();
+        // Permissions go last, after any workload that uses them.
+        leaving.sort_by_key(|entry| upgrade::is_permission(&entry.object));
         let everyone = if leaving.is_empty() {
             Vec::new()
         } else {
             self.live_rollups(&rollup, &status.related_objects).await?
         };
-        let is_available = trimtab_api::is_true(&status.conditions, "Available")
-            && status.observed_generation == rollup.metadata.generation;
+        let (mut gate, mut unchecked) = (upgrade::Gate::default(), None);
         for mut entry in leaving {
-            if let Err(cause) = self.prune(&rollup, &entry, &everyone, is_available).await {
-                entry.pruning = Some(cause.message.clone());
-                status.related_objects.push(entry);
-                trouble = Some(cause);
+            match self.prune(&rollup, &entry, &everyone, &mut gate).await {
+                Ok(warning) => unchecked = warning.or(unchecked),
+                Err(cause) => {
+                    if entry.object.group == "apps" {
+                        gate.wait_for_deletion_of(&in_words(&entry.object));
+                    }
+                    entry.pruning = Some(cause.message.clone());
+                    status.related_objects.push(entry);
+                    trouble = trouble.or(Some(cause));
+                }
             }
         }
         self.lookout.drop_unused();
 
-        let fine = Cause::new("NothingToPrune", "");
+        // A warning stands until the spec changes, or nobody would see it.
+        let earlier = trimtab_api::find_condition(&status.conditions, "Pruned")
+            .filter(|old| {
+                old.status == "True" && old.observed_generation == rollup.metadata.generation
+            })
+            .map(|old| Cause::new(&old.reason, &old.message));
+        let fine = unchecked.or(earlier).unwrap_or(Cause::new("NothingToPrune", ""));
         let mut conditions =
             Conditions { list: &mut status.conditions, generation: rollup.metadata.generation };
         if rollup.spec.prune || trouble.is_some() {
@@ -160,11 +177,8 @@ impl Pruner {
         Ok(all)
     }
 
-    /// The API for the entry and whether it is namespaced, or None if there can be no such object.
-    async fn api_for(
-        &mut self,
-        object: &RelatedObject,
-    ) -> Result<Option<(Api<DynamicObject>, bool)>, Cause> {
+    /// The entry's cluster and kind, or None if there can be no such object.
+    async fn look_up(&mut self, object: &RelatedObject) -> Lookup {
         let key = (object.kubeconfig_secret.clone(), object.group.clone(), object.resource.clone());
         if !self.served.contains_key(&key) {
             let found = async {
@@ -179,56 +193,58 @@ impl Pruner {
             self.served.insert(key.clone(), found);
         }
         let found = self.served.get(&key).cloned().transpose()?.flatten();
-        let found = found.filter(|(_, served)| !served.namespaced || !object.namespace.is_empty());
-        Ok(found.map(|(client, served)| {
-            (served.api(client, Some(&object.namespace)), served.namespaced)
-        }))
+        Ok(found.filter(|(_, served)| !served.namespaced || !object.namespace.is_empty()))
     }
 
     async fn uid_of(&mut self, object: &RelatedObject) -> Result<Option<String>, Cause> {
-        let Some((api, _)) = self.api_for(object).await? else { return Ok(None) };
+        let Some((client, served)) = self.look_up(object).await? else { return Ok(None) };
+        let api = served.api(client, Some(&object.namespace));
         let found = api.get_metadata_opt(&object.name).await;
         Ok(found
             .map_err(|error| failure(&format!("read {}", in_words(object)), &error))?
             .and_then(|found| found.uid()))
     }
 
-    /// Ok once the entry can be forgotten, whether or not its object was deleted.
+    /// Ok once the entry can be forgotten, whether or not its object was deleted. It holds a warning
+    /// if the object was deleted without every check.
     async fn prune(
         &mut self,
         rollup: &StatusRollup,
         entry: &RelatedStatus,
         everyone: &[StatusRollup],
-        is_available: bool,
-    ) -> Result<(), Cause> {
+        gate: &mut upgrade::Gate,
+    ) -> Result<Option<Cause>, Cause> {
         let (object, what) = (&entry.object, in_words(&entry.object));
         if write::holds_data(&object.group, &object.resource) || entry.uid == rollup.metadata.uid {
-            return Ok(());
+            return Ok(None);
         }
-        let Some((api, namespaced)) = self.api_for(object).await? else { return Ok(()) };
-        if everyone.iter().any(|other| lists(other, entry, namespaced)) {
-            return Ok(());
+        let Some((client, served)) = self.look_up(object).await? else { return Ok(None) };
+        if everyone.iter().any(|other| lists(other, entry, served.namespaced)) {
+            return Ok(None);
         }
-        if object.group == "rbac.authorization.k8s.io" && !is_available {
-            // The old pods may need it until the new ones work.
-            return Err(Cause::new(
-                "WaitingForAvailability",
-                format!("{what} is kept until the rollup is Available"),
-            ));
+        if let Some(awaited) = gate.awaited(&self.shared, rollup, object).await? {
+            let message = format!("{what} is kept until {awaited}");
+            return Err(Cause::new("WaitingForAvailability", message));
         }
-        match write::delete_by_uid(&api, &object.name, entry.uid.clone()).await {
-            Err(error) => return Err(failure(&format!("delete {what}"), &error)),
-            Ok(false) => {}
-            Ok(true) => {
-                events::publish(
-                    &self.shared.client,
-                    rollup,
-                    Health::Ready,
-                    &Cause::new("Pruned", format!("deleted {what}")),
-                )
-                .await
-            }
+
+        let id = ObjectId {
+            api_version: served.resource.api_version.clone(),
+            kind: served.resource.kind.clone(),
+            namespace: served.namespaced.then(|| object.namespace.clone()),
+            name: object.name.clone(),
+            uid: entry.uid.clone().unwrap_or_default(),
+        };
+        let unchecked = cascade::protect_data(&client, &id, WhenForbidden::Report).await?;
+        let api = served.api(client, Some(&object.namespace));
+        let deleted = write::delete_by_uid(&api, &object.name, entry.uid.clone()).await;
+        if !deleted.map_err(|error| failure(&format!("delete {what}"), &error))? {
+            return Ok(None);
         }
-        Ok(())
+        let pruned = Cause::new("Pruned", format!("deleted {what}"));
+        events::publish(&self.shared.client, rollup, Health::Ready, &pruned).await;
+        if let Some(warning) = &unchecked {
+            events::publish(&self.shared.client, rollup, Health::Stalled, warning).await;
+        }
+        Ok(unchecked)
     }
 }

@@ -100,15 +100,18 @@ pub fn judge(
     Judged { for_plugin, status, wake_at, version_awaits }
 }
 
+/// Whether the source takes in an object of its kind and namespace.
+pub fn selects(rollup: &StatusRollup, source: &Source, object: &DynamicObject) -> bool {
+    object.metadata.uid != rollup.metadata.uid
+        && source
+            .object_name
+            .as_ref()
+            .is_none_or(|name| object.metadata.name.as_ref() == Some(name))
+        && source.selector.as_ref().is_none_or(|selector| selector.matches(object.labels()))
+}
+
 fn matching(rollup: &StatusRollup, source: &Source, mut all: Vec<Arc<DynamicObject>>) -> Sighting {
-    all.retain(|object| {
-        object.metadata.uid != rollup.metadata.uid
-            && source
-                .object_name
-                .as_ref()
-                .is_none_or(|name| object.metadata.name.as_ref() == Some(name))
-            && source.selector.as_ref().is_none_or(|selector| selector.matches(object.labels()))
-    });
+    all.retain(|object| selects(rollup, source, object));
     if !all.is_empty() {
         return Ok(all);
     }
