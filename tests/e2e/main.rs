@@ -1,5 +1,6 @@
 //! The `trimtab` binary as users meet it. Each test that needs a cluster starts its own.
 
+mod cascade;
 mod cli;
 mod deploy;
 mod driver;

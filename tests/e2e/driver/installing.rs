@@ -96,6 +96,29 @@ async fn a_foreign_driver_is_left_alone_whatever_the_plugin_says_until_it_is_ado
 }
 
 #[tokio::test]
+async fn a_foreign_driver_under_another_name_is_not_taken_over_by_an_install_or_an_edit()
+-> Result<()> {
+    let cluster = Cluster::start().await?;
+    let _host = cluster.host().await?;
+    let theirs = cluster.create(CSI_DRIVERS, &small_driver("theirs")[1]).await?;
+    let mut takeover = small_driver("theirs");
+    takeover[1]["spec"]["podInfoOnMount"] = true.into();
+    cluster.put_manifests("a", &takeover).await?;
+    cluster.create_driver("a", json!({})).await?;
+    cluster.wait_for_reason(DRIVERS, "a", "ForeignDriver").await?;
+    assert!(cluster.get(ACCOUNTS, "shared").await.is_err());
+
+    cluster.put_manifests("a", &small_driver("a")).await?;
+    cluster.driver_is("a", "Running").await?;
+    cluster.put_manifests("a", &[small_driver("a"), takeover].concat()).await?;
+    cluster.wait_for_reason(DRIVERS, "a", "ForeignDriver").await?;
+    cluster.edit(DRIVERS, "a", json!({"managementState": "Removed"})).await?;
+    cluster.driver_is("a", "Removed").await?;
+    assert_eq!(cluster.get(CSI_DRIVERS, "theirs").await?, theirs);
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_hosted_install_is_split_across_two_api_servers() -> Result<()> {
     let (guest, management) = tokio::try_join!(Cluster::start(), Cluster::start())?;
     let _host = guest.host().await?;

@@ -1,3 +1,4 @@
+mod editing;
 mod installing;
 mod real_drivers;
 mod removing;
@@ -11,6 +12,12 @@ use crate::fixture::{Cluster, HOST_CONFIG_MAPS};
 pub const CSI_DRIVERS: &str = "/apis/storage.k8s.io/v1/csidrivers";
 pub const DAEMON_SETS: &str = "/apis/apps/v1/namespaces/kube-system/daemonsets";
 pub const ACCOUNTS: &str = "/api/v1/namespaces/kube-system/serviceaccounts";
+pub const VOLUMES: &str = "/api/v1/persistentvolumes";
+
+pub fn volume(driver: &str) -> Value {
+    let spec = json!({"accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Gi"}, "csi": {"driver": driver, "volumeHandle": "1"}});
+    json!({"metadata": {"name": "user"}, "spec": spec})
+}
 
 fn object(api_version: &str, kind: &str, name: &str) -> Value {
     json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}})

@@ -12,7 +12,7 @@ use crate::fixture::{Cluster, assert_mentions, message, outside};
 const EBS: &str = "ebs.csi.aws.com";
 const NFS: &str = "nfs.csi.k8s.io";
 
-async fn load_folder(cluster: &Cluster, name: &str, folder: &Path) -> Result<()> {
+pub async fn load_folder(cluster: &Cluster, name: &str, folder: &Path) -> Result<()> {
     cluster.ensure_host_namespace().await?;
     cluster
         .kubectl(&[

@@ -1,20 +1,13 @@
 use anyhow::Result;
-use serde_json::{Value, json};
+use serde_json::json;
 use trimtab_harness::{
     DRIVERS,
     faulty_link::{Fault, FaultyLink},
     stateful_set::PODS,
 };
 
-use super::{ACCOUNTS, CSI_DRIVERS, DAEMON_SETS, object, small_driver};
+use super::{ACCOUNTS, CSI_DRIVERS, DAEMON_SETS, VOLUMES, object, small_driver, volume};
 use crate::fixture::{Cluster, assert_mentions, message};
-
-const VOLUMES: &str = "/api/v1/persistentvolumes";
-
-fn volume(driver: &str) -> Value {
-    let spec = json!({"accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Gi"}, "csi": {"driver": driver, "volumeHandle": "1"}});
-    json!({"metadata": {"name": "user"}, "spec": spec})
-}
 
 #[tokio::test]
 async fn a_driver_in_use_is_not_removed_whatever_the_plugin_says() -> Result<()> {
@@ -181,4 +174,48 @@ async fn a_conflict_on_a_delete_is_not_taken_for_a_replaced_object() -> Result<(
     cluster.driver_is("a", "Removed").await?;
     assert!(link.has_struck() && cluster.list(DAEMON_SETS).await?.is_empty());
     Ok(())
+}
+
+#[tokio::test]
+async fn volumes_that_kubernetes_migrates_count_as_use_with_no_annotation() -> Result<()> {
+    const FILE: &str = "file.csi.azure.com";
+    let cluster = Cluster::start().await?;
+    let _host = cluster.host().await?;
+    cluster.install_small_driver(FILE, json!({})).await?;
+    let share = json!({"secretName": "s", "shareName": "share"});
+    let mut in_tree = volume(FILE);
+    in_tree["spec"]["csi"].take();
+    in_tree["spec"]["azureFile"] = share.clone();
+    cluster.create(VOLUMES, &in_tree).await?;
+    cluster.wait_for("/api/v1/namespaces/default/serviceaccounts", "default", |_| true).await?;
+    let pod = json!({"containers": [{"name": "c", "image": "i"}], "volumes": [{"name": "v", "azureFile": share}]});
+    cluster.create(PODS, &json!({"metadata": {"name": "user"}, "spec": pod})).await?;
+
+    cluster.edit(DRIVERS, FILE, json!({"managementState": "Removed"})).await?;
+    let both = json!(["PersistentVolume user", "Pod default/user"]);
+    cluster.wait_for(DRIVERS, FILE, |driver| driver["status"]["blockers"] == both).await?;
+    assert!(cluster.get(VOLUMES, "user").await?["metadata"]["annotations"].is_null());
+    cluster.get(DAEMON_SETS, FILE).await.map(drop)
+}
+
+#[tokio::test]
+async fn the_plugin_is_asked_again_when_the_last_user_just_vanishes() -> Result<()> {
+    let cluster = Cluster::start().await?;
+    let _host = cluster.host().await?;
+    cluster.stubborn_policy("skip").await?;
+    cluster.create_driver("a", json!({})).await?;
+    let attachments = "/apis/storage.k8s.io/v1/volumeattachments";
+    let spec = json!({"attacher": "a", "nodeName": "n", "source": {"persistentVolumeName": "v"}});
+    let metadata = json!({"name": "user", "finalizers": ["example.test/attached"]});
+    cluster.create(attachments, &json!({"metadata": metadata, "spec": spec})).await?;
+    cluster.delete(attachments, "user").await?;
+    cluster.wait_for(DRIVERS, "a", |driver| message(driver).contains("in use: true")).await?;
+    cluster.let_the_host_work("until-all-is-quiet").await?;
+
+    // A watch shows this as a deletion, with no change before it.
+    cluster.patch(attachments, "user", json!({"metadata": {"finalizers": null}})).await?;
+    cluster
+        .wait_for(DRIVERS, "a", |driver| message(driver).contains("in use: false"))
+        .await
+        .map(drop)
 }

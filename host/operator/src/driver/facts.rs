@@ -73,10 +73,10 @@ impl FactSources {
         let [nodes, openshift @ ..] = &self.0;
         let openshift = openshift
             .iter()
-            .map(|watch| watch.on_next_changes(ResourceExt::resource_version, changed));
+            .map(|watch| watch.on_changes_of(ResourceExt::resource_version, changed));
         // Not a node's status, which changes with every heartbeat.
         let nodes =
-            nodes.on_next_changes(|node| slim::kept_fingerprint(node).map(str::to_owned), changed);
+            nodes.on_changes_of(|node| slim::kept_fingerprint(node).map(str::to_owned), changed);
         tokio::join!(nodes, futures::future::join_all(openshift));
     }
 

@@ -13,6 +13,7 @@ use trimtab_engine::Digest;
 use super::{
     INSTALLED,
     manifests::{Manifest, Stage},
+    replacement::{self, REPLACES},
 };
 use crate::{
     cluster::{
@@ -42,6 +43,8 @@ pub struct Installer<'a> {
     pub others: &'a [Arc<StorageDriver>],
     pub lookout: &'a mut Lookout,
     pub kinds: &'a mut Kinds,
+    /// The workloads that have left the manifests, as the value of [`REPLACES`].
+    pub leaving: &'a str,
     pub has_written: bool,
 }
 
@@ -85,20 +88,28 @@ impl<'a> Installer<'a> {
         })
     }
 
-    /// Ok(false) while it is a CRD that is not established yet.
-    pub async fn apply(&mut self, located: &mut Located<'_>) -> Result<bool, Cause> {
+    fn recipe(&self, located: &Located<'_>) -> slim::Recipe {
+        let yields = self.is_outranked_on(&located.entry.object);
+        let (uid, adopt) = (&self.driver.metadata.uid, self.driver.spec.adopt);
+        slim::Recipe::of(&format!("{uid:?} {adopt} {yields} {}", located.manifest.object))
+    }
+
+    /// None unless its watch shows the object as it was left. Then the same as [`Self::apply`].
+    pub fn skip_if_current(&mut self, located: &Located<'_>) -> Option<bool> {
         let Located { manifest, entry, site, served } = located;
         let namespace = served.namespaced.then(|| manifest.namespace());
         let watch = self.lookout.watch(site, manifest.api_version(), manifest.kind(), namespace);
+        let watched = watch.view().get(&entry.object.namespace, manifest.name()).cloned()?;
+        let mark = self.recipe(located).mark(slim::kept_fingerprint(&watched)?);
+        (mark == entry.applied).then(|| is_usable(manifest, &watched))
+    }
+
+    /// Ok(false) while it is a CRD that is not established yet.
+    pub async fn apply(&mut self, located: &mut Located<'_>) -> Result<bool, Cause> {
+        let recipe = self.recipe(located);
+        let Located { manifest, entry, site, served } = located;
+        let namespace = served.namespaced.then(|| manifest.namespace());
         let yields = self.is_outranked_on(&entry.object);
-        let (uid, adopt) = (&self.driver.metadata.uid, self.driver.spec.adopt);
-        let recipe = slim::Recipe::of(&format!("{uid:?} {adopt} {yields} {}", manifest.object));
-        let watched = watch.view().get(&entry.object.namespace, manifest.name()).cloned();
-        if let Some(watched) = watched.filter(|watched| {
-            slim::kept_fingerprint(watched).and_then(|seen| recipe.mark(seen)) == entry.applied
-        }) {
-            return Ok(is_usable(manifest, &watched));
-        }
 
         // A successful apply proves nothing about who owned the object, so it is read first.
         let (api, what) = (served.api(site.cluster.client.clone(), namespace), in_words(entry));
@@ -129,6 +140,14 @@ impl<'a> Installer<'a> {
         }
         if !is_foreign {
             object["metadata"]["annotations"][INSTALLED] = "true".into();
+        }
+        let replaces = match &live {
+            Some(live) => live.annotations().get(REPLACES).map_or("", String::as_str),
+            None if entry.uid.is_none() && replacement::is_workload(entry) => self.leaving,
+            None => "",
+        };
+        if !replaces.is_empty() && object["metadata"]["annotations"][REPLACES].is_null() {
+            object["metadata"]["annotations"][REPLACES] = replaces.into();
         }
         object["metadata"]["uid"] = live.as_ref().and_then(ResourceExt::uid).into();
         let manager = format!(

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::ConfigMap;
 use serde_json::Value;
-use trimtab_api::driver::{DriverSpec, Manifests};
+use trimtab_api::driver::{DriverSpec, Installed, Manifests};
 use trimtab_decision::document::{Document, DocumentError};
 
 use super::tidy::tidy;
@@ -71,6 +71,13 @@ impl Manifest {
 
     pub fn stage(&self) -> Stage {
         Stage::of(self.group(), self.kind())
+    }
+
+    /// Whether it is the manifest of an entry whose kind is namespaced.
+    pub fn describes(&self, entry: &Installed) -> bool {
+        let place = &entry.object;
+        let name = [&place.group, &entry.kind, &place.namespace, &place.name].map(String::as_str);
+        self.identity() == (place.kubeconfig_secret.as_deref(), name)
     }
 
     fn identity(&self) -> (Option<&str>, [&str; 4]) {

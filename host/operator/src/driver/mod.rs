@@ -10,6 +10,7 @@ mod installer;
 mod manifests;
 mod reconciler;
 mod removal;
+mod replacement;
 mod state;
 mod tidy;
 mod usage;
@@ -78,13 +79,14 @@ pub(crate) async fn run(
             let own = Own::new(&shared.client, &shared.drivers, driver);
             DriverReconciler::new(shared.clone(), own, lookouts.lookout(wake))
         }),
-        shared.config_maps.on_next_changes(ResourceExt::resource_version, wake),
+        shared.config_maps.on_changes_of(ResourceExt::resource_version, wake),
         // One driver may be leaving an object to another.
-        shared.drivers.on_next_changes(
-            |driver| driver
-                .status
-                .as_ref()
-                .map(|status| (status.phase, status.related_objects.len())),
+        shared.drivers.on_changes_of(
+            |driver| {
+                let status = driver.status.as_ref()?;
+                let objects = status.related_objects.iter().map(|entry| entry.object.clone());
+                Some((status.phase, Vec::from_iter(objects)))
+            },
             wake
         ),
         shared.facts.on_changes(wake),

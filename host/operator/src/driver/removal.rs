@@ -1,33 +1,38 @@
 //! Deleting what a driver installed: all of it, or what has left its manifests.
 
-use kube::ResourceExt;
+use kube::{Api, Client, ResourceExt, api::DynamicObject};
 use trimtab_api::{StorageDriver, driver::Installed};
 
 use super::{installer, manifests::Stage};
 use crate::{
-    cluster::{discovery, failure, lookout::Lookout, write},
+    cluster::{
+        cascade::{self, WhenForbidden},
+        discovery, failure,
+        lookout::Lookout,
+        owners::ObjectId,
+        write,
+    },
     report::Cause,
 };
 
-/// Whether losing `leaving` takes the driver out of service, although it is only an edit.
-pub fn amounts_to_removal(leaving: &[Installed], staying: &[Installed]) -> bool {
-    let is_workload = |entry: &Installed| entry.object.group == "apps";
-    let vital: [&dyn Fn(&Installed) -> bool; 3] =
-        [&|entry| entry.kind == "CSIDriver", &|entry| entry.kind == "DaemonSet", &is_workload];
-    vital.iter().any(|is_vital| leaving.iter().any(is_vital) && !staying.iter().any(is_vital))
-}
-
 /// Deletes in the reverse of the order of installation, and leaves in `entries` what is left to do.
 /// `others` must come from the API server, since a shared object is kept for whoever else has it.
+/// What could not be checked is added to `warnings`.
 pub async fn delete(
     entries: &mut Vec<Installed>,
     others: &[StorageDriver],
     lookout: &mut Lookout,
+    warnings: &mut Vec<Cause>,
 ) -> Result<(), Cause> {
     entries.sort_by_key(|entry| Stage::of(&entry.object.group, &entry.kind));
     while let Some(entry) = entries.last() {
-        if !must_stay(entry, others) {
-            delete_one(entry, lookout).await?;
+        if !must_stay(entry, others)
+            && let Some(Found { client, api, id, .. }) = find(entry, lookout).await?
+        {
+            let unchecked = cascade::protect_data(&client, &id, WhenForbidden::Report).await?;
+            let deleted = write::delete_by_uid(&api, &id.name, Some(id.uid.clone())).await;
+            deleted.map_err(|error| failure(&format!("delete {id}"), &error))?;
+            warnings.extend(unchecked);
         }
         entries.pop();
     }
@@ -44,30 +49,28 @@ fn must_stay(entry: &Installed, others: &[StorageDriver]) -> bool {
         || theirs.any(|other| other.is_same_as(entry))
 }
 
-async fn delete_one(entry: &Installed, lookout: &mut Lookout) -> Result<(), Cause> {
-    let object = &entry.object;
-    let client = lookout.site(object.kubeconfig_secret.as_deref()).await?.cluster.client;
-    let attempt = async {
-        let Some(served) = discovery::find_plural(&client, &object.group, &object.resource).await?
-        else {
-            return Ok(());
-        };
-        let api = served.api(client.clone(), Some(&object.namespace));
-        let uid = match &entry.uid {
-            Some(uid) => Some(uid.clone()),
-            // The host was stopped between applying it and recording that.
-            None => api
-                .get_opt(&object.name)
-                .await?
-                .filter(installer::is_installed_by_us)
-                .and_then(|live| live.uid()),
-        };
-        if uid.is_some() {
-            write::delete_by_uid(&api, &object.name, uid).await?;
-        }
-        Ok(())
+/// An entry's object, as the API server of its cluster has it.
+pub struct Found {
+    pub client: Client,
+    pub id: ObjectId,
+    pub object: DynamicObject,
+    api: Api<DynamicObject>,
+}
+
+/// None if the object is gone, even if another has its name.
+pub async fn find(entry: &Installed, lookout: &mut Lookout) -> Result<Option<Found>, Cause> {
+    let place = &entry.object;
+    let failed = |error| failure(&format!("read {}", installer::in_words(entry)), &error);
+    let client = lookout.site(place.kubeconfig_secret.as_deref()).await?.cluster.client;
+    let served = discovery::find_plural(&client, &place.group, &place.resource).await;
+    let Some(served) = served.map_err(failed)? else { return Ok(None) };
+    let api = served.api(client.clone(), Some(&place.namespace));
+    let Some(object) = api.get_opt(&place.name).await.map_err(failed)? else { return Ok(None) };
+    let is_ours = match entry.uid {
+        Some(_) => object.uid() == entry.uid,
+        // The host was stopped between applying it and recording that.
+        None => installer::is_installed_by_us(&object),
     };
-    attempt.await.map_err(|error: kube::Error| {
-        failure(&format!("delete {}", installer::in_words(entry)), &error)
-    })
+    let id = ObjectId::new(&served.resource.api_version, &entry.kind, &object.metadata);
+    Ok(is_ours.then_some(Found { client, id, object, api }))
 }

@@ -23,14 +23,30 @@ const USERS: [(&str, &str); 4] = [
     ("snapshot.storage.k8s.io/v1", "VolumeSnapshotContent"),
 ];
 
+/// Each in-tree volume source that Kubernetes serves through a CSI driver, as listed in
+/// kubernetes/csi-translation-lib. Only some of their PersistentVolumes are annotated to say so.
+const MIGRATED: [(&str, &str); 7] = [
+    ("awsElasticBlockStore", "ebs.csi.aws.com"),
+    ("azureDisk", "disk.csi.azure.com"),
+    ("azureFile", "file.csi.azure.com"),
+    ("cinder", "cinder.csi.openstack.org"),
+    ("gcePersistentDisk", "pd.csi.storage.gke.io"),
+    ("portworxVolume", "pxd.portworx.com"),
+    ("vsphereVolume", "csi.vsphere.vmware.com"),
+];
+
+/// The driver behind a PersistentVolume's spec, or behind one of a pod's volumes.
+fn driver_of(volume: &Value) -> Option<&str> {
+    let migrated = MIGRATED.iter().find(|(source, _)| volume[source].is_object());
+    volume["csi"]["driver"].as_str().or(migrated.map(|(_, driver)| *driver))
+}
+
 /// Leaves only the object's name, and as its data the drivers that it uses.
 fn reduce(object: &mut DynamicObject) {
     let spec = &object.data["spec"];
-    let inline = items(&spec["volumes"]).map(|volume| &volume["csi"]["driver"]);
-    let named = [&spec["csi"]["driver"], &spec["attacher"], &spec["driver"]]
-        .into_iter()
-        .chain(inline)
-        .filter_map(Value::as_str);
+    let of_volumes = items(&spec["volumes"]).chain([spec]).filter_map(driver_of);
+    let named = [&spec["attacher"], &spec["driver"]].into_iter().filter_map(Value::as_str);
+    let named = named.chain(of_volumes);
     // An in-tree volume that Kubernetes has handed to a CSI driver.
     let migrated = object
         .annotations()
@@ -59,13 +75,10 @@ impl UsageWatch {
     }
 
     pub async fn on_changes(&self, changed: impl Fn() + Copy) {
-        let uses_any = |object: &DynamicObject| items(&object.data).next().is_some();
-        future::join_all(self.0.iter().map(|watch| {
-            watch.for_each_change(move |object| {
-                object.is_none_or(uses_any).then(changed).unwrap_or_default()
-            })
-        }))
-        .await;
+        let drivers = |object: &DynamicObject| {
+            object.data.as_array().filter(|drivers| !drivers.is_empty()).cloned()
+        };
+        future::join_all(self.0.iter().map(|watch| watch.on_changes_of(drivers, changed))).await;
     }
 
     /// Waits briefly for the first lists, so that a plugin is not told "in use" for want of them.
@@ -111,5 +124,37 @@ impl UsageWatch {
                 .await?;
         }
         Ok(users)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+
+    fn drivers_of(spec: Value) -> Value {
+        let mut object = from_value(json!({"metadata": {}, "spec": spec})).unwrap();
+        reduce(&mut object);
+        object.data
+    }
+
+    #[test]
+    fn each_migrated_source_uses_its_driver_in_a_volume_and_in_a_pod() {
+        for (source, expected) in [
+            ("awsElasticBlockStore", json!(["ebs.csi.aws.com"])),
+            ("azureDisk", json!(["disk.csi.azure.com"])),
+            ("azureFile", json!(["file.csi.azure.com"])),
+            ("cinder", json!(["cinder.csi.openstack.org"])),
+            ("gcePersistentDisk", json!(["pd.csi.storage.gke.io"])),
+            ("portworxVolume", json!(["pxd.portworx.com"])),
+            ("vsphereVolume", json!(["csi.vsphere.vmware.com"])),
+            // The kubelet mounts these itself.
+            ("nfs", json!([])),
+            ("iscsi", json!([])),
+        ] {
+            assert_eq!(drivers_of(json!({source: {}})), expected);
+            assert_eq!(drivers_of(json!({"volumes": [{"emptyDir": {}}, {source: {}}]})), expected);
+        }
     }
 }

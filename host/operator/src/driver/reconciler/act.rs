@@ -8,17 +8,17 @@ use trimtab_api::driver::{Installed, Phase};
 
 use super::{DriverReconciler, Parsed, Pass};
 use crate::{
-    cluster::{discovery::NOT_SERVED, failure},
+    cluster::{discovery::NOT_SERVED, events, failure},
     driver::{
         INSTALLED,
         installer::Installer,
         manifests::{self, Manifest, Stage},
-        removal,
+        removal, replacement,
         state::State,
     },
     each::Setback,
     json::word,
-    report::Cause,
+    report::{Cause, Health},
 };
 
 const BLOCKERS_NAMED: usize = 20;
@@ -108,7 +108,13 @@ impl DriverReconciler {
 
         let (driver, others): (_, Vec<_>) =
             (pass.driver.clone(), self.shared.drivers.view().all().cloned().collect());
+        let leaving = pass.status.related_objects.iter().filter(|entry| {
+            replacement::is_workload(entry) && !manifests.iter().any(|one| one.describes(entry))
+        });
+        let leaving = Vec::from_iter(leaving.map(replacement::label)).join(",");
+        let mut is_confirmed = false;
         let mut installer = Installer {
+            leaving: &leaving,
             driver: &driver,
             others: &others,
             lookout: &mut self.lookout,
@@ -156,14 +162,26 @@ impl DriverReconciler {
                 }
             }
 
+            let current: Vec<_> =
+                located.iter().map(|one| installer.skip_if_current(one)).collect();
+            if !is_confirmed && current.contains(&None) {
+                self.own.confirm(&pass.driver).await?;
+                pass.confirm_basis(&self.shared).await?;
+                is_confirmed = true;
+            }
+
             // Recorded before it is applied, so that a host killed in between loses track of nothing.
             located.iter().for_each(|one| record(&mut pass.status.related_objects, &one.entry));
             if located.iter().any(|one| one.entry.uid.is_none()) {
                 pass.status.phase = Some(phase);
                 pass.driver = self.own.save(&pass.driver, pass.status.clone()).await?;
             }
-            for mut one in located {
-                let state = match installer.apply(&mut one).await {
+            for (mut one, current) in located.into_iter().zip(current) {
+                let outcome = match current {
+                    Some(is_usable) => Ok(is_usable),
+                    None => installer.apply(&mut one).await,
+                };
+                let state = match outcome {
                     Ok(true) => None,
                     Ok(false) => Some(State::Waiting(
                         Some(phase),
@@ -197,23 +215,6 @@ impl DriverReconciler {
         }
     }
 
-    /// Only once everything wanted is in place, so that nothing goes before its replacement is there.
-    async fn prune(&mut self, pass: &mut Pass, staying: Vec<Installed>) -> Result<State, Setback> {
-        let mut leaving = pass.status.related_objects.clone();
-        leaving.retain(|old| !staying.iter().any(|entry| entry.is_same_as(old)));
-        if removal::amounts_to_removal(&leaving, &staying)
-            && let Some(cause) = self.why_not_remove(pass).await
-        {
-            let message = format!(
-                "the manifests no longer hold the driver's CSIDriver or workloads, and {}",
-                cause.message
-            );
-            return Ok(State::Troubled(Some(Phase::Running), Cause::new(cause.reason, message)));
-        }
-        let failed = self.delete(pass, leaving, staying).await?;
-        Ok(failed.map_or(State::Running, |cause| State::Troubled(Some(Phase::Running), cause)))
-    }
-
     /// None once nothing is left.
     pub(super) async fn remove(&mut self, pass: &mut Pass) -> Result<Option<State>, Setback> {
         if pass.status.related_objects.is_empty() {
@@ -229,7 +230,7 @@ impl DriverReconciler {
         Ok(failed.map(|cause| State::Troubled(Some(Phase::Removing), cause)))
     }
 
-    async fn why_not_remove(&self, pass: &mut Pass) -> Option<Cause> {
+    pub(super) async fn why_not_remove(&self, pass: &mut Pass) -> Option<Cause> {
         let mut users =
             match self.shared.usage.blockers(&self.shared.client, &pass.registered_names()).await {
                 Ok(users) => users,
@@ -256,7 +257,7 @@ impl DriverReconciler {
     }
 
     /// Returns why some of `leaving` are still in the inventory, if they are.
-    async fn delete(
+    pub(super) async fn delete(
         &mut self,
         pass: &mut Pass,
         mut leaving: Vec<Installed>,
@@ -279,7 +280,14 @@ impl DriverReconciler {
         if ours.first().map(ResourceExt::resource_version) != Some(pass.driver.resource_version()) {
             return Err(Setback::Stale);
         }
-        let deleted = removal::delete(&mut leaving, &others, &mut self.lookout).await;
+        pass.confirm_basis(&shared).await?;
+        let mut warnings = Vec::new();
+        let deleted =
+            removal::delete(&mut leaving, &others, &mut self.lookout, &mut warnings).await;
+        // They mostly have one cause, and a removal would repeat it for every object.
+        if let Some(warning) = warnings.first() {
+            events::publish(&shared.client, &*pass.driver, Health::Stalled, warning).await;
+        }
         pass.status.related_objects = [staying, leaving].concat();
         pass.driver = self.own.save(&pass.driver, pass.status.clone()).await?;
         Ok(deleted.err())

@@ -1,6 +1,8 @@
 //! Follows one StorageDriver: asks the plugin, has [`act`] carry out the answer, and reports.
 
 mod act;
+mod basis;
+mod prune;
 
 use std::{sync::Arc, time::Duration};
 
@@ -14,6 +16,7 @@ use trimtab_decision::{
     driver::{self, DriverStart, Registration, Verdict as Decided},
 };
 
+use self::basis::Basis;
 use super::{
     FINALIZER, Shared, facts,
     installer::{self, Kinds},
@@ -52,9 +55,18 @@ struct Pass {
     driver: Arc<StorageDriver>,
     status: DriverStatus,
     wake_at: Option<Timestamp>,
+    /// None unless the pass carries out a plugin's answer.
+    basis: Option<Basis>,
 }
 
 impl Pass {
+    async fn confirm_basis(&self, shared: &Shared) -> Result<(), Setback> {
+        match &self.basis {
+            Some(basis) => basis.confirm(shared).await,
+            None => Ok(()),
+        }
+    }
+
     /// The names that volumes may use. Manifests can register others than the object's own.
     fn registered_names(&self) -> Vec<String> {
         let registered =
@@ -80,6 +92,7 @@ impl Reconciler for DriverReconciler {
             driver: self.own.set_finalizer(&driver, FINALIZER, needs_finalizer).await?,
             status,
             wake_at: None,
+            basis: None,
         };
         pass.status.blockers.clear();
 
@@ -149,6 +162,7 @@ impl DriverReconciler {
         let (shared, driver) = (self.shared.clone(), pass.driver.clone());
         let (spec, name) = (&driver.spec, driver.name_any());
         shared.usage.started().await;
+        let versions = basis::watched_versions(&shared, &driver);
         let registrations =
             self.lookout.watch(&self.lookout.home(), "storage.k8s.io/v1", "CSIDriver", None);
         let Some((registrations, config_maps)) =
@@ -220,18 +234,15 @@ impl DriverReconciler {
         let why = Cause::from_plugin(&answer.why, &format!("{:?}", answer.verdict));
         let removes =
             answer.verdict == Decided::Skip && installed && spec.when_skipped == Fate::Remove;
-        if (removes || (answer.verdict == Decided::Run && !installed))
-            && !shared.policies.still_stands(&ruling).await?
-        {
-            return Err(Setback::Stale);
-        }
+        let verdict = answer.verdict;
+        pass.basis = Some(Basis { ruling, config_maps: versions });
         let skipped = |addition: &str| {
             State::AtRest(
                 Some(Phase::Skipped),
                 Cause::new(&why.reason, format!("{}{addition}", why.message)),
             )
         };
-        Ok(Some(match (answer.verdict, facts.doubt_for(spec.required_gate.as_deref())) {
+        Ok(Some(match (verdict, facts.doubt_for(spec.required_gate.as_deref())) {
             (Decided::Run, _) => self.install(pass).await?,
             (Decided::Hold, _) => State::Waiting(None, why),
             (Decided::Conflict, _) => State::Troubled(Some(Phase::Conflict), why),
