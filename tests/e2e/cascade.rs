@@ -188,3 +188,26 @@ async fn a_host_that_may_not_list_claims_says_so_and_keeps_a_set_that_would_dele
     assert_eq!(pruned_says("plain", "ClaimsUnchecked").await?, unchecked);
     Ok(())
 }
+
+#[tokio::test]
+async fn the_owner_of_what_another_rollup_lists_is_kept() -> Result<()> {
+    let cluster = Cluster::start().await?;
+    cluster.grant("get delete", "configmaps").await?;
+    let _host = cluster.host().await?;
+    let owner = cluster.create(CONFIG_MAPS, &json!({"metadata": {"name": "owner"}})).await?;
+    cluster.create(CONFIG_MAPS, &owned_by(json!({"metadata": {"name": "theirs"}}), &owner)).await?;
+    let theirs = json!({"relatedObjects": [related("", "configmaps", "theirs")]});
+    cluster.create_ours(ROLLUPS, "StatusRollup", "other", theirs).await?;
+    cluster
+        .wait_for(ROLLUPS, "other", |it| it["status"]["relatedObjects"][0]["uid"].is_string())
+        .await?;
+
+    cluster.prune_by_rollup("r", &[related("", "configmaps", "owner")]).await?;
+    let rollup = cluster
+        .wait_for(ROLLUPS, "r", |it| condition(it, "Pruned")["observedGeneration"] == 2)
+        .await?;
+    assert_eq!(condition(&rollup, "Pruned")["reason"], "OwnsListedObject");
+    cluster.get(CONFIG_MAPS, "theirs").await?;
+    cluster.edit(ROLLUPS, "other", json!({"relatedObjects": []})).await?;
+    cluster.wait_until_gone(CONFIG_MAPS, "owner").await
+}

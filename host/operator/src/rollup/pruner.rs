@@ -15,7 +15,7 @@ use crate::{
         discovery, events, failure,
         lookout::Lookout,
         own::Own,
-        owners::ObjectId,
+        owners::{ObjectId, Owners},
         write,
     },
     each::{Reconciled, Reconciler, Setback},
@@ -38,6 +38,16 @@ pub struct Pruner {
 
 fn in_words(object: &RelatedObject) -> String {
     format!("{} {}", object.resource, object.path())
+}
+
+fn id_of(entry: &RelatedStatus, served: &discovery::Served) -> ObjectId {
+    ObjectId {
+        api_version: served.resource.api_version.clone(),
+        kind: served.resource.kind.clone(),
+        namespace: served.namespaced.then(|| entry.object.namespace.clone()),
+        name: entry.object.name.clone(),
+        uid: entry.uid.clone().unwrap_or_default(),
+    }
 }
 
 /// Whether two entries may mean one object. A namespace on a cluster-scoped one means nothing.
@@ -205,6 +215,35 @@ impl Pruner {
             .and_then(|found| found.uid()))
     }
 
+    /// An object that `other` lists, and that Kubernetes would delete along with `entry`'s.
+    async fn listed_dependent(
+        &mut self,
+        other: &StatusRollup,
+        entry: &RelatedStatus,
+        id: &ObjectId,
+        owners: &mut Owners<'_>,
+    ) -> Result<Option<ObjectId>, Cause> {
+        for theirs in other.status.iter().flat_map(|status| &status.related_objects) {
+            let object = &theirs.object;
+            let is_in_reach = object.kubeconfig_secret == entry.object.kubeconfig_secret
+                && id.namespace.as_ref().is_none_or(|namespace| *namespace == object.namespace);
+            // What holds data is detached instead.
+            if !is_in_reach
+                || theirs.uid.is_none()
+                || theirs.pruning.is_some()
+                || write::holds_data(&object.group, &object.resource)
+            {
+                continue;
+            }
+            let Some((_, served)) = self.look_up(object).await? else { continue };
+            let listed = id_of(theirs, &served);
+            if listed.uid != id.uid && owners.descends_from(&listed, id).await? {
+                return Ok(Some(listed));
+            }
+        }
+        Ok(None)
+    }
+
     /// Ok once the entry can be forgotten, whether or not its object was deleted. It holds a warning
     /// if the object was deleted without every check.
     async fn prune(
@@ -227,13 +266,18 @@ impl Pruner {
             return Err(Cause::new("WaitingForAvailability", message));
         }
 
-        let id = ObjectId {
-            api_version: served.resource.api_version.clone(),
-            kind: served.resource.kind.clone(),
-            namespace: served.namespaced.then(|| object.namespace.clone()),
-            name: object.name.clone(),
-            uid: entry.uid.clone().unwrap_or_default(),
-        };
+        let id = id_of(entry, &served);
+        let mut owners = Owners::new(&client);
+        for other in everyone.iter().filter(|other| other.uid() != rollup.uid()) {
+            if let Some(owned) = self.listed_dependent(other, entry, &id, &mut owners).await? {
+                let lister = other.name_any();
+                let why = format!("it owns the {owned}, which the StatusRollup {lister} lists");
+                return Err(Cause::new("OwnsListedObject", format!("{what} is kept: {why}")));
+            }
+        }
+        if let Some(cause) = owners.forbidden {
+            tracing::warn!("it is unchecked whether {id} owns a listed object: {}", cause.message);
+        }
         let unchecked = cascade::protect_data(&client, &id, WhenForbidden::Report).await?;
         let api = served.api(client, Some(&object.namespace));
         let deleted = write::delete_by_uid(&api, &object.name, entry.uid.clone()).await;
