@@ -105,16 +105,14 @@ async fn a_rollup_s_pruning_takes_no_data_through_any_chain_of_owners() -> Resul
     ];
     cluster.prune_by_rollup("r", &listed).await?;
     // What holds no data follows its owner, which shows that the garbage collector has been by.
-    for (collection, name) in [
-        (PODS, "db-0"),
-        (PODS, "shard-0"),
-        (CONFIG_MAPS, "link-39"),
-        (ROLES, "tenant"),
-        (CLAIMS, "tool-scratch"),
-    ] {
+    cluster.wait_until_gone(PODS, "db-0").await?;
+    cluster.assert_spared(CLAIMS, "data-db-0").await?;
+    for (collection, name) in
+        [(PODS, "shard-0"), (CONFIG_MAPS, "link-39"), (ROLES, "tenant"), (CLAIMS, "tool-scratch")]
+    {
         cluster.wait_until_gone(collection, name).await?;
     }
-    for name in ["data-db-0", "data-shard-0", "far", "tenant"] {
+    for name in ["data-shard-0", "far", "tenant"] {
         cluster.assert_spared(CLAIMS, name).await?;
     }
     cluster.assert_spared(NAMESPACES, "tenant").await?;

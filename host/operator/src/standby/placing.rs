@@ -38,6 +38,8 @@ pub enum Fate {
 pub struct Rulings {
     /// What made the latest.
     pub by: Option<DecidedBy>,
+    /// Whether no plugin could be asked about some object, as when the policy has not loaded.
+    pub is_held: bool,
     answered: Vec<Ruling<StandbyPlacement>>,
 }
 
@@ -176,6 +178,7 @@ async fn ask(
     subject.about.object = identity.to_string();
     let ruling = policies.decide::<StandbyPlacement>(subject, request).await;
     rulings.by = ruling.by.clone();
+    rulings.is_held |= !ruling.was_asked();
     let fate = match ruling.answer.as_ref().map(|answer| &answer.placement) {
         Ok(Placement::Skip) if is_owned => Fate::Recreated,
         Ok(Placement::Skip) => Fate::Skipped,

@@ -222,7 +222,8 @@ impl StandbyReconciler {
             .map_err(Setback::writing("write the standby's inventory"))?;
         let mut writer = Writer::new(&client, &ledger, &owner);
         self.put_all(&mut writer, wanted, &mut entries, status).await?;
-        if spec.prune && collection.gaps.is_empty() && entries.values().any(|entry| entry.gone) {
+        let may_prune = spec.prune && collection.gaps.is_empty() && !rulings.is_held;
+        if may_prune && entries.values().any(|entry| entry.gone) {
             // Again, as copying can take minutes.
             self.confirm(standby, &rulings).await?;
             prune(&mut writer, &mut entries, status).await?;
