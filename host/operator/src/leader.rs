@@ -14,6 +14,7 @@ use crate::{
     cluster::{
         Cluster, describe,
         fence::Fence,
+        own::is_no_older,
         status_code,
         watch::{self, Watch},
         write,
@@ -40,6 +41,8 @@ pub struct Elector {
     duration: Duration,
     wanted: Vec<Controller>,
     peers: Mutex<Peers>,
+    /// The Lease as this host last wrote it.
+    written: Mutex<Lease>,
 }
 
 impl Elector {
@@ -65,6 +68,7 @@ impl Elector {
             duration,
             wanted: wanted.into(),
             peers: Mutex::default(),
+            written: Mutex::default(),
         }
     }
 
@@ -160,9 +164,9 @@ impl Elector {
                     let attempt = async {
                         let lease = self.leases.get_opt(NAME).await?;
                         let others = self.others(lease.as_ref());
-                        match lease {
-                            Some(lease) if !self.is_listed_in(&lease) => Ok(None),
-                            lease => self.write(lease, others).await.map(Some),
+                        match lease.as_ref().and_then(|lease| self.why_term_ends(lease)) {
+                            Some(cause) => Ok(Err(cause)),
+                            None => self.write(lease, others).await.map(Ok),
                         }
                     };
                     // One stalled connection must not cost the lease.
@@ -179,24 +183,33 @@ impl Elector {
                 }
             };
             match tokio::time::timeout_at(deadline.into(), renewal).await {
-                Ok(Some((_, new)))
-                    if !new.controllers.is_superset(&duties.borrow().controllers) =>
-                {
+                Ok(Ok((_, new))) if !new.controllers.is_superset(&duties.borrow().controllers) => {
                     return "another host has taken one of its controllers".into();
                 }
                 // Past the deadline, the fence may have stopped a write for good.
-                Ok(Some((later, new))) if Instant::now() < deadline => {
+                Ok(Ok((later, new))) if Instant::now() < deadline => {
                     fence.allow_until(later);
                     if Instant::now() < std::mem::replace(&mut deadline, later) {
                         duties.send_if_modified(|old| std::mem::replace(old, new.clone()) != new);
                         continue;
                     }
                 }
-                Ok(None) => return "the Lease was taken".into(),
+                Ok(Err(cause)) => return cause.into(),
                 _ => {}
             }
             return format!("the Lease was not renewed in time: {trouble}");
         }
+    }
+
+    fn why_term_ends(&self, read: &Lease) -> Option<&'static str> {
+        if !self.is_listed_in(read) {
+            return Some("the Lease was taken");
+        }
+        // Watches would wait in silence for versions that are yet to come. A new term lists afresh.
+        if !is_no_older(read, &self.written.lock()) {
+            return Some("the Lease has gone back in time, so etcd seems to have been restored");
+        }
+        None
     }
 
     fn is_listed_in(&self, lease: &Lease) -> bool {
@@ -224,6 +237,7 @@ impl Elector {
         let is_holder = holder(&written) == Some(&self.identity);
         let duties = Duties::beside(&others, &self.wanted, is_holder);
         self.peers.lock().observe(others, Instant::now());
+        *self.written.lock() = written;
         Ok((deadline, duties))
     }
 
