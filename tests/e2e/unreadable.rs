@@ -172,3 +172,40 @@ async fn every_other_kind_reports_itself_and_lets_its_neighbours_work() -> Resul
     cluster.edit(MIGRATIONS, "done", json!({"priority": 0})).await?;
     cluster.wait_for_reason(MIGRATIONS, "done", "Migrated").await.map(drop)
 }
+
+#[tokio::test]
+async fn an_unreadable_rollup_or_driver_keeps_what_it_lists_and_stops_no_other_deletion()
+-> Result<()> {
+    const CONFIG_MAPS: &str = "/api/v1/namespaces/default/configmaps";
+    let cluster = Cluster::start().await?;
+    cluster.grant("get delete", "configmaps").await?;
+    let _host = cluster.host().await?;
+    let listing = |names: &[&str]| {
+        let entry = |name| json!({"resource": "configmaps", "namespace": "default", "name": name});
+        json!({"prune": true, "relatedObjects": Vec::from_iter(names.iter().map(entry))})
+    };
+    for name in ["shared", "own"] {
+        cluster.kubectl(&["create", "configmap", name])?;
+    }
+    cluster.create_ours(ROLLUPS, "StatusRollup", "odd", listing(&["shared"])).await?;
+    cluster.create_ours(ROLLUPS, "StatusRollup", "fine", listing(&["shared", "own"])).await?;
+    cluster
+        .wait_for(ROLLUPS, "fine", |it| it["status"]["relatedObjects"][1]["uid"].is_string())
+        .await?;
+    cluster.edit(ROLLUPS, "odd", json!({"hungAfterSeconds": ODD})).await?;
+    cluster.is_unreadable(ROLLUPS, "odd", "spec.hungAfterSeconds").await?;
+
+    cluster.edit(ROLLUPS, "fine", listing(&[])).await?;
+    cluster.wait_until_gone(CONFIG_MAPS, "own").await?;
+    cluster.get(CONFIG_MAPS, "shared").await?;
+
+    cluster.install_small_driver("fine", json!({})).await?;
+    let unmanaged = json!({"manifests": [{"configMap": "fine"}], "managementState": "Unmanaged"});
+    cluster.create_ours(DRIVERS, "StorageDriver", "odd", unmanaged).await?;
+    cluster.wait_for_reason(DRIVERS, "odd", "Unmanaged").await?;
+    let status = json!({"status": {"conditions": [far_condition("Far")]}});
+    cluster.patch(DRIVERS, "odd/status", status).await?;
+    cluster.is_warned_about("StorageDriver/odd", "status.conditions[0]").await?;
+    cluster.edit(DRIVERS, "fine", json!({"managementState": "Removed"})).await?;
+    cluster.driver_is("fine", "Removed").await.map(drop)
+}

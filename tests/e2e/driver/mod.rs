@@ -60,7 +60,7 @@ impl Cluster {
         self.create_ours(DRIVERS, "StorageDriver", name, spec).await
     }
 
-    async fn install_small_driver(&self, name: &str, spec: Value) -> Result<Value> {
+    pub async fn install_small_driver(&self, name: &str, spec: Value) -> Result<Value> {
         self.put_manifests(name, &small_driver(name)).await?;
         self.create_driver(name, spec).await?;
         self.driver_is(name, "Running").await

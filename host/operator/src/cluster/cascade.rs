@@ -19,7 +19,7 @@ use serde_json::{Value, json};
 use super::{
     discovery, failure,
     owners::{ObjectId, Owners},
-    status_code, write,
+    parsed, status_code, write,
 };
 use crate::{json::items, report::Cause};
 
@@ -149,7 +149,7 @@ async fn is_ephemeral(
     };
     let resource = ApiResource::erase::<Pod>(&());
     let api = Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &resource);
-    let pod = api.get_opt(&owner.name).await;
+    let pod = parsed::get_opt(&api, &owner.name).await;
     let pod = pod.map_err(|error| failure(&format!("read the owner {owner}"), &error));
     let Some(pod) = owners.unless_forbidden(pod)?.flatten() else { return Ok(false) };
     let mut volumes = items(&pod.data["spec"]["volumes"]);
@@ -207,7 +207,7 @@ async fn unsafe_sets(
         // Those that are known by name can still be read one by one.
         let known = owners.known().chain([target]).filter(|id| id.is("apps/v1", "StatefulSet"));
         for id in known.cloned().collect::<Vec<_>>() {
-            let set = stateful_sets(client, &id).get_opt(&id.name).await;
+            let set = parsed::get_opt(&stateful_sets(client, &id), &id.name).await;
             let set = set.map_err(|error| failure(&format!("read the {id}"), &error))?;
             if set.is_some_and(|set| may_take_claims(&set, has_dependents)) {
                 candidates.push(id);

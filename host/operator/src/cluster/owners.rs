@@ -10,7 +10,7 @@ use kube::{
 
 use super::{
     discovery::{Kinds, NOT_SERVED},
-    failure,
+    failure, parsed,
 };
 use crate::{report::Cause, subject};
 
@@ -183,7 +183,7 @@ impl<'a> Owners<'a> {
         if !self.read.contains_key(&uid) {
             // Not remembered: another reference to the same UID may be well formed.
             let Some(api) = self.api_for(&id).await? else { return Ok(Vec::new()) };
-            let found = api.get_metadata_opt(&id.name).await;
+            let found = parsed::get_opt(&api, &id.name).await;
             let found = found.map_err(|error| failure(&format!("read the owner {id}"), &error));
             match self.unless_forbidden(found)?.flatten() {
                 Some(live) if live.metadata.uid.as_ref() == Some(&uid) => {

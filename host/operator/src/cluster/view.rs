@@ -50,7 +50,13 @@ impl<K> View<K> {
         self.unreadable.values()
     }
 
-    /// What can be read of each unreadable object, for a caller that asks what others claim.
+    /// Every object, for a caller that asks what others claim. An unreadable one is there as its
+    /// [`Unreadable::remains`], if it has any.
+    pub fn with_remains(&self) -> impl Iterator<Item = &Arc<K>> {
+        self.all().chain(self.remains())
+    }
+
+    /// What can be read of each unreadable object.
     pub fn remains(&self) -> impl Iterator<Item = &Arc<K>> {
         self.unreadable().filter_map(|object| object.remains.as_ref())
     }

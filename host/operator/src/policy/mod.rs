@@ -182,9 +182,8 @@ async fn run_keepers(shared: &Arc<Shared>, mut duties: watch::Receiver<Duties>) 
 
 /// Sweeps whenever the watches disagree with what the last sweep found.
 async fn sweep_archive(shared: &Shared) {
-    let named = |view: &View<DecisionPolicy>| {
-        archive::digests_named(view.all().chain(view.remains()).map(Arc::as_ref))
-    };
+    let named =
+        |view: &View<DecisionPolicy>| archive::digests_named(view.with_remains().map(Arc::as_ref));
     let mut backoff = Backoff::default();
     loop {
         let used = match shared.archive.sweep().await {

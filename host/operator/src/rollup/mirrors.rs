@@ -87,7 +87,7 @@ impl Mirrors {
             .shared
             .rollups
             .view()
-            .all()
+            .with_remains()
             .find(|other| other.spec.mirrors.contains(mirror) && age(other) < age(rollup))
             .cloned();
         if let Some(rival) = rival {

@@ -16,7 +16,7 @@ use crate::{
         lookout::Lookout,
         own::Own,
         owners::{ObjectId, Owners},
-        write,
+        parsed, write,
     },
     each::{Reconciled, Reconciler, Setback},
     report::{Cause, Conditions, Health},
@@ -173,13 +173,9 @@ impl Pruner {
         read: &StatusRollup,
         entries: &[RelatedStatus],
     ) -> Result<Vec<StatusRollup>, Setback> {
-        let mut all = self
-            .own
-            .api
-            .list(&ListParams::default())
+        let mut all = parsed::list_with_remains(&self.own.api, &ListParams::default())
             .await
-            .map_err(|error| failure("list StatusRollups", &error))?
-            .items;
+            .map_err(|error| failure("list StatusRollups", &error))?;
         let ours = all.iter_mut().find(|live| {
             live.uid() == read.uid() && live.metadata.generation == read.metadata.generation
         });

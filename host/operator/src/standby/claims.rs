@@ -13,6 +13,7 @@ use crate::{
         cascade::{self, WhenForbidden},
         discovery, failure,
         owners::ObjectId,
+        parsed,
     },
     report::Cause,
 };
@@ -21,8 +22,9 @@ use crate::{
 const MOST_ORDINALS: usize = 10_000;
 
 async fn list(client: &Client, namespace: &str) -> Result<Vec<PersistentVolumeClaim>, Cause> {
-    let listed = Api::namespaced(client.clone(), namespace).list(&ListParams::default()).await;
-    Ok(listed.map_err(|error| failure("list claims", &error))?.items)
+    let api = Api::namespaced(client.clone(), namespace);
+    let listed = parsed::list_with_remains(&api, &ListParams::default()).await;
+    listed.map_err(|error| failure("list claims", &error))
 }
 
 /// The claims that activation needs and the standby lacks, as `namespace/name`. A StatefulSet would

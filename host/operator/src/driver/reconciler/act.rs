@@ -8,7 +8,7 @@ use trimtab_api::driver::{Installed, Phase};
 
 use super::{DriverReconciler, Parsed, Pass};
 use crate::{
-    cluster::{discovery::NOT_SERVED, events, failure},
+    cluster::{discovery::NOT_SERVED, events, failure, parsed},
     driver::{
         INSTALLED,
         installer::Installer,
@@ -106,8 +106,8 @@ impl DriverReconciler {
             return Ok(State::Troubled(Some(Phase::Conflict), cause));
         }
 
-        let (driver, others): (_, Vec<_>) =
-            (pass.driver.clone(), self.shared.drivers.view().all().cloned().collect());
+        let driver = pass.driver.clone();
+        let others: Vec<_> = self.shared.drivers.view().with_remains().cloned().collect();
         let leaving = pass.status.related_objects.iter().filter(|entry| {
             replacement::is_workload(entry) && !manifests.iter().any(|one| one.describes(entry))
         });
@@ -269,10 +269,7 @@ impl DriverReconciler {
         }
         let shared = self.shared.clone();
         let _turn = shared.deleting.lock().await;
-        let all = self
-            .own
-            .api
-            .list(&ListParams::default())
+        let all = parsed::list_with_remains(&self.own.api, &ListParams::default())
             .await
             .map_err(|error| failure("list StorageDrivers", &error))?;
         let (ours, others): (Vec<_>, Vec<_>) =
