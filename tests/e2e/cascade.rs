@@ -209,3 +209,30 @@ async fn the_owner_of_what_another_rollup_lists_is_kept() -> Result<()> {
     cluster.edit(ROLLUPS, "other", json!({"relatedObjects": []})).await?;
     cluster.wait_until_gone(CONFIG_MAPS, "owner").await
 }
+
+/// As a KubeVirt machine owns a DataVolume, which owns the claim.
+#[tokio::test]
+async fn a_custom_resource_is_kept_while_the_owner_of_some_claim_cannot_be_read() -> Result<()> {
+    let cluster = Cluster::start().await?;
+    let databases = cluster.define_kind("Database", false).await?;
+    let disks = cluster.define_kind("Disk", false).await?;
+    let readable = "*.trimtab.dev,*.apps,configmaps,persistentvolumeclaims,databases.example.test";
+    let _host = cluster.host_with(&["--kubeconfig", cluster.limited_user(readable)?]).await?;
+    let ledger = cluster.create(&databases, &database("ledger")).await?;
+    let disk = json!({"apiVersion": "example.test/v1", "kind": "Disk", "metadata": {"name": "d"}});
+    let disk = cluster.create(&disks, &owned_by(disk, &ledger)).await?;
+    cluster.create(CLAIMS, &owned_by(claim("data"), &disk)).await?;
+
+    cluster.prune_by_rollup("r", &[related("example.test", "databases", "ledger")]).await?;
+    let rollup = cluster
+        .wait_for(ROLLUPS, "r", |it| condition(it, "Pruned")["observedGeneration"] == 2)
+        .await?;
+    let pruned = condition(&rollup, "Pruned");
+    assert_eq!(pruned["status"], "False");
+    assert_mentions(&pruned["message"].to_string(), "cannot read the owner Disk default/d");
+    cluster.get(&databases, "ledger").await?;
+
+    cluster.limited_user("disks.example.test")?;
+    cluster.wait_until_gone(&disks, "d").await?;
+    cluster.assert_spared(CLAIMS, "data").await
+}

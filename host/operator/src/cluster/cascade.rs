@@ -51,6 +51,18 @@ pub enum WhenForbidden {
     Report,
 }
 
+impl WhenForbidden {
+    /// Operators hang claims on chains of custom resources, so one of those must be checked in full.
+    /// Asking the same of other kinds would stop all pruning beside any operator that we may not read.
+    pub fn for_pruning(target: &ObjectId) -> Self {
+        if discovery::is_built_in(discovery::group_of(&target.api_version)) {
+            Self::Report
+        } else {
+            Self::Refuse
+        }
+    }
+}
+
 /// Makes it safe to delete `target`, or fails if it cannot. Returns a warning if a part of the check
 /// was forbidden.
 pub async fn protect_data(
@@ -63,7 +75,8 @@ pub async fn protect_data(
         let mut owners = Owners::new(client);
         let dependents = dependents(client, &mut owners, target).await?;
         if let (WhenForbidden::Refuse, Some(cause)) = (when_forbidden, &owners.forbidden) {
-            return Err(cause.clone());
+            let why = format!("it may own data, and the host {}", cause.message);
+            return Err(Cause::new(&cause.reason, at_risk(&why).message));
         }
         let has_dependents = dependents.as_ref().is_some_and(|all| !all.is_empty());
         let sets = unsafe_sets(client, &mut owners, target, has_dependents).await?;

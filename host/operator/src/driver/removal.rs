@@ -29,7 +29,8 @@ pub async fn delete(
         if !must_stay(entry, others)
             && let Some(Found { client, api, id, .. }) = find(entry, lookout).await?
         {
-            let unchecked = cascade::protect_data(&client, &id, WhenForbidden::Report).await?;
+            let unchecked =
+                cascade::protect_data(&client, &id, WhenForbidden::for_pruning(&id)).await?;
             let deleted = write::delete_by_uid(&api, &id.name, Some(id.uid.clone())).await;
             deleted.map_err(|error| failure(&format!("delete {id}"), &error))?;
             warnings.extend(unchecked);

@@ -53,10 +53,10 @@ pub enum Vital {
         is_named_by_volumes: bool,
     },
     Workload(Box<Live>),
-    /// A custom resource whose deletion would take a workload or a CSIDriver with it.
+    /// A custom resource whose deletion might take a workload or a CSIDriver with it.
     Owner {
         entry: Installed,
-        owned: String,
+        why: String,
     },
 }
 
@@ -108,7 +108,7 @@ pub fn judge(
         }
         _ if is_dropped(vital.entry()) => None,
         Vital::Registration { .. } => Some(Kept::Unreplaced("nothing replaces it".into())),
-        Vital::Owner { owned, .. } => Some(Kept::Unreplaced(format!("it owns the {owned}"))),
+        Vital::Owner { why, .. } => Some(Kept::Unreplaced(why.clone())),
         Vital::Workload(old) => take_replacement(old, &mut free),
     };
     leaving.iter().map(judge_one).collect()

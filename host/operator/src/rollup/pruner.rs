@@ -271,10 +271,15 @@ impl Pruner {
                 return Err(Cause::new("OwnsListedObject", format!("{what} is kept: {why}")));
             }
         }
+        let when_forbidden = WhenForbidden::for_pruning(&id);
         if let Some(cause) = owners.forbidden {
-            tracing::warn!("it is unchecked whether {id} owns a listed object: {}", cause.message);
+            let doubt = format!("it may own a listed object, and the host {}", cause.message);
+            if when_forbidden == WhenForbidden::Refuse {
+                return Err(Cause::new(cause.reason, format!("{what} is kept: {doubt}")));
+            }
+            tracing::warn!("{what} is deleted, although {doubt}");
         }
-        let unchecked = cascade::protect_data(&client, &id, WhenForbidden::Report).await?;
+        let unchecked = cascade::protect_data(&client, &id, when_forbidden).await?;
         let api = served.api(client, Some(&object.namespace));
         let deleted = write::delete_by_uid(&api, &object.name, entry.uid.clone()).await;
         if !deleted.map_err(|error| failure(&format!("delete {what}"), &error))? {

@@ -78,8 +78,8 @@ impl DriverReconciler {
             let is_named_by_volumes = !users.is_ok_and(|users| users.is_empty());
             return Ok(Some(Vital::Registration { entry, is_named_by_volumes }));
         }
-        let owned = vital_dependent(&found.client, &found.id).await?;
-        Ok(owned.map(|owned| Vital::Owner { entry, owned: owned.to_string() }))
+        let why = why_vital(&found.client, &found.id).await?;
+        Ok(why.map(|why| Vital::Owner { entry, why }))
     }
 
     /// From the API server, because a watch may show a replacement as it no longer is.
@@ -138,8 +138,8 @@ fn describe(kept: &[(Installed, Kept)], in_use: Cause) -> State {
     }
 }
 
-/// A workload or CSIDriver that would be deleted along with `owner`.
-async fn vital_dependent(client: &Client, owner: &ObjectId) -> Result<Option<ObjectId>, Cause> {
+/// None if no workload or CSIDriver would be deleted along with `owner`.
+async fn why_vital(client: &Client, owner: &ObjectId) -> Result<Option<String>, Cause> {
     let mut owners = Owners::new(client);
     for (api_version, kind) in VITAL_KINDS {
         let listed = owners.list_owned(api_version, kind, owner.namespace.as_deref()).await?;
@@ -147,14 +147,13 @@ async fn vital_dependent(client: &Client, owner: &ObjectId) -> Result<Option<Obj
             let id = ObjectId::new(api_version, kind, &metadata);
             owners.remember(id.clone(), &metadata);
             if owners.descends_from(&id, owner).await? {
-                return Ok(Some(id));
+                return Ok(Some(format!("it owns the {id}")));
             }
         }
     }
-    if let Some(cause) = owners.forbidden {
-        tracing::warn!("it is unchecked whether {owner} owns a workload: {}", cause.message);
-    }
-    Ok(None)
+    Ok(owners
+        .forbidden
+        .map(|cause| format!("it may own a workload, and the host {}", cause.message)))
 }
 
 /// The nodes that a DaemonSet has a pod on.
