@@ -63,12 +63,17 @@ async fn a_plugin_with_fewer_batches_stops_at_the_approval_point_of_the_plan() -
     let site = Site::start().await?;
     let doubling = json!({"decision": "batch", "plugin": "builtin:cautious-canary", "settings": {"soakSeconds": 0}});
     site.create_policy("doubling", doubling).await?;
-    let planned = json!({"numBatches": 4, "batchPartition": 2});
-    for (name, plan) in [("planned", planned), ("unplanned", json!({"batchPartition": 2}))] {
-        let db = site.set(name).govern(4, json!({}), plan).await?;
+    for (name, replicas, batches, targets, images) in [
+        ("planned", 4, json!(4), json!([1, 2, 4]), "v1 v2 v2 v2"),
+        ("unplanned", 4, json!(null), json!([1, 2, 4]), "v1 v2 v2 v2"),
+        // The plugin's own point would be 4 pods, and the last pod is further still.
+        ("finer", 6, json!(6), json!([1, 2, 4, 6]), "v1 v1 v1 v2 v2 v2"),
+    ] {
+        let plan = json!({"numBatches": batches, "batchPartition": 2});
+        let db = site.set(name).govern(replicas, json!({}), plan).await?;
         db.set_image("v2").await?;
-        assert_eq!(db.reaches("AwaitingApproval").await?["status"]["targets"], json!([1, 2, 4]));
-        assert_eq!(db.images().await?, "v1 v2 v2 v2");
+        assert_eq!(db.reaches("AwaitingApproval").await?["status"]["targets"], targets);
+        assert_eq!(db.images().await?, images);
         site.rollout("approve", name).await?;
         db.reaches("RolledOut").await?;
     }
