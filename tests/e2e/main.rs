@@ -6,6 +6,7 @@ mod deploy;
 mod driver;
 mod faults;
 mod fixture;
+mod guarantees;
 mod migration;
 mod policy;
 mod rollout;
