@@ -81,7 +81,7 @@ impl<K: Object> Watch<K> {
                     Err(cause) => cause,
                 };
                 let is_ours =
-                    reason == NOT_SERVED && std::any::type_name::<K>().starts_with("trimtab_api");
+                    reason == NOT_SERVED && std::any::type_name::<K>().contains("trimtab_api");
                 let advice = if is_ours {
                     "; run `trimtab crds | kubectl apply --server-side -f -`"
                 } else {
