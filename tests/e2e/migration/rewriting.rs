@@ -41,11 +41,23 @@ async fn two_thousand_objects_move_to_v2_and_v1_can_be_dropped() -> Result<()> {
     let widgets = cluster.widgets(2000).await?;
     assert_eq!(widgets.in_etcd()?, "v1: 2000");
     let _host = cluster.host().await?;
+    let contents = async || {
+        let mut objects = cluster.list(&widgets.collection("v2")).await?;
+        for object in &mut objects {
+            // The API server's own bookkeeping.
+            for key in ["resourceVersion", "managedFields"] {
+                object["metadata"][key].take();
+            }
+        }
+        anyhow::Ok(objects)
+    };
+    let before = contents().await?;
 
     widgets.migrate("m", json!({})).await?;
     let status = cluster.ended("m", "Succeeded").await?["status"].take();
     assert_eq!((&status["rewritten"], &status["total"]), (&json!(2000), &json!(2000)));
     assert_eq!(status["decidedBy"]["plugin"], "builtin:oldest-first");
+    assert!(contents().await? == before, "a value changed");
     assert_v1_can_be_dropped(widgets, 2000).await?;
 
     cluster.wait_for(MIGRATIONS, "m", |m| m["metadata"]["finalizers"].is_null()).await?;
