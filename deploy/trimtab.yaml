@@ -55,6 +55,7 @@ rules:
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, delete]}
   - {apiGroups: [""], resources: [namespaces, nodes], verbs: [list, watch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
+  - {apiGroups: [apps], resources: [deployments], verbs: [list]}
   # rollup
   - {apiGroups: [trimtab.dev], resources: [statusrollups], verbs: [get, list, watch]}
   - {apiGroups: [trimtab.dev], resources: [statusrollups/status], verbs: [update]}

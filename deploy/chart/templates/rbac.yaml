@@ -43,6 +43,7 @@ rules:
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, delete]}
   - {apiGroups: [""], resources: [namespaces, nodes], verbs: [list, watch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
+  - {apiGroups: [apps], resources: [deployments], verbs: [list]}
   {{- end }}
   {{- if has "rollup" .Values.controllers }}
   # rollup

@@ -12,6 +12,7 @@ use super::{HOLD, Site, parallel};
 use crate::fixture::{assert_mentions, message};
 
 const BUDGETS: &str = "/apis/policy/v1/namespaces/default/poddisruptionbudgets";
+const DEPLOYMENTS: &str = "/apis/apps/v1/namespaces/default/deployments";
 const CRASHING: Conduct = Conduct::Crashing { restarts: 3 };
 
 /// Three pods, of which those `down` crash. Then the image changes.
@@ -115,6 +116,40 @@ async fn a_budget_that_pods_have_used_up_blocks_and_one_that_allows_nothing_does
     assert_mentions(message(&blocked), "shared is used up by witness (not ready)");
     site.kubelet.set("witness", "w", Conduct::Ready);
     vote.reaches("RolledOut").await.map(drop)
+}
+
+#[tokio::test]
+async fn a_budget_counts_the_pods_that_a_deployment_lacks_and_none_that_has_finished() -> Result<()>
+{
+    let site = Site::start().await?;
+    let selected = json!({"key": "app", "operator": "In", "values": ["db", "web"]});
+    let spec = json!({"minAvailable": 4, "selector": {"matchExpressions": [selected]}});
+    site.create(BUDGETS, &json!({"metadata": {"name": "shared"}, "spec": spec})).await?;
+    // Its pods are refused, as their priority class does not exist.
+    let labels = json!({"app": "web"});
+    let containers = json!([{"name": "main", "image": "w"}]);
+    let pod = json!({"priorityClassName": "late", "containers": containers});
+    let template = json!({"metadata": {"labels": labels}, "spec": pod});
+    let spec = json!({"replicas": 2, "selector": {"matchLabels": labels}, "template": template});
+    site.create(DEPLOYMENTS, &json!({"metadata": {"name": "web"}, "spec": spec})).await?;
+
+    let db = short_set(&site, "db", json!({}), json!({}), &[]).await?;
+    assert_mentions(message(&db.reaches("BlockedByPod").await?), "used up by 2 missing pods");
+
+    site.kubelet.set("helm-test", "w", Conduct::Completed);
+    let test = json!({"metadata": {"name": "helm-test", "labels": labels}, "spec": {"containers": containers}});
+    site.create(PODS, &test).await?;
+    site.wait_for(PODS, "helm-test", |pod| pod["status"]["phase"] == "Succeeded").await?;
+    site.wait_for(BUDGETS, "shared", |budget| budget["status"]["expectedPods"] == 4).await?;
+    site.let_the_host_work("meanwhile").await?;
+    // No watch of the host shows this, and the budget's status does not change.
+    site.patch(DEPLOYMENTS, "web", json!({"spec": {"replicas": 0}})).await?;
+    db.reaches("RolledOut").await?;
+
+    site.patch(BUDGETS, "shared", json!({"spec": {"minAvailable": null, "maxUnavailable": 1}}))
+        .await?;
+    db.set_image("v3").await?;
+    db.runs("v3 v3 v3").await
 }
 
 #[tokio::test]

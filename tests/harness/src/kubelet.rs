@@ -21,6 +21,7 @@ pub enum Conduct {
     Crashing {
         restarts: u32,
     },
+    Completed,
 }
 
 type Rules = Arc<Mutex<BTreeMap<(String, String), Conduct>>>;
@@ -91,7 +92,7 @@ async fn tend(api: &Api<Pod>, pod: &Pod, rules: &Rules) -> kube::Result<()> {
     };
     let ready = conduct == Conduct::Ready;
     let status: Value = json!({
-        "phase": "Running",
+        "phase": if conduct == Conduct::Completed { "Succeeded" } else { "Running" },
         "message": format!("{conduct:?}"),
         "conditions": [{"type": "Ready", "status": if ready { "True" } else { "False" }, "lastTransitionTime": Timestamp::now().to_string()}],
         "containerStatuses": [{"name": container["name"], "image": image, "imageID": "", "ready": ready, "restartCount": restarts, "state": state}],

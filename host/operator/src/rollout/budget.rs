@@ -5,7 +5,10 @@
 
 use std::sync::Arc;
 
-use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use k8s_openapi::{
+    api::{apps::v1::Deployment, policy::v1::PodDisruptionBudget},
+    apimachinery::pkg::util::intstr::IntOrString,
+};
 use kube::{
     ResourceExt,
     core::{Selector, SelectorExt},
@@ -50,7 +53,7 @@ pub fn selector_over(budget: &PodDisruptionBudget, pods: &[Arc<Pod>]) -> Option<
 /// The pods of a namespace that a budget is counted against.
 pub enum Counted<'a> {
     /// Every pod that the budget selects. One that is expected and not here is down.
-    All(&'a [Arc<Pod>]),
+    All { pods: &'a [Arc<Pod>], deployments: &'a [Deployment] },
     /// Those of StatefulSets alone, as the watch has them. Any others are taken to be up, which is
     /// safe because a release is planned again from a live read.
     Watched(&'a [Arc<Pod>]),
@@ -63,14 +66,14 @@ pub fn used_up(
     counted: Counted,
     sets: &[Arc<Workload>],
 ) -> Option<UsedUp> {
-    let (Counted::All(pods) | Counted::Watched(pods)) = counted;
-    let covered: Vec<&Pod> =
-        pods.iter().map(Arc::as_ref).filter(|pod| selector.matches(pod.labels())).collect();
+    let (Counted::All { pods, .. } | Counted::Watched(pods)) = counted;
+    let selected = pods.iter().map(Arc::as_ref).filter(|pod| selector.matches(pod.labels()));
+    // What `helm test` or an eviction leaves behind is not down. If it is needed, it counts as missing.
+    let covered: Vec<&Pod> = selected.filter(|pod| !pod.is_finished()).collect();
     let unready = covered.iter().filter(|pod| !pod.is_serving());
     let mut down = PodList { count: unready.clone().count() as u64, names: Vec::new() };
     down.names.extend(unready.take(NAMED).map(|pod| pod.describe()));
 
-    // For a `minAvailable` that is a number, Kubernetes forgets a pod while it is being recreated.
     let mut expected = covered.len() as u64;
     for set in sets.iter().filter(|set| selector.matches(&set.template().labels)) {
         let members = Members::new(set, covered.iter().copied(), Timestamp::default());
@@ -79,9 +82,15 @@ pub fn used_up(
         down.add(missing);
     }
     let reported = budget.status.as_ref().map_or(0, |status| status.expected_pods);
-    let unseen = u64::from(reported.unsigned_abs()).saturating_sub(expected);
+    let reported = u64::from(reported.unsigned_abs());
+    let unseen = match counted {
+        Counted::All { deployments, .. } if counts_only_existing_pods(budget) => {
+            deployments.iter().map(|one| missing_from(one, &selector, &covered)).sum()
+        }
+        _ => reported.saturating_sub(expected),
+    };
     expected += unseen;
-    if matches!(counted, Counted::All(_)) {
+    if matches!(counted, Counted::All { .. }) {
         down.count += unseen;
     }
 
@@ -102,4 +111,22 @@ fn allowed_down(budget: &PodDisruptionBudget, expected: u32) -> u64 {
         Some(least) => u64::from(expected).saturating_sub(batches::size(least).of(expected)),
         None => 0,
     }
+}
+
+/// For a `minAvailable` that is a number, Kubernetes does not ask workloads how many pods they want.
+pub fn counts_only_existing_pods(budget: &PodDisruptionBudget) -> bool {
+    let least = budget.spec.as_ref().and_then(|spec| spec.min_available.as_ref());
+    matches!(least, Some(IntOrString::Int(_)))
+}
+
+/// How many pods the Deployment lacks, if the budget would cover them.
+fn missing_from(deployment: &Deployment, budget: &Selector, covered: &[&Pod]) -> u64 {
+    let Some(spec) = &deployment.spec else { return 0 };
+    let labels = spec.template.metadata.as_ref().and_then(|metadata| metadata.labels.as_ref());
+    let Ok(own) = Selector::try_from(spec.selector.clone()) else { return 0 };
+    if !labels.is_some_and(|labels| budget.matches(labels)) {
+        return 0;
+    }
+    let existing = covered.iter().filter(|pod| own.matches(pod.labels())).count() as u64;
+    u64::from(spec.replicas.unwrap_or(1).unsigned_abs()).saturating_sub(existing)
 }

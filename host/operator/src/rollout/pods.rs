@@ -37,6 +37,7 @@ struct Status {
     ready_since: Option<Timestamp>,
     restarts: u32,
     waiting_reason: Option<String>,
+    is_finished: bool,
 }
 
 impl From<v1::PodStatus> for Status {
@@ -57,6 +58,7 @@ impl From<v1::PodStatus> for Status {
                 .map(|container| container.restart_count.unsigned_abs())
                 .fold(0, u32::saturating_add),
             waiting_reason: waiting.or_else(|| unscheduled?.reason.clone()),
+            is_finished: matches!(status.phase.as_deref(), Some("Succeeded" | "Failed")),
         }
     }
 }
@@ -85,6 +87,11 @@ impl Pod {
 
     pub fn is_terminating(&self) -> bool {
         self.metadata.deletion_timestamp.is_some()
+    }
+
+    /// Completed or evicted. It never runs again.
+    pub(super) fn is_finished(&self) -> bool {
+        self.status.is_finished
     }
 
     /// Not serving, and not on its way out either.

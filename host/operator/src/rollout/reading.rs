@@ -17,6 +17,7 @@ use crate::{
     cluster::{
         failure,
         parsed::{self, Unreadable},
+        status_code,
         view::Feed,
     },
     report::Cause,
@@ -129,7 +130,19 @@ async fn live_budgets(
         let unreadable = pods.unreadable.iter().map(|pod| Arc::new(Pod::unknown(&pod.metadata)));
         let pods: Vec<_> = unreadable.chain(pods.readable).collect();
         let sets = sets_in(shared, namespace);
-        budgets.used_up.extend(budget::used_up(budget, selector, Counted::All(&pods), &sets));
+        let mut deployments = Vec::new();
+        if budget::counts_only_existing_pods(budget) {
+            let api = Api::namespaced(shared.client.clone(), namespace);
+            match parsed::list_with_remains(&api, &ListParams::default()).await {
+                Ok(listed) => deployments = listed,
+                Err(error) if status_code(&error) == Some(403) => {
+                    budgets.unchecked = Some(failure("list the Deployments of a budget", &error));
+                }
+                Err(error) => return Err(failure("list Deployments", &error)),
+            }
+        }
+        let counted = Counted::All { pods: &pods, deployments: &deployments };
+        budgets.used_up.extend(budget::used_up(budget, selector, counted, &sets));
     }
     Ok(budgets)
 }

@@ -16,10 +16,16 @@ use crate::{
     rollout::batches,
 };
 
+const BUDGET_POLL_SECONDS: i64 = 15;
+
 pub fn current_batch(status: &RolloutStatus) -> i32 {
     let below =
         status.targets.iter().filter(|target| target.unsigned_abs() < status.allowance()).count();
     below.min(status.targets.len().saturating_sub(1)) as i32
+}
+
+fn scaling() -> Cause {
+    Cause::new("Scaling", "waiting for the StatefulSet to have its replicas")
 }
 
 impl Planner<'_> {
@@ -123,7 +129,13 @@ impl Planner<'_> {
                 self.release(next);
                 self.working(&cause);
             }
-            Clearance::Blocked(cause) => self.wait(Health::Reconciling, &cause),
+            Clearance::Blocked(cause) => {
+                // A budget may cover pods that no watch shows.
+                if !self.budgets.used_up.is_empty() {
+                    self.plan.wake_by(Some(members.now.plus_seconds(BUDGET_POLL_SECONDS)));
+                }
+                self.wait(Health::Reconciling, &cause);
+            }
         }
     }
 

@@ -136,7 +136,8 @@ impl World {
             let written: PodDisruptionBudget = from_value(json!({"spec": spec})).unwrap();
             let selector = budget::selector_over(&written, &pods).unwrap();
             let sets = [set.clone()];
-            budgets.used_up.extend(budget::used_up(&written, selector, Counted::All(&pods), &sets));
+            let counted = Counted::All { pods: &pods, deployments: &[] };
+            budgets.used_up.extend(budget::used_up(&written, selector, counted, &sets));
         }
         let members = Members::new(&set, pods.iter().map(Arc::as_ref), Timestamp(self.now));
         let planner = match begin(&rollout, &members, &budgets) {
