@@ -97,6 +97,9 @@ impl Planner<'_> {
         // Held before Kubernetes makes the revision current, a lost pod would return on the old one.
         let can_end = members.is_uniform() && !members.is_scaling();
         if !self.is_batch_done() || (next.is_none() && !can_end) {
+            if self.is_held_up() {
+                return self.wait(Health::Reconciling, &self.awaiting_batch());
+            }
             return self.run_deadline(Health::Reconciling, &self.awaiting_batch());
         }
         let Some(next) = next else {
@@ -118,10 +121,7 @@ impl Planner<'_> {
 
         let has_gap_below = (members.pods.range(..window.start).count() as u32) < window.start;
         if (members.has_surplus || has_gap_below) && !recovery::may_unblock(self.rollout, members) {
-            let cause = self.blocked().unwrap_or_else(|| {
-                Cause::new("Scaling", "waiting for the StatefulSet to have its replicas")
-            });
-            return self.wait(Health::Reconciling, &cause);
+            return self.wait(Health::Reconciling, &self.blocked().unwrap_or_else(scaling));
         }
         match self.clearance(next) {
             Clearance::UpTo(affordable) => self.release(affordable),
@@ -161,6 +161,9 @@ impl Planner<'_> {
                 blocked.reason,
                 format!("waiting for {broken}; {}", blocked.message),
             );
+        }
+        if self.members.has_surplus && self.is_held_up() {
+            return scaling();
         }
         let status = self.status();
         let awaited =

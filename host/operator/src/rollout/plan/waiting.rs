@@ -21,7 +21,7 @@ impl Planner<'_> {
     pub(super) fn wait(&mut self, health: Health, cause: &Cause) {
         let now = self.members.now;
         self.note_progress();
-        let Some(pod) = self.awaited_pod() else {
+        let Some(pod) = self.awaited_pod().filter(|_| !self.is_held_up()) else {
             let (members, seconds) = (self.members, self.rollout.spec.progress_deadline_seconds);
             let window = self.window();
             let working = window.working().filter_map(|index| members.pods.get(&index));
@@ -38,6 +38,20 @@ impl Planner<'_> {
             return self.show(Phase::Progressing, health, &cause);
         }
         self.run_deadline(health, &cause);
+    }
+
+    /// Whether every released pod is available, on either revision, and Kubernetes goes no further
+    /// because of pods that were not released. That is no fault of the revision.
+    pub(super) fn is_held_up(&self) -> bool {
+        let (members, set) = (self.members, self.members.set);
+        let is_available =
+            |index| members.pods.get(&index).is_some_and(|pod| members.is_available(pod));
+        if !(self.window().start..set.replicas()).all(is_available) || self.broken_pods().is_some()
+        {
+            return false;
+        }
+        let most_down = if set.is_ordered() { Some(1) } else { set.max_unavailable() };
+        members.has_surplus || most_down.is_some_and(|most| members.unavailable().count >= most)
     }
 
     /// The pods that have the revision and are not available.

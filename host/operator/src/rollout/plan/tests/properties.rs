@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use trimtab_api::{find_condition, rollout::Phase};
 use trimtab_decision::batch::Gate;
 
-use super::world::{Answer, DEADLINE, Manifests, World};
+use super::world::{Answer, DEADLINE, Manifests, Replica, World};
 
 const MOST_PODS: usize = 7;
 
@@ -125,7 +125,12 @@ fn reconcile(world: &mut World, answer: &Answer) {
     assert!(before.is_approved || released <= manifests.unapproved(), "{released} unapproved");
     // To unblock an ordered set the partition drops for a moment, as the manual says.
     if !(manifests.is_ordered && before.is_unblocked) {
-        assert!(let_out(world) <= released, "more are out than were released: {said:?}");
+        // A pod that escaped in such a moment stays out, and none may follow it.
+        let out_already = before.pods.iter().filter(|pod| pod.is_new).count();
+        assert!(
+            let_out(world) <= released.max(out_already),
+            "more are out than were released: {said:?}"
+        );
     }
 
     if released > was_released {
@@ -161,6 +166,14 @@ fn reconcile(world: &mut World, answer: &Answer) {
         assert!(
             is_aborted || working < let_out(&before).max(was_released) || is_last,
             "failed over healthy pods: {said:?}"
+        );
+        let is_sound = |(index, pod): (usize, &Replica)| {
+            pod.is_up() || (!pod.is_new && (index as i32) < before.partition)
+        };
+        let is_stopped = down > 0 && (manifests.is_ordered || before.has_max_unavailable);
+        assert!(
+            is_aborted || !(is_stopped && before.pods.iter().enumerate().all(is_sound)),
+            "failed for a pod that was never released: {said:?}"
         );
     }
 }
