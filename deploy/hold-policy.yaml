@@ -24,6 +24,7 @@ spec:
     - name: partition
       expression: >-
         object.spec.template != oldObject.spec.template || object.spec.replicas > oldObject.spec.replicas
+        || object.spec.?ordinals.?start.orValue(0) != oldObject.spec.?ordinals.?start.orValue(0)
         ? 1000000 : oldObject.spec.updateStrategy.?rollingUpdate.?partition.orValue(1000000)
   mutations:
     # Not ApplyConfiguration, which fails on a list with duplicate keys, such as two env entries of one name.

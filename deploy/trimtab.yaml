@@ -1511,6 +1511,15 @@ spec:
                     maximum: 2147483647.0
                     minimum: -2147483648.0
                     type: integer
+                  firstOrdinal:
+                    description: >-
+                      The set's `ordinals.start` when it was last seen. Lowering it removes the
+                      highest pods too.
+                    format: int64
+                    maximum: 9.0e+18
+                    minimum: -9.0e+18
+                    nullable: true
+                    type: integer
                   firstTargets:
                     description: >-
                       For each batch, the lower of the plan's target and that of the revision's first

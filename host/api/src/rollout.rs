@@ -222,6 +222,9 @@ pub struct Record {
     pub released_again: Option<i32>,
     /// Released pods that a scale-down removed. They still count towards the approval point.
     pub removed: i32,
+    /// The set's `ordinals.start` when it was last seen. Lowering it removes the highest pods too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_ordinal: Option<i64>,
     /// The most pods seen available since the latest release. A new high restarts the deadline.
     pub most_available: i32,
     /// Time spent towards the deadline before `waitingSince`.

@@ -62,6 +62,8 @@ async fn the_admission_policy_holds_in_the_same_write_with_no_host_running() -> 
         *partition(&site.patch(SETS, "db?dryRun=All&", json!({"spec": {"replicas": 4}})).await?),
         HOLD
     );
+    let shifted = json!({"spec": {"ordinals": {"start": 1}}});
+    assert_eq!(*partition(&site.patch(SETS, "db?dryRun=All&", shifted).await?), HOLD);
     // As charts often render them: lists with duplicate keys, and a strategy with no rollingUpdate.
     let mut untidy = db.manifest(5, "v3", parallel());
     untidy["spec"]["updateStrategy"] = json!({"type": "RollingUpdate"});

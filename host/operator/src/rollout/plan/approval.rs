@@ -37,15 +37,18 @@ impl Planner<'_> {
         let batch_partition = usize::try_from(spec.batch_partition?).ok()?;
         let replicas = self.members.set.replicas();
 
+        let less_removed =
+            |pods: i32| pods.saturating_sub(status.record.removed).max(0).unsigned_abs();
         // The plan is read again, as it may have been tightened or the set made smaller.
         let written = batches::targets(spec, replicas);
         let of_plan = if written.is_empty() {
-            Some(replicas.saturating_sub(1))
+            // The last target is the size of the set at the first answer.
+            let at_first = status.record.first_targets.last().copied().map(less_removed);
+            Some(at_first.unwrap_or(replicas).min(replicas).saturating_sub(1))
         } else {
             point_in(&written, batch_partition)
         };
-        let recorded = point_in(&status.record.first_targets, batch_partition)
-            .map(|point| point.saturating_sub(status.record.removed).max(0).unsigned_abs());
+        let recorded = point_in(&status.record.first_targets, batch_partition).map(less_removed);
         of_plan.into_iter().chain(recorded).min()
     }
 

@@ -172,7 +172,11 @@ impl<'a> Planner<'a> {
     /// only through a new release, or scaling down would pass a pause and an approval.
     fn follow_scale_down(&mut self) {
         let (members, status) = (self.members, &mut self.plan.status);
-        let shrunk_by = status.replicas.unsigned_abs().saturating_sub(members.set.replicas());
+        let first = members.set.first_ordinal();
+        let shifted_down = status.record.first_ordinal.unwrap_or(0).saturating_sub(first).max(0);
+        status.record.first_ordinal = (first != 0).then_some(first);
+        let lost = i64::from(status.replicas) - i64::from(members.set.replicas());
+        let shrunk_by = u32::try_from(lost.saturating_add(shifted_down)).unwrap_or(0);
         let surviving = Window::new(members, 0).updated_count().min(status.allowance());
         let kept = status.allowance().saturating_sub(shrunk_by).max(surviving);
         if status.phase.is_active() && kept < status.allowance() {

@@ -275,3 +275,49 @@ fn the_tolerance_is_that_of_the_user_s_batch_however_the_plugin_counts() {
     let spec = json!({"batches": [{"replicas": 3}, {"maxUnavailable": 1}]});
     assert_eq!(Scene::new("oooNn", spec, 2, 2).proceed(&[0, 2, 5], NOW).status.released, 2);
 }
+
+#[test]
+fn no_time_counts_while_pods_that_were_not_released_hold_kubernetes_up() {
+    let ordered = ("/spec/podManagementPolicy", json!("OrderedReady"));
+    let gated =
+        ("/spec/updateStrategy/rollingUpdate", json!({"partition": 2, "maxUnavailable": 1}));
+    let draining = ("/spec/replicas", json!(5));
+    for (pods, (path, value), reason) in [
+        ("Oooon", &ordered, "BlockedByPod"),
+        ("Oooon", &gated, "BlockedByPod"),
+        ("oooonn", &draining, "Scaling"),
+        ("OooNn", &ordered, "ProgressDeadlineExceeded"),
+        ("ooOon", &gated, "ProgressDeadlineExceeded"),
+        ("ooooNn", &draining, "ProgressDeadlineExceeded"),
+    ] {
+        let mut scene = Scene::new(pods, json!({"progressDeadlineSeconds": 10}), 3, 3);
+        scene.set["spec"]["updateStrategy"]["rollingUpdate"]["partition"] = 2.into();
+        *scene.set.pointer_mut(path).unwrap() = value.clone();
+        scene.proceed(&[3, 5], NOW);
+        let conditions = scene.proceed(&[3, 5], NOW + 100).status.conditions;
+        assert_eq!(find_condition(&conditions, "Ready").unwrap().reason, reason, "{pods}");
+    }
+}
+
+#[test]
+fn with_no_plan_scaling_raises_no_approval_point() {
+    for sizes in [&["onnnoooo"][..], &["o", "oooo"]] {
+        let mut scene = Scene::new("onnn", json!({"batchPartition": 0}), 3, 3);
+        scene.proceed(&[4], NOW);
+        for pods in sizes {
+            (scene.set["spec"]["replicas"], scene.pods) = (pods.len().into(), (*pods).into());
+            let plan = scene.proceed(&[pods.len() as u32], NOW);
+            assert_eq!((plan.partition, plan.status.phase), (Some(HOLD), Phase::Paused), "{pods}");
+        }
+    }
+}
+
+#[test]
+fn lowering_the_first_ordinal_puts_no_old_pod_in_the_canary_s_place() {
+    let mut scene = Scene::new("oooon", json!({"paused": true}), 1, 1);
+    scene.set["spec"]["replicas"] = 4.into();
+    scene.set["spec"]["ordinals"] = json!({"start": 1});
+    assert_eq!(scene.proceed(&[1, 4], NOW).partition, Some(3));
+    scene.set["spec"]["ordinals"]["start"] = 0.into();
+    assert_eq!(scene.proceed(&[1, 4], NOW).partition, Some(HOLD));
+}
