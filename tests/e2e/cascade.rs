@@ -152,38 +152,34 @@ async fn a_driver_s_pruning_and_removal_take_no_claim() -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_host_that_may_not_list_claims_says_so_and_keeps_a_set_that_would_delete_them()
--> Result<()> {
+async fn a_host_that_may_not_list_claims_says_so_and_deletes_none() -> Result<()> {
     let cluster = Cluster::start().await?;
     let limited = cluster.limited_user("*.trimtab.dev,*.apps,configmaps,events.events.k8s.io")?;
     let _host = cluster.host_with(&["--kubeconfig", limited]).await?;
     cluster.kubectl(&["create", "configmap", "old"])?;
     cluster.create(SETS, &deleting_set(&cluster, "db")).await?;
     cluster.wait_until_owned("data-db-0").await?;
-    let pruned_says = async |name: &str, reason: &str| {
-        let rollup = cluster
-            .wait_for(ROLLUPS, name, |it| condition(it, "Pruned")["reason"] == reason)
-            .await?;
-        anyhow::Ok(condition(&rollup, "Pruned").clone())
-    };
+    let owner = cluster.get(CONFIG_MAPS, "old").await?;
+    cluster.create(CLAIMS, &owned_by(claim("unseen"), &owner)).await?;
 
     cluster.prune_by_rollup("plain", &[related("", "configmaps", "old")]).await?;
     cluster.wait_until_gone(CONFIG_MAPS, "old").await?;
-    let unchecked = pruned_says("plain", "ClaimsUnchecked").await?;
-    assert_eq!(unchecked["status"], "True");
-    assert_mentions(&unchecked["message"].to_string(), "cannot list persistentvolumeclaims");
+    cluster.assert_spared(CLAIMS, "unseen").await?;
     until("the Event", async || {
         let events = cluster.list("/apis/events.k8s.io/v1/events").await?;
-        ensure!(events.iter().any(|event| event["reason"] == "ClaimsUnchecked"));
+        let warning = events.iter().find(|event| event["reason"] == "ClaimsUnchecked");
+        ensure!(json!(warning)["note"].to_string().contains("cannot list persistentvolumeclaims"));
         Ok(())
     })
     .await?;
 
     cluster.prune_by_rollup("set", &[related("apps", "statefulsets", "db")]).await?;
-    assert_eq!(pruned_says("set", "ClaimsAtRisk").await?["status"], "False");
+    let kept =
+        cluster.wait_for(ROLLUPS, "set", |it| condition(it, "Pruned")["status"] == "False").await?;
+    let message = condition(&kept, "Pruned")["message"].to_string();
+    assert_mentions(&message, "it may own data, and the host cannot list persistentvolumeclaims");
     let policy = &cluster.get(SETS, "db").await?["spec"]["persistentVolumeClaimRetentionPolicy"];
     assert_eq!(policy["whenDeleted"], "Delete");
-    assert_eq!(pruned_says("plain", "ClaimsUnchecked").await?, unchecked);
     Ok(())
 }
 

@@ -12,7 +12,7 @@ use k8s_openapi::{
 };
 use kube::{
     Api, Client,
-    api::{ApiResource, DynamicObject, ObjectMeta},
+    api::{ApiResource, DeleteParams, DynamicObject, ObjectMeta},
 };
 use serde_json::{Value, json};
 
@@ -43,55 +43,80 @@ pub fn retain() -> Value {
     json!({"whenDeleted": "Retain", "whenScaled": "Retain"})
 }
 
-/// What to do if the host may not list claims, or read one of their owners.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum WhenForbidden {
-    Refuse,
-    /// Go on without that part of the check, and say so.
-    Report,
+/// Whether the object can go and leave whatever it owns. One whose dependents a controller makes
+/// cannot: its pods would go on running.
+fn can_go_alone(target: &ObjectId) -> bool {
+    let group = discovery::group_of(&target.api_version);
+    let has_controller = matches!(
+        (group, target.kind.as_str()),
+        ("apps" | "batch", _) | ("", "Pod" | "ReplicationController" | "Service")
+    );
+    discovery::is_built_in(group) && !has_controller
 }
 
-impl WhenForbidden {
-    /// Operators hang claims on chains of custom resources, so one of those must be checked in full.
-    /// Asking the same of other kinds would stop all pruning beside any operator that we may not read.
-    pub fn for_pruning(target: &ObjectId) -> Self {
-        if discovery::is_built_in(discovery::group_of(&target.api_version)) {
-            Self::Report
-        } else {
-            Self::Refuse
-        }
-    }
+pub struct Deleted {
+    /// False if it was gone already.
+    pub existed: bool,
+    pub warning: Option<Cause>,
 }
 
-/// Makes it safe to delete `target`, or fails if it cannot. Returns a warning if a part of the check
-/// was forbidden.
-pub async fn protect_data(
+/// Deletes `target`, and no data with it. `forbidden` is a read that the caller's own check of its
+/// dependents was refused.
+pub async fn delete(
     client: &Client,
+    api: &Api<DynamicObject>,
     target: &ObjectId,
-    when_forbidden: WhenForbidden,
-) -> Result<Option<Cause>, Cause> {
+    forbidden: Option<Cause>,
+) -> Result<Deleted, Cause> {
+    let check = match forbidden {
+        Some(cause) => Check::Forbidden(cause),
+        None => protect_data(client, target).await?,
+    };
+    let (params, warning) = match check {
+        Check::Safe(warning) => (DeleteParams::background(), warning),
+        // Otherwise one database operator that the host may not read would stop all pruning.
+        Check::Forbidden(cause) if can_go_alone(target) => {
+            let message =
+                format!("{target} leaves behind whatever it owned: the host {}", cause.message);
+            (DeleteParams::orphan(), Some(Cause::new("ClaimsUnchecked", message)))
+        }
+        Check::Forbidden(cause) => return Err(refusal(target, &cause)),
+    };
+    let deleted = write::delete_with(api, &target.name, Some(target.uid.clone()), params).await;
+    let existed = deleted.map_err(|error| failure(&format!("delete {target}"), &error))?;
+    Ok(Deleted { existed, warning })
+}
+
+pub enum Check {
+    /// With a warning if StatefulSets could only be read one by one.
+    Safe(Option<Cause>),
+    /// The host may not list claims, or read one of their owners. Nothing was changed.
+    Forbidden(Cause),
+}
+
+/// Why `target` stays after a [`Check::Forbidden`].
+pub fn refusal(target: &ObjectId, forbidden: &Cause) -> Cause {
+    let why = format!("it may own data, and the host {}", forbidden.message);
+    Cause::new(&forbidden.reason, format!("{target} is kept: {why}"))
+}
+
+/// Makes it safe to delete `target`, or says why it cannot.
+pub async fn protect_data(client: &Client, target: &ObjectId) -> Result<Check, Cause> {
     let at_risk = |why: &str| Cause::new("ClaimsAtRisk", format!("{target} is kept: {why}"));
     for _ in 0..ROUNDS {
         let mut owners = Owners::new(client);
         let dependents = dependents(client, &mut owners, target).await?;
-        if let (WhenForbidden::Refuse, Some(cause)) = (when_forbidden, &owners.forbidden) {
-            let why = format!("it may own data, and the host {}", cause.message);
-            return Err(Cause::new(&cause.reason, at_risk(&why).message));
+        if let Some(cause) = owners.forbidden {
+            return Ok(Check::Forbidden(cause));
         }
-        let has_dependents = dependents.as_ref().is_some_and(|all| !all.is_empty());
+        let has_dependents = !dependents.is_empty();
         let sets = unsafe_sets(client, &mut owners, target, has_dependents).await?;
         if sets.is_empty() && !has_dependents {
-            return Ok(owners.forbidden.map(|cause| {
+            return Ok(Check::Safe(owners.forbidden.map(|cause| {
                 let unchecked = format!("it is unchecked whether {target} owned any data");
                 Cause::new("ClaimsUnchecked", format!("{unchecked}: {}", cause.message))
-            }));
+            })));
         }
-        let Some(dependents) = dependents else {
-            let forbidden = owners.forbidden.map(|cause| cause.message).unwrap_or_default();
-            return Err(at_risk(&format!(
-                "a StatefulSet may delete its claims, and the host {forbidden}"
-            )));
-        };
 
         for set in &sets {
             retain_claims(client, set).await.map_err(|cause| at_risk(&cause.message))?;
@@ -114,18 +139,15 @@ struct Dependent {
     other_owners: Vec<OwnerReference>,
 }
 
-/// None if the host may not list claims.
+/// It may lack some if `owners` notes a read as forbidden.
 async fn dependents(
     client: &Client,
     owners: &mut Owners<'_>,
     target: &ObjectId,
-) -> Result<Option<Vec<Dependent>>, Cause> {
+) -> Result<Vec<Dependent>, Cause> {
     let mut dependents = Vec::new();
     for (api_version, kind) in DATA_KINDS {
         let listed = owners.list_owned(api_version, kind, target.namespace.as_deref()).await?;
-        if listed.is_none() && kind == CLAIM {
-            return Ok(None);
-        }
         for metadata in listed.unwrap_or_default() {
             let id = ObjectId::new(api_version, kind, &metadata);
             let references = metadata.owner_references.as_deref().unwrap_or_default();
@@ -143,7 +165,7 @@ async fn dependents(
             }
         }
     }
-    Ok(Some(dependents))
+    Ok(dependents)
 }
 
 /// Whether the claim is a pod's ephemeral volume. That is scratch space, and if it outlived the

@@ -126,10 +126,19 @@ pub async fn delete_by_uid<K: Object>(
     name: &str,
     uid: Option<String>,
 ) -> kube::Result<bool> {
+    delete_with(api, name, uid, DeleteParams::background()).await
+}
+
+/// As [`delete_by_uid`], with the propagation policy of `params`.
+pub(super) async fn delete_with<K: Object>(
+    api: &Api<K>,
+    name: &str,
+    uid: Option<String>,
+    params: DeleteParams,
+) -> kube::Result<bool> {
     // An empty UID matches nothing, where an absent one would match anything.
     let uid = Some(uid.unwrap_or_default());
-    let params = DeleteParams::background()
-        .preconditions(Preconditions { uid: uid.clone(), resource_version: None });
+    let params = params.preconditions(Preconditions { uid: uid.clone(), resource_version: None });
     match api.delete_opt(name, &params).await {
         // Another object may have the name now. Only a read can tell: a webhook can answer 409 too.
         Err(error) if super::status_code(&error) == Some(409) => {

@@ -5,13 +5,7 @@ use trimtab_api::{StorageDriver, driver::Installed};
 
 use super::{installer, manifests::Stage};
 use crate::{
-    cluster::{
-        cascade::{self, WhenForbidden},
-        discovery, failure,
-        lookout::Lookout,
-        owners::ObjectId,
-        write,
-    },
+    cluster::{cascade, discovery, failure, lookout::Lookout, owners::ObjectId, write},
     report::Cause,
 };
 
@@ -29,11 +23,7 @@ pub async fn delete(
         if !must_stay(entry, others)
             && let Some(Found { client, api, id, .. }) = find(entry, lookout).await?
         {
-            let unchecked =
-                cascade::protect_data(&client, &id, WhenForbidden::for_pruning(&id)).await?;
-            let deleted = write::delete_by_uid(&api, &id.name, Some(id.uid.clone())).await;
-            deleted.map_err(|error| failure(&format!("delete {id}"), &error))?;
-            warnings.extend(unchecked);
+            warnings.extend(cascade::delete(&client, &api, &id, None).await?.warning);
         }
         entries.pop();
     }

@@ -11,8 +11,7 @@ use trimtab_api::{
 use super::{Shared, upgrade};
 use crate::{
     cluster::{
-        cascade::{self, WhenForbidden},
-        discovery, events, failure,
+        accounts, cascade, discovery, events, failure,
         lookout::Lookout,
         own::Own,
         owners::{ObjectId, Owners},
@@ -113,35 +112,24 @@ impl Reconciler for Pruner {
             .filter(|old| rollup.spec.prune && old.uid.is_some() && !listed.contains(&old.object));
         let mut leaving: Vec<_> = leaving.collect();
         // Permissions go last, after any workload that uses them.
-        leaving.sort_by_key(|entry| upgrade::is_permission(&entry.object));
+        leaving.sort_by_key(|entry| accounts::is_permission(&entry.object));
         let everyone = if leaving.is_empty() {
             Vec::new()
         } else {
             self.live_rollups(&rollup, &status.related_objects).await?
         };
-        let (mut gate, mut unchecked) = (upgrade::Gate::default(), None);
+        let mut gate = upgrade::Gate::default();
         for mut entry in leaving {
-            match self.prune(&rollup, &entry, &everyone, &mut gate).await {
-                Ok(warning) => unchecked = warning.or(unchecked),
-                Err(cause) => {
-                    if entry.object.group == "apps" {
-                        gate.wait_for_deletion_of(&in_words(&entry.object));
-                    }
-                    entry.pruning = Some(cause.message.clone());
-                    status.related_objects.push(entry);
-                    trouble = trouble.or(Some(cause));
-                }
+            if let Err(cause) = self.prune(&rollup, &entry, &everyone, &mut gate).await {
+                gate.wait_for_deletion_of(&entry.object);
+                entry.pruning = Some(cause.message.clone());
+                status.related_objects.push(entry);
+                trouble = trouble.or(Some(cause));
             }
         }
         self.lookout.drop_unused();
 
-        // A warning stands until the spec changes, or nobody would see it.
-        let earlier = trimtab_api::find_condition(&status.conditions, "Pruned")
-            .filter(|old| {
-                old.status == "True" && old.observed_generation == rollup.metadata.generation
-            })
-            .map(|old| Cause::new(&old.reason, &old.message));
-        let fine = unchecked.or(earlier).unwrap_or(Cause::new("NothingToPrune", ""));
+        let fine = Cause::new("NothingToPrune", "");
         let mut conditions =
             Conditions { list: &mut status.conditions, generation: rollup.metadata.generation };
         if rollup.spec.prune || trouble.is_some() {
@@ -240,22 +228,21 @@ impl Pruner {
         Ok(None)
     }
 
-    /// Ok once the entry can be forgotten, whether or not its object was deleted. It holds a warning
-    /// if the object was deleted without every check.
+    /// Ok once the entry can be forgotten, whether or not its object was deleted.
     async fn prune(
         &mut self,
         rollup: &StatusRollup,
         entry: &RelatedStatus,
         everyone: &[StatusRollup],
         gate: &mut upgrade::Gate,
-    ) -> Result<Option<Cause>, Cause> {
+    ) -> Result<(), Cause> {
         let (object, what) = (&entry.object, in_words(&entry.object));
         if write::holds_data(&object.group, &object.resource) || entry.uid == rollup.metadata.uid {
-            return Ok(None);
+            return Ok(());
         }
-        let Some((client, served)) = self.look_up(object).await? else { return Ok(None) };
+        let Some((client, served)) = self.look_up(object).await? else { return Ok(()) };
         if everyone.iter().any(|other| lists(other, entry, served.namespaced)) {
-            return Ok(None);
+            return Ok(());
         }
         if let Some(awaited) = gate.awaited(&self.shared, rollup, object).await? {
             let message = format!("{what} is kept until {awaited}");
@@ -271,25 +258,19 @@ impl Pruner {
                 return Err(Cause::new("OwnsListedObject", format!("{what} is kept: {why}")));
             }
         }
-        let when_forbidden = WhenForbidden::for_pruning(&id);
-        if let Some(cause) = owners.forbidden {
-            let doubt = format!("it may own a listed object, and the host {}", cause.message);
-            if when_forbidden == WhenForbidden::Refuse {
-                return Err(Cause::new(cause.reason, format!("{what} is kept: {doubt}")));
-            }
-            tracing::warn!("{what} is deleted, although {doubt}");
+        let forbidden = owners.forbidden;
+        let api = served.api(client.clone(), Some(&object.namespace));
+        let deleted = cascade::delete(&client, &api, &id, forbidden).await?;
+        if !deleted.existed {
+            return Ok(());
         }
-        let unchecked = cascade::protect_data(&client, &id, when_forbidden).await?;
-        let api = served.api(client, Some(&object.namespace));
-        let deleted = write::delete_by_uid(&api, &object.name, entry.uid.clone()).await;
-        if !deleted.map_err(|error| failure(&format!("delete {what}"), &error))? {
-            return Ok(None);
-        }
+        // Its pods are not terminating yet, so they are looked for in the next pass.
+        gate.wait_for_deletion_of(object);
         let pruned = Cause::new("Pruned", format!("deleted {what}"));
         events::publish(&self.shared.client, rollup, Health::Ready, &pruned).await;
-        if let Some(warning) = &unchecked {
+        if let Some(warning) = &deleted.warning {
             events::publish(&self.shared.client, rollup, Health::Stalled, warning).await;
         }
-        Ok(unchecked)
+        Ok(())
     }
 }

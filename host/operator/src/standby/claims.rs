@@ -10,7 +10,7 @@ use kube::{Api, Client, ResourceExt, api::ListParams};
 use super::inventory::{Entry, Form};
 use crate::{
     cluster::{
-        cascade::{self, WhenForbidden},
+        cascade::{self, Check},
         discovery, failure,
         owners::ObjectId,
         parsed,
@@ -79,8 +79,10 @@ pub fn with_owner(
 /// Makes it safe to delete an object, or to scale it down.
 pub async fn protect(client: &Client, object: &ObjectId) -> Result<(), Cause> {
     // The standby may have the only copy, so claims that cannot be checked are taken to be at risk.
-    if let Some(unchecked) = cascade::protect_data(client, object, WhenForbidden::Refuse).await? {
-        tracing::warn!("{}", unchecked.message);
+    match cascade::protect_data(client, object).await? {
+        Check::Forbidden(cause) => return Err(cascade::refusal(object, &cause)),
+        Check::Safe(Some(unchecked)) => tracing::warn!("{}", unchecked.message),
+        Check::Safe(None) => {}
     }
     Ok(())
 }
