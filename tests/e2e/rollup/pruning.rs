@@ -193,6 +193,47 @@ async fn permissions_outlast_the_old_pods_and_wait_for_the_version() -> Result<(
 }
 
 #[tokio::test]
+async fn permissions_outlast_a_pod_that_is_shutting_down_and_one_that_is_no_source() -> Result<()> {
+    const PODS: &str = "/api/v1/namespaces/default/pods";
+    let cluster = Cluster::start().await?;
+    let _kubelet = Kubelet::start(&cluster);
+    let _host = cluster.host().await?;
+    cluster.kubectl(&["create", "serviceaccount", "old"])?;
+    cluster.kubectl(&["create", "serviceaccount", "unlisted"])?;
+    cluster.kubectl(&[
+        "create",
+        "clusterrolebinding",
+        "b",
+        "--clusterrole=view",
+        "--serviceaccount=default:unlisted",
+    ])?;
+    let account = json!({"resource": "serviceaccounts", "namespace": "default", "name": "old"});
+    let mut binding = role("b");
+    binding["resource"] = "clusterrolebindings".into();
+    cluster.web_rollup(&[binding, account.clone()]).await?;
+    let pod = |name: &str, account: &str| {
+        let spec =
+            json!({"serviceAccountName": account, "containers": [{"name": "main", "image": "i"}]});
+        json!({"metadata": {"name": name, "finalizers": ["example.test/drain"]}, "spec": spec})
+    };
+    let drained = json!({"metadata": {"finalizers": null}});
+    cluster.create(PODS, &pod("draining", "unlisted")).await?;
+    cluster.create(PODS, &pod("by-hand", "old")).await?;
+
+    cluster.delete(PODS, "draining").await?;
+    cluster.edit(ROLLUPS, "r", json!({"relatedObjects": [account]})).await?;
+    cluster.keeps_until("the pod default/draining is gone").await?;
+    cluster.patch(PODS, "draining", drained.clone()).await?;
+    cluster.wait_until_gone(&ROLES.replace("roles", "rolebindings"), "b").await?;
+
+    cluster.edit(ROLLUPS, "r", json!({"relatedObjects": []})).await?;
+    cluster.keeps_until("the pod default/by-hand is gone").await?;
+    cluster.patch(PODS, "by-hand", drained).await?;
+    cluster.delete(PODS, "by-hand").await?;
+    cluster.wait_until_gone(ACCOUNTS, "old").await
+}
+
+#[tokio::test]
 async fn an_upgrade_or_a_policy_that_no_watch_has_shown_still_keeps_permissions() -> Result<()> {
     let (cluster, link) = (Cluster::start().await?, FaultyLink::default());
     let kubelet = Kubelet::start(&cluster);

@@ -1,5 +1,6 @@
 //! Talking to the API server: clients, watches, discovery and guarded writes.
 
+pub(crate) mod accounts;
 pub(crate) mod cascade;
 mod changes;
 pub mod config_map;

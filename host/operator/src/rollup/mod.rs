@@ -11,6 +11,7 @@
 mod merger;
 mod mirror_patch;
 mod mirrors;
+mod old_pods;
 mod pruner;
 mod sources;
 mod upgrade;

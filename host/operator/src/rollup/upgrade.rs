@@ -10,9 +10,12 @@ use trimtab_api::{
 };
 use trimtab_decision::conditions::{Conditions, Status};
 
-use super::{Shared, sources};
+use super::{Shared, old_pods, sources};
 use crate::{
-    cluster::discovery,
+    cluster::{
+        accounts::{is_permission, is_rbac},
+        discovery,
+    },
     health::{Verdict, Workload},
     policy::Ruling,
     report::Cause,
@@ -22,15 +25,6 @@ use crate::{
 /// By UID, the ruling behind each rollup that is Ready. The merger keeps it up to date.
 pub type ReadyRulings = Mutex<HashMap<String, Arc<Ruling<Conditions>>>>;
 
-fn is_rbac(object: &RelatedObject) -> bool {
-    ["rbac.authorization.k8s.io", "authorization.openshift.io"].contains(&object.group.as_str())
-}
-
-/// Whether pods may need it to reach the API server. An account's tokens end with it.
-pub fn is_permission(object: &RelatedObject) -> bool {
-    is_rbac(object) || (object.group.is_empty() && object.resource == "serviceaccounts")
-}
-
 /// Holds back permissions during one pass of pruning. Each question is asked at most once.
 #[derive(Default)]
 pub struct Gate {
@@ -39,9 +33,16 @@ pub struct Gate {
 }
 
 impl Gate {
-    /// For a workload that has left the list and is still there.
-    pub fn wait_for_deletion_of(&mut self, workload: &str) {
-        self.of_workloads = Some(Some(format!("{workload} is deleted")));
+    /// For an object that has left the list, and may still have pods if it is of a kind that does.
+    pub fn wait_for_deletion_of(&mut self, object: &RelatedObject) {
+        let may_have_pods = matches!(
+            (object.group.as_str(), object.resource.as_str()),
+            ("apps" | "batch", _) | ("", "pods" | "replicationcontrollers")
+        );
+        if may_have_pods || !discovery::is_built_in(&object.group) {
+            let awaited = format!("{} {} is deleted", object.resource, object.path());
+            self.of_workloads = Some(Some(awaited));
+        }
     }
 
     /// What must happen before `object` goes, if anything. It completes "it is kept until …".
@@ -64,7 +65,10 @@ impl Gate {
             }
         }
         if self.of_workloads.is_none() {
-            self.of_workloads = Some(awaited_of_sources(shared, rollup).await?);
+            self.of_workloads = Some(match awaited_of_sources(shared, rollup).await? {
+                Some(awaited) => Some(awaited),
+                None => old_pods::awaited(&shared.client, rollup).await?,
+            });
         }
         Ok(self.of_workloads.clone().flatten())
     }

@@ -1,0 +1,56 @@
+//! Pods that would lose permissions, and that no workload's counters show: those that are shutting
+//! down, and those of workloads that are no source.
+
+use std::collections::BTreeSet;
+
+use kube::Client;
+use trimtab_api::StatusRollup;
+
+use crate::{
+    cluster::{
+        accounts::{self, Account},
+        discovery, failure, parsed,
+    },
+    json::word,
+    report::Cause,
+    subject,
+};
+
+/// The pod to wait for before any permission is pruned. It completes "it is kept until …".
+pub async fn awaited(client: &Client, rollup: &StatusRollup) -> Result<Option<String>, Cause> {
+    let (mut deleted, mut affected) = (BTreeSet::new(), BTreeSet::new());
+    let listed = rollup.spec.related_objects.as_deref().unwrap_or_default();
+    let recorded = rollup.status.iter().flat_map(|status| &status.related_objects);
+    // The rollup's workloads are in this cluster.
+    for entry in recorded.filter(|entry| entry.object.kubeconfig_secret.is_none()) {
+        let object = &entry.object;
+        let is_leaving = entry.uid.is_some() && !listed.contains(object);
+        if accounts::is_account(object) {
+            affected.insert(Account::listed_as(object));
+            deleted.extend(is_leaving.then(|| Account::listed_as(object)));
+        } else if is_leaving && accounts::is_binding(object) {
+            let failed = |error| failure(&format!("read the binding {}", object.path()), &error);
+            let served = discovery::find_plural(client, &object.group, &object.resource).await;
+            let Some(served) = served.map_err(failed)? else { continue };
+            let api = served.api(client.clone(), Some(&object.namespace));
+            let binding = parsed::get_opt(&api, &object.name).await.map_err(failed)?;
+            affected.extend(binding.iter().flat_map(accounts::bound_by));
+        }
+    }
+
+    let mut awaited = None;
+    let pods = discovery::require_kind(client, "v1", "Pod").await?;
+    for namespace in BTreeSet::from_iter(affected.iter().map(|account| &account.namespace)) {
+        pods.for_each_object(client, Some(namespace), |pod| {
+            let account = Account::of_pods(namespace, &pod.data["spec"]);
+            let is_finished = matches!(word(&pod.data["status"]["phase"]), "Succeeded" | "Failed");
+            let is_stopping = pod.metadata.deletion_timestamp.is_some();
+            let is_old = deleted.contains(&account) || (is_stopping && affected.contains(&account));
+            if is_old && !is_finished {
+                awaited = Some(format!("the pod {} is gone", subject::path(&pod.metadata)));
+            }
+        })
+        .await?;
+    }
+    Ok(awaited)
+}
