@@ -156,7 +156,60 @@ async fn a_custom_resource_that_owns_the_node_plugin_is_kept_too() -> Result<()>
     cluster.put_manifests("a", &operator).await?;
     let kept = cluster.wait_for_reason(DRIVERS, "a", "InUse").await?;
     assert_mentions(message(&kept), "it owns the DaemonSet kube-system/made");
-    cluster.get(plugins, "node").await.map(drop)
+
+    // Consent drops it only beside another DaemonSet.
+    cluster.allow_dropping("a", "Plugin/kube-system/node").await?;
+    cluster.let_the_host_work("meanwhile").await?;
+    cluster.get(plugins, "node").await?;
+    cluster.put_manifests("a", &[&operator[..], &[workload("DaemonSet", "own")]].concat()).await?;
+    cluster.wait_until_gone(plugins, "node").await
+}
+
+#[tokio::test]
+async fn the_pods_of_a_driver_in_use_keep_their_account_and_their_roles() -> Result<()> {
+    const RBAC: &str = "rbac.authorization.k8s.io/v1";
+    const BINDINGS: &str = "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings";
+    let cluster = Cluster::start().await?;
+    let kubelet = Kubelet::start(&cluster);
+    cluster.grant("*", "*.*").await?;
+    let _host = cluster.host().await?;
+    let manifests = |account: &str, image: &str| {
+        let mut controller = workload("Deployment", "controller");
+        let pod = &mut controller["spec"]["template"]["spec"];
+        pod["serviceAccountName"] = account.into();
+        pod["containers"][0]["image"] = image.into();
+        let mut binding = object(RBAC, "ClusterRoleBinding", "attach");
+        binding["roleRef"] = json!({"kind": "ClusterRole", "name": "attach"});
+        binding["subjects"] =
+            json!([{"kind": "ServiceAccount", "namespace": "kube-system", "name": account}]);
+        let role = object(RBAC, "ClusterRole", "attach");
+        vec![object("v1", "ServiceAccount", account), role, binding, controller]
+    };
+    cluster.put_manifests("a", &manifests("old", "driver:1")).await?;
+    cluster.create_driver("a", json!({})).await?;
+    cluster
+        .wait_for(DEPLOYMENTS, "controller", |it| it["status"]["availableReplicas"] == 1)
+        .await?;
+    cluster.create(VOLUMES, &volume("a")).await?;
+
+    for (dropped, why) in ["runs as it", "refers to it", "has no other binding"].iter().enumerate()
+    {
+        let mut rest = manifests("old", "driver:1");
+        rest.remove(dropped);
+        cluster.put_manifests("a", &rest).await?;
+        cluster.driver_says("a", why).await?;
+    }
+
+    // The account is renamed, and the only pod that works still runs as the old one.
+    kubelet.set("*", "driver:2", Conduct::Starting);
+    cluster.put_manifests("a", &manifests("new", "driver:2")).await?;
+    cluster.driver_says("a", "ServiceAccount kube-system/old is kept: Deployment").await?;
+    cluster.get(ACCOUNTS, "old").await?;
+    let subjects = cluster.get(BINDINGS, "attach").await?["subjects"].take();
+    assert_eq!([&subjects[0]["name"], &subjects[1]["name"]], ["new", "old"]);
+    kubelet.set("*", "driver:2", Conduct::Ready);
+    cluster.wait_until_gone(ACCOUNTS, "old").await?;
+    cluster.wait_for(BINDINGS, "attach", |it| it["subjects"][1].is_null()).await.map(drop)
 }
 
 #[tokio::test]

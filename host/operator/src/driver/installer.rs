@@ -3,6 +3,7 @@
 use std::{collections::HashMap, sync::Arc};
 
 use kube::{ResourceExt, api::DynamicObject};
+use serde_json::Value;
 use trimtab_api::{
     StorageDriver,
     driver::{Installed, Phase},
@@ -17,6 +18,7 @@ use super::{
 };
 use crate::{
     cluster::{
+        accounts::{self, Account},
         describe,
         discovery::{self, Served},
         failure,
@@ -45,6 +47,8 @@ pub struct Installer<'a> {
     pub kinds: &'a mut Kinds,
     /// The workloads that have left the manifests, as the value of [`REPLACES`].
     pub leaving: &'a str,
+    /// The accounts that have left the manifests, and are not deleted yet.
+    pub leaving_accounts: &'a [Account],
     pub has_written: bool,
 }
 
@@ -91,7 +95,26 @@ impl<'a> Installer<'a> {
     fn recipe(&self, located: &Located<'_>) -> slim::Recipe {
         let yields = self.is_outranked_on(&located.entry.object);
         let (uid, adopt) = (&self.driver.metadata.uid, self.driver.spec.adopt);
-        slim::Recipe::of(&format!("{uid:?} {adopt} {yields} {}", located.manifest.object))
+        let mut recipe = format!("{uid:?} {adopt} {yields} {}", located.manifest.object);
+        if accounts::is_binding(&located.entry.object) && !self.leaving_accounts.is_empty() {
+            recipe += &format!("{:?}", self.leaving_accounts);
+        }
+        slim::Recipe::of(&recipe)
+    }
+
+    /// After a rename or a move to another namespace, the pods that still serve run as the old
+    /// account. It stays in its bindings for as long as it exists.
+    fn keep_old_subjects(&self, binding: &mut Value, live: &DynamicObject) {
+        let account = |subject: &Value| Account::of_subject(live, subject);
+        let mut subjects: Vec<Value> = items(&binding["subjects"]).cloned().collect();
+        for subject in items(&live.data["subjects"]) {
+            if account(subject).is_some_and(|old| self.leaving_accounts.contains(&old))
+                && !subjects.iter().any(|new| account(new) == account(subject))
+            {
+                subjects.push(subject.clone());
+                binding["subjects"] = subjects.clone().into();
+            }
+        }
     }
 
     /// None unless its watch shows the object as it was left. Then the same as [`Self::apply`].
@@ -140,6 +163,9 @@ impl<'a> Installer<'a> {
         }
         if !is_foreign {
             object["metadata"]["annotations"][INSTALLED] = "true".into();
+        }
+        if let Some(live) = live.as_ref().filter(|_| accounts::is_binding(&entry.object)) {
+            self.keep_old_subjects(&mut object, live);
         }
         let replaces = match &live {
             Some(live) => live.annotations().get(REPLACES).map_or("", String::as_str),

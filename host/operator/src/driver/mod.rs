@@ -8,6 +8,7 @@
 mod facts;
 mod installer;
 mod manifests;
+mod permissions;
 mod reconciler;
 mod removal;
 mod replacement;

@@ -18,6 +18,18 @@ pub const DROP: &str = "trimtab.dev/drop";
 /// replacement from a workload that was there all along, and needs no field in the status.
 pub const REPLACES: &str = "trimtab.dev/replaces";
 
+/// Parts of the names of the containers that every CSI driver runs beside its own.
+const SIDECARS: [&str; 8] = [
+    "attacher",
+    "health-monitor",
+    "liveness",
+    "provisioner",
+    "rbac-proxy",
+    "registrar",
+    "resizer",
+    "snapshotter",
+];
+
 /// Such as `DaemonSet/kube-system/node`.
 pub fn label(entry: &Installed) -> String {
     format!("{}/{}", entry.kind, entry.object.path())
@@ -57,6 +69,8 @@ pub enum Vital {
     Owner {
         entry: Installed,
         why: String,
+        /// Whether that is the last of its kind, or a CSIDriver that volumes name.
+        is_essential: bool,
     },
 }
 
@@ -76,16 +90,13 @@ pub enum Kept {
     Essential(String),
     /// Until it is replaced, or named in [`DROP`].
     Unreplaced(String),
-    /// Until this replacement is rolled out.
+    /// Until a workload is rolled out.
     Awaiting(String),
 }
 
 impl Kept {
     pub fn in_words(&self, entry: &Installed) -> String {
-        let why = match self {
-            Self::Essential(why) | Self::Unreplaced(why) => why.clone(),
-            Self::Awaiting(new) => format!("its replacement {new} is not fully available"),
-        };
+        let (Self::Essential(why) | Self::Unreplaced(why) | Self::Awaiting(why)) = self;
         format!("{} is kept: {why}", in_words(entry))
     }
 }
@@ -106,6 +117,7 @@ pub fn judge(
             let what = if is_daemon_set(old) { "DaemonSet" } else { "workload" };
             Some(Kept::Essential(format!("the manifests hold no other {what}")))
         }
+        Vital::Owner { why, is_essential: true, .. } => Some(Kept::Essential(why.clone())),
         _ if is_dropped(vital.entry()) => None,
         Vital::Registration { .. } => Some(Kept::Unreplaced("nothing replaces it".into())),
         Vital::Owner { why, .. } => Some(Kept::Unreplaced(why.clone())),
@@ -146,13 +158,13 @@ fn take_replacement(old: &Live, free: &mut Vec<&Live>) -> Option<Kept> {
     Some(kept)
 }
 
-fn pod_spec(live: &Live) -> &Value {
+pub fn pod_spec(live: &Live) -> &Value {
     let spec = &live.object.data["spec"];
     if live.entry.kind == "Pod" { spec } else { &spec["template"]["spec"] }
 }
 
-/// Whether `new` runs most of the containers of `old`, by their names or their images' names. One
-/// is not enough, because unrelated parts of a driver share sidecars.
+/// Whether `new` runs most of the containers of `old`, by their names or their images' names, and
+/// the driver's own among them. One is not enough, because a driver's parts share its image.
 fn is_alike(new: &Live, old: &Live) -> bool {
     fn image_name(container: &Value) -> &str {
         let tagged = word(&container["image"]).rsplit('/').next().unwrap_or_default();
@@ -163,13 +175,19 @@ fn is_alike(new: &Live, old: &Live) -> bool {
             .any(|new| new["name"] == old["name"] || image_name(new) == image_name(old))
     };
     let containers = items(&pod_spec(old)["containers"]);
-    2 * containers.clone().filter(is_run).count() > containers.count()
+    let is_sidecar = |container: &Value| {
+        let names = [word(&container["name"]), image_name(container)];
+        SIDECARS.iter().any(|sidecar| names.iter().any(|name| name.contains(sidecar)))
+    };
+    let own: Vec<_> = containers.clone().filter(|container| !is_sidecar(container)).collect();
+    (own.is_empty() || own.iter().any(is_run))
+        && 2 * containers.clone().filter(is_run).count() > containers.count()
 }
 
 fn shortcoming(new: &Live, old: &Live) -> Option<Kept> {
     let (name, workload) = (in_words(&new.entry), Workload::new(&new.entry.kind, &new.object));
     if !workload.is_rolled_out() {
-        return Some(Kept::Awaiting(name));
+        return Some(Kept::Awaiting(format!("its replacement {name} is not fully available")));
     }
     let why = if !is_daemon_set(old) {
         (!workload.has_pods()).then(|| "runs no pod".to_owned())
@@ -243,6 +261,21 @@ mod tests {
             (
                 set("old", &["a"]),
                 live("DaemonSet", "new", &["logs", "probe"], &["a"]),
+                "nothing replaces it",
+            ),
+            (
+                live(
+                    "DaemonSet",
+                    "old",
+                    &["ebs", "node-driver-registrar", "livenessprobe"],
+                    &["a"],
+                ),
+                live(
+                    "DaemonSet",
+                    "new",
+                    &["nfs", "node-driver-registrar", "livenessprobe"],
+                    &["a"],
+                ),
                 "nothing replaces it",
             ),
             (set("old", &["a", "b"]), set("new", &["a", "c"]), "no pod on the node b"),

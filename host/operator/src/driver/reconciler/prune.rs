@@ -8,12 +8,12 @@ use trimtab_api::driver::{Installed, Phase};
 use super::{DriverReconciler, Pass};
 use crate::{
     cluster::{
-        discovery,
+        accounts, discovery,
         owners::{ObjectId, Owners},
     },
     driver::{
         manifests::Stage,
-        removal,
+        permissions, removal,
         replacement::{self, DROP, Kept, Live, Vital},
         state::State,
     },
@@ -40,7 +40,7 @@ impl DriverReconciler {
         let mut leaving = pass.status.related_objects.clone();
         leaving.retain(|old| !staying.iter().any(|entry| entry.is_same_as(old)));
         let mut state = State::Running;
-        if leaving.iter().any(may_be_vital)
+        if leaving.iter().any(|entry| may_be_vital(entry) || is_own_permission(entry))
             && let Some(in_use) = self.why_not_remove(pass).await
         {
             let kept = match self.what_to_keep(pass, &leaving, &staying).await {
@@ -65,25 +65,75 @@ impl DriverReconciler {
     }
 
     /// None too if the object is gone already.
-    async fn read_if_vital(&mut self, entry: &Installed) -> Result<Option<Vital>, Cause> {
+    async fn read_if_vital(
+        &mut self,
+        entry: &Installed,
+        staying: &[Installed],
+    ) -> Result<Option<Vital>, Cause> {
         if replacement::is_workload(entry) {
-            return Ok(self.read_workload(entry).await?.map(|live| Vital::Workload(live.into())));
+            return Ok(self.read_live(entry).await?.map(|live| Vital::Workload(live.into())));
         }
         let Some(found) = removal::find(entry, &mut self.lookout).await? else { return Ok(None) };
         let entry = entry.clone();
         if Stage::of(&entry.object.group, &entry.kind) == Stage::Registration {
-            let (usage, client) = (&self.shared.usage, &self.shared.client);
-            let users = usage.blockers(client, std::slice::from_ref(&entry.object.name)).await;
-            // A list that fails is reported by the check of the whole driver.
-            let is_named_by_volumes = !users.is_ok_and(|users| users.is_empty());
+            let is_named_by_volumes = self.is_named_by_volumes(&entry.object.name).await;
             return Ok(Some(Vital::Registration { entry, is_named_by_volumes }));
         }
-        let why = why_vital(&found.client, &found.id).await?;
-        Ok(why.map(|why| Vital::Owner { entry, why }))
+        let (owned, forbidden) = vital_dependents(&found.client, &found.id).await?;
+        if let Some(essential) = self.essential_among(&owned, staying).await? {
+            let why = format!("it owns the {essential}, which the driver cannot do without");
+            return Ok(Some(Vital::Owner { entry, why, is_essential: true }));
+        }
+        let why = match (owned.first(), forbidden) {
+            (Some(first), _) => format!("it owns the {first}"),
+            (None, Some(cause)) => format!("it may own a workload, and the host {}", cause.message),
+            (None, None) => return Ok(None),
+        };
+        Ok(Some(Vital::Owner { entry, why, is_essential: false }))
+    }
+
+    async fn is_named_by_volumes(&self, name: &str) -> bool {
+        let users = self.shared.usage.blockers(&self.shared.client, &[name.to_owned()]).await;
+        // A list that fails is reported by the check of the whole driver.
+        !users.is_ok_and(|users| users.is_empty())
+    }
+
+    /// One of `owned` that no consent could drop if it were in the manifests itself.
+    async fn essential_among<'a>(
+        &mut self,
+        owned: &'a [ObjectId],
+        staying: &[Installed],
+    ) -> Result<Option<&'a ObjectId>, Cause> {
+        if owned.is_empty() {
+            return Ok(None);
+        }
+        let mut kinds_left = BTreeSet::new();
+        for entry in staying {
+            if replacement::is_workload(entry) {
+                kinds_left.insert(entry.kind.clone());
+            } else if Stage::of(&entry.object.group, &entry.kind) == Stage::CustomResources
+                && let Some(found) = removal::find(entry, &mut self.lookout).await?
+            {
+                let (theirs, _) = vital_dependents(&found.client, &found.id).await?;
+                kinds_left.extend(theirs.into_iter().map(|id| id.kind));
+            }
+        }
+        kinds_left.remove("CSIDriver");
+        for id in owned {
+            let is_essential = match id.kind.as_str() {
+                "CSIDriver" => self.is_named_by_volumes(&id.name).await,
+                "DaemonSet" => !kinds_left.contains("DaemonSet"),
+                _ => kinds_left.is_empty(),
+            };
+            if is_essential {
+                return Ok(Some(id));
+            }
+        }
+        Ok(None)
     }
 
     /// From the API server, because a watch may show a replacement as it no longer is.
-    async fn read_workload(&mut self, entry: &Installed) -> Result<Option<Live>, Cause> {
+    async fn read_live(&mut self, entry: &Installed) -> Result<Option<Live>, Cause> {
         let Some(found) = removal::find(entry, &mut self.lookout).await? else { return Ok(None) };
         let nodes = if entry.kind == "DaemonSet" {
             nodes_of(&found.client, &found.id).await?
@@ -99,17 +149,36 @@ impl DriverReconciler {
         leaving: &[Installed],
         staying: &[Installed],
     ) -> Result<Vec<(Installed, Kept)>, Cause> {
-        let (mut vital, mut workloads) = (Vec::new(), Vec::new());
+        let (mut vital, mut live) = (Vec::new(), Vec::new());
         for entry in leaving.iter().filter(|entry| may_be_vital(entry)) {
-            vital.extend(self.read_if_vital(entry).await?);
+            vital.extend(self.read_if_vital(entry, staying).await?);
         }
         for entry in staying.iter().filter(|entry| replacement::is_workload(entry)) {
-            workloads.extend(self.read_workload(entry).await?);
+            live.extend(self.read_live(entry).await?);
         }
         let is_dropped = |entry: &Installed| replacement::names(&*pass.driver, DROP, entry);
-        let all = vital.iter().zip(replacement::judge(&vital, &workloads, is_dropped));
-        Ok(all.filter_map(|(vital, kept)| Some((vital.entry().clone(), kept?))).collect())
+        let all = vital.iter().zip(replacement::judge(&vital, &live, is_dropped));
+        let mut kept: Vec<_> =
+            all.filter_map(|(vital, kept)| Some((vital.entry().clone(), kept?))).collect();
+        // Whatever is kept keeps the permissions with it.
+        if !kept.is_empty() {
+            return Ok(kept);
+        }
+
+        for entry in staying.iter().filter(|entry| accounts::is_binding(&entry.object)) {
+            live.extend(self.read_live(entry).await?);
+        }
+        for entry in leaving.iter().filter(|entry| is_own_permission(entry) && !is_dropped(entry)) {
+            if let Some(permission) = self.read_live(entry).await? {
+                kept.extend(permissions::judge(&permission, &live).map(|why| (entry.clone(), why)));
+            }
+        }
+        Ok(kept)
     }
+}
+
+fn is_own_permission(entry: &Installed) -> bool {
+    accounts::is_permission(&entry.object) && !entry.foreign
 }
 
 fn may_be_vital(entry: &Installed) -> bool {
@@ -138,22 +207,23 @@ fn describe(kept: &[(Installed, Kept)], in_use: Cause) -> State {
     }
 }
 
-/// None if no workload or CSIDriver would be deleted along with `owner`.
-async fn why_vital(client: &Client, owner: &ObjectId) -> Result<Option<String>, Cause> {
-    let mut owners = Owners::new(client);
+/// The workloads and CSIDrivers that would be deleted along with `owner`, and a read that was forbidden.
+async fn vital_dependents(
+    client: &Client,
+    owner: &ObjectId,
+) -> Result<(Vec<ObjectId>, Option<Cause>), Cause> {
+    let (mut owners, mut owned) = (Owners::new(client), Vec::new());
     for (api_version, kind) in VITAL_KINDS {
         let listed = owners.list_owned(api_version, kind, owner.namespace.as_deref()).await?;
         for metadata in listed.unwrap_or_default() {
             let id = ObjectId::new(api_version, kind, &metadata);
             owners.remember(id.clone(), &metadata);
             if owners.descends_from(&id, owner).await? {
-                return Ok(Some(format!("it owns the {id}")));
+                owned.push(id);
             }
         }
     }
-    Ok(owners
-        .forbidden
-        .map(|cause| format!("it may own a workload, and the host {}", cause.message)))
+    Ok((owned, owners.forbidden))
 }
 
 /// The nodes that a DaemonSet has a pod on.
