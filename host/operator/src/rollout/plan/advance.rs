@@ -42,7 +42,9 @@ impl Planner<'_> {
             None => self.succeed(),
             Some(_) if self.rollout.spec.paused => self.pause(),
             Some(index) => {
-                let message = format!("waiting for {}", self.members.describe(index));
+                let pods = self.broken_pods().map(|broken| broken.to_string());
+                let pods = pods.unwrap_or_else(|| self.members.describe(index));
+                let message = format!("waiting for {pods}");
                 self.run_deadline(Health::Reconciling, &Cause::new("Updating", message));
             }
         }

@@ -122,7 +122,10 @@ fn reconcile(world: &mut World, answer: &Answer) {
     let down = before.pods.iter().filter(|pod| !pod.is_up()).count();
 
     assert!(released >= was_released, "a release was taken back");
-    assert!(before.is_approved || released <= manifests.unapproved(), "{released} unapproved");
+    // Once every pod has escaped, the count only catches up with them.
+    let is_release = released > was_released && before.pods.iter().any(|pod| !pod.is_new);
+    let is_allowed = before.is_approved || released <= manifests.unapproved();
+    assert!(!is_release || is_allowed, "{released} unapproved");
     // To unblock an ordered set the partition drops for a moment, as the manual says.
     if !(manifests.is_ordered && before.is_unblocked) {
         // A pod that escaped in such a moment stays out, and none may follow it.
@@ -133,7 +136,7 @@ fn reconcile(world: &mut World, answer: &Answer) {
         );
     }
 
-    if released > was_released {
+    if is_release {
         assert!(!before.is_paused, "released during a pause");
         assert!(matches!(answer, Some((_, Gate::Proceed))), "released without the plugin's word");
         let working = before.pods.iter().filter(|pod| pod.is_new && pod.is_up()).count();
