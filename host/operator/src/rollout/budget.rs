@@ -69,7 +69,13 @@ pub fn used_up(
     let (Counted::All { pods, .. } | Counted::Watched(pods)) = counted;
     let selected = pods.iter().map(Arc::as_ref).filter(|pod| selector.matches(pod.labels()));
     // What `helm test` or an eviction leaves behind is not down. If it is needed, it counts as missing.
-    let covered: Vec<&Pod> = selected.filter(|pod| !pod.is_finished()).collect();
+    let mut covered: Vec<&Pod> = selected.filter(|pod| !pod.is_finished()).collect();
+    let mut unseen = 0;
+    if let Counted::All { deployments, .. } = counted {
+        for deployment in deployments {
+            unseen += fit_to_replicas(deployment, &selector, &mut covered);
+        }
+    }
     let unready = covered.iter().filter(|pod| !pod.is_serving());
     let mut down = PodList { count: unready.clone().count() as u64, names: Vec::new() };
     down.names.extend(unready.take(NAMED).map(|pod| pod.describe()));
@@ -81,14 +87,7 @@ pub fn used_up(
         expected += missing.count;
         down.add(missing);
     }
-    let reported = budget.status.as_ref().map_or(0, |status| status.expected_pods);
-    let reported = u64::from(reported.unsigned_abs());
-    let unseen = match counted {
-        Counted::All { deployments, .. } if counts_only_existing_pods(budget) => {
-            deployments.iter().map(|one| missing_from(one, &selector, &covered)).sum()
-        }
-        _ => reported.saturating_sub(expected),
-    };
+    unseen = unseen.max(reported_scale(budget).saturating_sub(expected));
     expected += unseen;
     if matches!(counted, Counted::All { .. }) {
         down.count += unseen;
@@ -113,20 +112,70 @@ fn allowed_down(budget: &PodDisruptionBudget, expected: u32) -> u64 {
     }
 }
 
-/// For a `minAvailable` that is a number, Kubernetes does not ask workloads how many pods they want.
-pub fn counts_only_existing_pods(budget: &PodDisruptionBudget) -> bool {
-    let least = budget.spec.as_ref().and_then(|spec| spec.min_available.as_ref());
-    matches!(least, Some(IntOrString::Int(_)))
+/// How many pods Kubernetes says that the budget's workloads want, of whatever kind they are.
+fn reported_scale(budget: &PodDisruptionBudget) -> u64 {
+    let (Some(spec), Some(status)) = (&budget.spec, &budget.status) else { return 0 };
+    // For such a budget it counts the pods that exist, finished ones too.
+    let is_a_number = matches!(spec.min_available, Some(IntOrString::Int(_)));
+    // One pod of a Job is enough for this, and the status then stands still.
+    let is_stale = status.conditions.iter().flatten().any(|one| one.reason == "SyncFailed");
+    if is_a_number || is_stale { 0 } else { status.expected_pods.unsigned_abs().into() }
 }
 
-/// How many pods the Deployment lacks, if the budget would cover them.
-fn missing_from(deployment: &Deployment, budget: &Selector, covered: &[&Pod]) -> u64 {
+/// Takes a Deployment's surge out of `covered`, unready pods first. Returns how many pods it lacks.
+fn fit_to_replicas(deployment: &Deployment, budget: &Selector, covered: &mut Vec<&Pod>) -> u64 {
     let Some(spec) = &deployment.spec else { return 0 };
     let labels = spec.template.metadata.as_ref().and_then(|metadata| metadata.labels.as_ref());
-    let Ok(own) = Selector::try_from(spec.selector.clone()) else { return 0 };
+    let Ok(selector) = Selector::try_from(spec.selector.clone()) else { return 0 };
     if !labels.is_some_and(|labels| budget.matches(labels)) {
         return 0;
     }
-    let existing = covered.iter().filter(|pod| own.matches(pod.labels())).count() as u64;
-    u64::from(spec.replicas.unwrap_or(1).unsigned_abs()).saturating_sub(existing)
+    // A chart's selector often matches the pods of its StatefulSet too.
+    let is_own = |pod: &mut &Pod| {
+        selector.matches(pod.labels())
+            && pod.owner_references().iter().any(|owner| owner.kind == "ReplicaSet")
+    };
+    let mut own: Vec<&Pod> = covered.extract_if(.., is_own).collect();
+    let wanted = spec.replicas.unwrap_or(1).unsigned_abs() as usize;
+    own.sort_by_key(|pod| !pod.is_serving());
+    own.truncate(wanted);
+    covered.extend(&own);
+    (wanted - own.len()) as u64
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_value, json};
+
+    use super::*;
+
+    /// For a Deployment of two, under a budget that allows one disruption.
+    fn is_used_up(ready: &[bool], expected_pods: i32, reason: &str) -> bool {
+        let labels = json!({"app": "web"});
+        let owner = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "r", "uid": "r"});
+        let pod = |is_ready: &bool| {
+            let ready =
+                json!({"type": "Ready", "status": if *is_ready { "True" } else { "False" }});
+            let metadata = json!({"labels": labels, "ownerReferences": [owner]});
+            let pod = json!({"metadata": metadata, "status": {"conditions": [ready]}});
+            Arc::new(from_value(pod).unwrap())
+        };
+        let pods: Vec<_> = ready.iter().map(pod).collect();
+        let spec = json!({"replicas": 2, "selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}}});
+        let deployments = [from_value(json!({"spec": spec})).unwrap()];
+        let condition = json!({"type": "DisruptionAllowed", "status": "False", "reason": reason, "message": "", "lastTransitionTime": "2026-01-01T00:00:00Z"});
+        let status = json!({"expectedPods": expected_pods, "conditions": [condition]});
+        let budget = from_value(json!({"spec": {"maxUnavailable": 1}, "status": status})).unwrap();
+        let counted = Counted::All { pods: &pods, deployments: &deployments };
+        used_up(&budget, Selector::default(), counted, &[]).is_some()
+    }
+
+    #[test]
+    fn neither_a_surge_nor_a_status_that_stands_still_uses_a_budget_up() {
+        assert!(is_used_up(&[false, true], 2, "InsufficientPods"));
+        assert!(!is_used_up(&[false, true, true], 2, "InsufficientPods"));
+        assert!(is_used_up(&[true, true], 3, "InsufficientPods"));
+        assert!(!is_used_up(&[true, true], 3, "SyncFailed"));
+        assert!(is_used_up(&[true], 0, "SyncFailed"));
+    }
 }

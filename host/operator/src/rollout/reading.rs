@@ -130,17 +130,15 @@ async fn live_budgets(
         let unreadable = pods.unreadable.iter().map(|pod| Arc::new(Pod::unknown(&pod.metadata)));
         let pods: Vec<_> = unreadable.chain(pods.readable).collect();
         let sets = sets_in(shared, namespace);
-        let mut deployments = Vec::new();
-        if budget::counts_only_existing_pods(budget) {
-            let api = Api::namespaced(shared.client.clone(), namespace);
-            match parsed::list_with_remains(&api, &ListParams::default()).await {
-                Ok(listed) => deployments = listed,
-                Err(error) if status_code(&error) == Some(403) => {
-                    budgets.unchecked = Some(failure("list the Deployments of a budget", &error));
-                }
-                Err(error) => return Err(failure("list Deployments", &error)),
+        let api = Api::namespaced(shared.client.clone(), namespace);
+        let deployments = match parsed::list_with_remains(&api, &ListParams::default()).await {
+            Ok(deployments) => deployments,
+            Err(error) if status_code(&error) == Some(403) => {
+                budgets.unchecked = Some(failure("list the Deployments of a budget", &error));
+                Vec::new()
             }
-        }
+            Err(error) => return Err(failure("list Deployments", &error)),
+        };
         let counted = Counted::All { pods: &pods, deployments: &deployments };
         budgets.used_up.extend(budget::used_up(budget, selector, counted, &sets));
     }
