@@ -122,7 +122,7 @@ async fn a_deletion_that_another_cluster_refuses_is_retried() -> Result<()> {
     assert_eq!(condition(&refused, "Pruned")["reason"], "Forbidden");
     assert_mentions(
         &refused["status"]["relatedObjects"][0]["pruning"].to_string(),
-        "cannot delete configmaps default/twin",
+        "cannot delete ConfigMap default/twin",
     );
     grant("delete")?;
     other.wait_until_gone(CONFIG_MAPS, "twin").await?;
@@ -231,6 +231,26 @@ async fn permissions_outlast_a_pod_that_is_shutting_down_and_one_that_is_no_sour
     cluster.patch(PODS, "by-hand", drained).await?;
     cluster.delete(PODS, "by-hand").await?;
     cluster.wait_until_gone(ACCOUNTS, "old").await
+}
+
+#[tokio::test]
+async fn permissions_outlast_a_workload_that_a_finalizer_keeps() -> Result<()> {
+    let cluster = Cluster::start().await?;
+    let _kubelet = Kubelet::start(&cluster);
+    let _host = cluster.host().await?;
+    cluster.create(ROLES, &json!({"metadata": {"name": "first"}})).await?;
+    cluster.kubectl(&["create", "deployment", "old", "--image=old:1"])?;
+    let finalizers = |list| json!({"metadata": {"finalizers": list}});
+    cluster.patch(DEPLOYMENTS, "old", finalizers(json!(["example.test/drain"]))).await?;
+    let old =
+        json!({"group": "apps", "resource": "deployments", "namespace": "default", "name": "old"});
+    cluster.web_rollup(&[role("first"), old]).await?;
+
+    cluster.edit(ROLLUPS, "r", json!({"relatedObjects": []})).await?;
+    cluster.keeps_until("deployments default/old waits for its finalizers").await?;
+    cluster.get(ROLES, "first").await?;
+    cluster.patch(DEPLOYMENTS, "old", finalizers(json!(null))).await?;
+    cluster.wait_until_gone(ROLES, "first").await
 }
 
 #[tokio::test]

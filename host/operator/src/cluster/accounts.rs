@@ -1,12 +1,19 @@
 //! ServiceAccounts, as pods and role bindings name them.
 
-use kube::api::DynamicObject;
+use std::collections::BTreeSet;
+
+use kube::{Client, api::DynamicObject};
 use serde_json::Value;
 use trimtab_api::rollup::RelatedObject;
 
-use crate::json::{items, word};
+use super::discovery;
+use crate::{
+    json::{items, word},
+    report::Cause,
+    subject,
+};
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Account {
     pub namespace: String,
     pub name: String,
@@ -22,12 +29,49 @@ impl Account {
         Self { namespace: namespace.into(), name: name.into() }
     }
 
-    /// None for a user or a group. In a RoleBinding, the namespace may be left out.
+    /// None for a subject that is not made of accounts. For a namespace's group the name is empty.
     pub fn of_subject(binding: &DynamicObject, subject: &Value) -> Option<Self> {
-        let namespace = subject["namespace"].as_str().or(binding.metadata.namespace.as_deref())?;
-        (subject["kind"] == "ServiceAccount")
-            .then(|| Self { namespace: namespace.into(), name: word(&subject["name"]).into() })
+        let written = word(&subject["name"]);
+        let (namespace, name) = match word(&subject["kind"]) {
+            "Group" => (written.strip_prefix("system:serviceaccounts:")?, ""),
+            "User" => written.strip_prefix("system:serviceaccount:")?.split_once(':')?,
+            // In a RoleBinding, the namespace may be left out.
+            _ => {
+                (subject["namespace"].as_str().or(binding.metadata.namespace.as_deref())?, written)
+            }
+        };
+        Some(Self { namespace: namespace.into(), name: name.into() })
     }
+
+    pub fn includes(&self, other: &Self) -> bool {
+        self.namespace == other.namespace && (self.name.is_empty() || self.name == other.name)
+    }
+}
+
+/// A pod that has not finished.
+pub struct Holder {
+    /// As `namespace/name`.
+    pub pod: String,
+    pub account: Account,
+    pub is_stopping: bool,
+}
+
+/// The pods that run as any of `accounts`, as the API server has them.
+pub async fn holders(client: &Client, accounts: &[Account]) -> Result<Vec<Holder>, Cause> {
+    let mut holders = Vec::new();
+    let pods = discovery::require_kind(client, "v1", "Pod").await?;
+    for namespace in BTreeSet::from_iter(accounts.iter().map(|account| &account.namespace)) {
+        pods.for_each_object(client, Some(namespace), |pod| {
+            let account = Account::of_pods(namespace, &pod.data["spec"]);
+            let is_finished = matches!(word(&pod.data["status"]["phase"]), "Succeeded" | "Failed");
+            if !is_finished && accounts.iter().any(|wanted| wanted.includes(&account)) {
+                let is_stopping = pod.metadata.deletion_timestamp.is_some();
+                holders.push(Holder { pod: subject::path(&pod.metadata), account, is_stopping });
+            }
+        })
+        .await?;
+    }
+    Ok(holders)
 }
 
 pub fn bound_by(binding: &DynamicObject) -> impl Iterator<Item = Account> {

@@ -1,8 +1,6 @@
 //! Pods that would lose permissions, and that no workload's counters show: those that are shutting
 //! down, and those of workloads that are no source.
 
-use std::collections::BTreeSet;
-
 use kube::Client;
 use trimtab_api::StatusRollup;
 
@@ -11,14 +9,12 @@ use crate::{
         accounts::{self, Account},
         discovery, failure, parsed,
     },
-    json::word,
     report::Cause,
-    subject,
 };
 
 /// The pod to wait for before any permission is pruned. It completes "it is kept until …".
 pub async fn awaited(client: &Client, rollup: &StatusRollup) -> Result<Option<String>, Cause> {
-    let (mut deleted, mut affected) = (BTreeSet::new(), BTreeSet::new());
+    let (mut deleted, mut affected) = (Vec::new(), Vec::new());
     let listed = rollup.spec.related_objects.as_deref().unwrap_or_default();
     let recorded = rollup.status.iter().flat_map(|status| &status.related_objects);
     // The rollup's workloads are in this cluster.
@@ -26,7 +22,7 @@ pub async fn awaited(client: &Client, rollup: &StatusRollup) -> Result<Option<St
         let object = &entry.object;
         let is_leaving = entry.uid.is_some() && !listed.contains(object);
         if accounts::is_account(object) {
-            affected.insert(Account::listed_as(object));
+            affected.push(Account::listed_as(object));
             deleted.extend(is_leaving.then(|| Account::listed_as(object)));
         } else if is_leaving && accounts::is_binding(object) {
             let failed = |error| failure(&format!("read the binding {}", object.path()), &error);
@@ -38,19 +34,7 @@ pub async fn awaited(client: &Client, rollup: &StatusRollup) -> Result<Option<St
         }
     }
 
-    let mut awaited = None;
-    let pods = discovery::require_kind(client, "v1", "Pod").await?;
-    for namespace in BTreeSet::from_iter(affected.iter().map(|account| &account.namespace)) {
-        pods.for_each_object(client, Some(namespace), |pod| {
-            let account = Account::of_pods(namespace, &pod.data["spec"]);
-            let is_finished = matches!(word(&pod.data["status"]["phase"]), "Succeeded" | "Failed");
-            let is_stopping = pod.metadata.deletion_timestamp.is_some();
-            let is_old = deleted.contains(&account) || (is_stopping && affected.contains(&account));
-            if is_old && !is_finished {
-                awaited = Some(format!("the pod {} is gone", subject::path(&pod.metadata)));
-            }
-        })
-        .await?;
-    }
-    Ok(awaited)
+    let holders = accounts::holders(client, &affected).await?;
+    let old = holders.iter().find(|holder| holder.is_stopping || deleted.contains(&holder.account));
+    Ok(old.map(|holder| format!("the pod {} is gone", holder.pod)))
 }

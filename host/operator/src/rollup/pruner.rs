@@ -261,15 +261,19 @@ impl Pruner {
         let forbidden = owners.forbidden;
         let api = served.api(client.clone(), Some(&object.namespace));
         let deleted = cascade::delete(&client, &api, &id, forbidden).await?;
-        if !deleted.existed {
-            return Ok(());
-        }
-        // Its pods are not terminating yet, so they are looked for in the next pass.
+        // Its pods may not be terminating yet, so they are looked for in the next pass.
         gate.wait_for_deletion_of(object);
-        let pruned = Cause::new("Pruned", format!("deleted {what}"));
-        events::publish(&self.shared.client, rollup, Health::Ready, &pruned).await;
-        if let Some(warning) = &deleted.warning {
-            events::publish(&self.shared.client, rollup, Health::Stalled, warning).await;
+        let terminating = Cause::new("Terminating", format!("{what} waits for its finalizers"));
+        if deleted.existed && entry.pruning.as_ref() != Some(&terminating.message) {
+            let pruned = Cause::new("Pruned", format!("deleted {what}"));
+            events::publish(&self.shared.client, rollup, Health::Ready, &pruned).await;
+            if let Some(warning) = &deleted.warning {
+                events::publish(&self.shared.client, rollup, Health::Stalled, warning).await;
+            }
+        }
+        // Its pods run on until then, and the entry is what holds their permissions back.
+        if upgrade::may_have_pods(object) && self.uid_of(object).await? == entry.uid {
+            return Err(terminating);
         }
         Ok(())
     }

@@ -25,6 +25,15 @@ use crate::{
 /// By UID, the ruling behind each rollup that is Ready. The merger keeps it up to date.
 pub type ReadyRulings = Mutex<HashMap<String, Arc<Ruling<Conditions>>>>;
 
+/// A custom resource may own workloads.
+pub fn may_have_pods(object: &RelatedObject) -> bool {
+    let is_workload = matches!(
+        (object.group.as_str(), object.resource.as_str()),
+        ("apps" | "batch", _) | ("", "pods" | "replicationcontrollers")
+    );
+    is_workload || !discovery::is_built_in(&object.group)
+}
+
 /// Holds back permissions during one pass of pruning. Each question is asked at most once.
 #[derive(Default)]
 pub struct Gate {
@@ -35,11 +44,7 @@ pub struct Gate {
 impl Gate {
     /// For an object that has left the list, and may still have pods if it is of a kind that does.
     pub fn wait_for_deletion_of(&mut self, object: &RelatedObject) {
-        let may_have_pods = matches!(
-            (object.group.as_str(), object.resource.as_str()),
-            ("apps" | "batch", _) | ("", "pods" | "replicationcontrollers")
-        );
-        if may_have_pods || !discovery::is_built_in(&object.group) {
+        if may_have_pods(object) {
             let awaited = format!("{} {} is deleted", object.resource, object.path());
             self.of_workloads = Some(Some(awaited));
         }
