@@ -203,12 +203,32 @@ async fn the_pods_of_a_driver_in_use_keep_their_account_and_their_roles() -> Res
     // The account is renamed, and the only pod that works still runs as the old one.
     kubelet.set("*", "driver:2", Conduct::Starting);
     cluster.put_manifests("a", &manifests("new", "driver:2")).await?;
-    cluster.driver_says("a", "ServiceAccount kube-system/old is kept: Deployment").await?;
+    cluster.driver_says("a", "ServiceAccount kube-system/old is kept: the pod").await?;
     cluster.get(ACCOUNTS, "old").await?;
     let subjects = cluster.get(BINDINGS, "attach").await?["subjects"].take();
     assert_eq!([&subjects[0]["name"], &subjects[1]["name"]], ["new", "old"]);
     kubelet.set("*", "driver:2", Conduct::Ready);
     cluster.wait_until_gone(ACCOUNTS, "old").await?;
+    cluster.wait_for(BINDINGS, "attach", |it| it["subjects"][1].is_null()).await?;
+
+    // The workload is renamed too, and the accounts are someone else's to make.
+    let outside = |workload: &str, account: &str, image: &str| {
+        let mut rest = manifests(account, image).split_off(1);
+        rest[2]["metadata"]["name"] = workload.into();
+        rest[2]["spec"]["selector"]["matchLabels"]["app"] = workload.into();
+        rest[2]["spec"]["template"]["metadata"]["labels"]["app"] = workload.into();
+        rest
+    };
+    for account in ["first", "second"] {
+        cluster.create(ACCOUNTS, &object("v1", "ServiceAccount", account)).await?;
+    }
+    cluster.put_manifests("a", &outside("moved", "first", "driver:2")).await?;
+    cluster.wait_until_gone(ACCOUNTS, "new").await?;
+    kubelet.set("*", "driver:3", Conduct::Starting);
+    cluster.put_manifests("a", &outside("again", "second", "driver:3")).await?;
+    cluster.driver_says("a", "kube-system/again is not fully available").await?;
+    assert_eq!(cluster.get(BINDINGS, "attach").await?["subjects"][1]["name"], "first");
+    kubelet.set("*", "driver:3", Conduct::Ready);
     cluster.wait_for(BINDINGS, "attach", |it| it["subjects"][1].is_null()).await.map(drop)
 }
 

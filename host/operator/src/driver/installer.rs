@@ -47,8 +47,8 @@ pub struct Installer<'a> {
     pub kinds: &'a mut Kinds,
     /// The workloads that have left the manifests, as the value of [`REPLACES`].
     pub leaving: &'a str,
-    /// The accounts that have left the manifests, and are not deleted yet.
-    pub leaving_accounts: &'a [Account],
+    /// The accounts that pods of an earlier version of the manifests may still run as.
+    pub old_accounts: &'a [Account],
     pub has_written: bool,
 }
 
@@ -96,19 +96,19 @@ impl<'a> Installer<'a> {
         let yields = self.is_outranked_on(&located.entry.object);
         let (uid, adopt) = (&self.driver.metadata.uid, self.driver.spec.adopt);
         let mut recipe = format!("{uid:?} {adopt} {yields} {}", located.manifest.object);
-        if accounts::is_binding(&located.entry.object) && !self.leaving_accounts.is_empty() {
-            recipe += &format!("{:?}", self.leaving_accounts);
+        if accounts::is_binding(&located.entry.object) && !self.old_accounts.is_empty() {
+            recipe += &format!("{:?}", self.old_accounts);
         }
         slim::Recipe::of(&recipe)
     }
 
     /// After a rename or a move to another namespace, the pods that still serve run as the old
-    /// account. It stays in its bindings for as long as it exists.
+    /// account. It stays in its bindings until they are gone.
     fn keep_old_subjects(&self, binding: &mut Value, live: &DynamicObject) {
         let account = |subject: &Value| Account::of_subject(live, subject);
         let mut subjects: Vec<Value> = items(&binding["subjects"]).cloned().collect();
         for subject in items(&live.data["subjects"]) {
-            if account(subject).is_some_and(|old| self.leaving_accounts.contains(&old))
+            if account(subject).is_some_and(|old| self.old_accounts.contains(&old))
                 && !subjects.iter().any(|new| account(new) == account(subject))
             {
                 subjects.push(subject.clone());

@@ -5,13 +5,13 @@ use super::{
     replacement::{Kept, Live, is_workload, pod_spec},
 };
 use crate::{
-    cluster::accounts::{self, Account},
+    cluster::accounts::{self, Account, Holder},
     health::Workload,
 };
 
 /// Why the permission `leaving` must stay, or None if it may go. `staying` has the workloads and the
-/// bindings that are in the manifests.
-pub fn judge(leaving: &Live, staying: &[Live]) -> Option<Kept> {
+/// bindings that are in the manifests, and `holders` the pods that run as its [`accounts_of`].
+pub fn judge(leaving: &Live, staying: &[Live], holders: &[Holder]) -> Option<Kept> {
     let place = &leaving.entry.object;
     let beside = staying
         .iter()
@@ -21,16 +21,22 @@ pub fn judge(leaving: &Live, staying: &[Live]) -> Option<Kept> {
         return Some(Kept::Unreplaced(format!("{} refers to it", in_words(&binding.entry))));
     }
 
+    let loses = |account: &Account| {
+        let has = |live: &Live| accounts_of(live).iter().any(|given| given.includes(account));
+        has(leaving) && (accounts::is_account(place) || !bindings.clone().any(has))
+    };
+    let how = if accounts::is_account(place) { "runs as it" } else { "has no other binding" };
     for workload in beside.filter(|live| is_workload(&live.entry)) {
-        let name = in_words(&workload.entry);
-        let account = Account::of_pods(&workload.entry.object.namespace, pod_spec(workload));
-        if accounts::is_account(place) && Account::listed_as(place) == account {
-            return Some(Kept::Unreplaced(format!("{name} runs as it")));
+        if loses(&Account::of_pods(&workload.entry.object.namespace, pod_spec(workload))) {
+            // What another installer made is not deleted, so the workload loses nothing.
+            let why = format!("{} {how}", in_words(&workload.entry));
+            return (!leaving.entry.foreign).then_some(Kept::Unreplaced(why));
         }
-        let binds = |live: &Live| accounts::bound_by(&live.object).any(|bound| bound == account);
-        if binds(leaving) && !bindings.clone().any(binds) {
-            return Some(Kept::Unreplaced(format!("{name} has no other binding")));
-        }
+    }
+    if !leaving.entry.foreign
+        && let Some(holder) = holders.iter().find(|holder| loses(&holder.account))
+    {
+        return Some(Kept::Awaiting(format!("the pod {} {how}", holder.pod)));
     }
 
     // Until then old pods serve, and may need what the new ones do not.
@@ -39,6 +45,14 @@ pub fn judge(leaving: &Live, staying: &[Live]) -> Option<Kept> {
             && !Workload::new(&live.entry.kind, &live.object).is_rolled_out()
     })?;
     Some(Kept::Awaiting(format!("{} is not fully available", in_words(&updating.entry))))
+}
+
+/// The account itself, or those that a binding names.
+pub fn accounts_of(permission: &Live) -> Vec<Account> {
+    if accounts::is_account(&permission.entry.object) {
+        return vec![Account::listed_as(&permission.entry.object)];
+    }
+    accounts::bound_by(&permission.object).collect()
 }
 
 fn refers_to(binding: &Live, role: &Live) -> bool {

@@ -103,13 +103,13 @@ impl Kept {
 
 /// Why each of `leaving` must stay, in order, or None if it may go. `staying` are the workloads in
 /// the manifests, and `is_dropped` is the administrator's consent.
-pub fn judge(
-    leaving: &[Vital],
+pub fn judge<'a>(
+    leaving: &'a [Vital],
     staying: &[Live],
     is_dropped: impl Fn(&Installed) -> bool,
 ) -> Vec<Option<Kept>> {
-    let mut free: Vec<&Live> = staying.iter().collect();
-    let judge_one = |vital: &Vital| match vital {
+    let mut replaced = Vec::new();
+    let judge_one = |vital: &'a Vital| match vital {
         Vital::Registration { is_named_by_volumes: true, .. } => {
             Some(Kept::Essential("volumes name it".into()))
         }
@@ -121,7 +121,7 @@ pub fn judge(
         _ if is_dropped(vital.entry()) => None,
         Vital::Registration { .. } => Some(Kept::Unreplaced("nothing replaces it".into())),
         Vital::Owner { why, .. } => Some(Kept::Unreplaced(why.clone())),
-        Vital::Workload(old) => take_replacement(old, &mut free),
+        Vital::Workload(old) => take_replacement(old, staying, &mut replaced),
     };
     leaving.iter().map(judge_one).collect()
 }
@@ -135,20 +135,27 @@ fn can_stand_for(new: &Live, old: &Live) -> bool {
     is_daemon_set(new) || !is_daemon_set(old)
 }
 
-/// Takes a working replacement out of `free`, as each replaces only one. Otherwise says why the
-/// nearest falls short.
-fn take_replacement(old: &Live, free: &mut Vec<&Live>) -> Option<Kept> {
+/// Whether one of them came when the other had left. The other may have come back since.
+fn are_linked(a: &Live, b: &Live) -> bool {
+    names(&a.object, REPLACES, &b.entry) || names(&b.object, REPLACES, &a.entry)
+}
+
+/// Notes in `replaced` which of `staying` is a working replacement, or says why the nearest falls
+/// short. Each replaces only one workload, along with the failed tries at replacing it.
+fn take_replacement<'a>(
+    old: &'a Live,
+    staying: &[Live],
+    replaced: &mut Vec<(usize, &'a Live)>,
+) -> Option<Kept> {
     let mut kept = Kept::Unreplaced("nothing replaces it".into());
-    for (index, new) in free.iter().enumerate() {
-        if !(can_stand_for(new, old)
-            && names(&new.object, REPLACES, &old.entry)
-            && is_alike(new, old))
-        {
+    for (index, new) in staying.iter().enumerate() {
+        let is_taken = replaced.iter().any(|(by, other)| *by == index && !are_linked(old, other));
+        if is_taken || !(can_stand_for(new, old) && are_linked(new, old) && is_alike(new, old)) {
             continue;
         }
         match shortcoming(new, old) {
             None => {
-                free.remove(index);
+                replaced.push((index, old));
                 return None;
             }
             Some(why) if !matches!(kept, Kept::Awaiting(_)) => kept = why,
@@ -207,15 +214,20 @@ mod tests {
 
     use super::*;
 
-    /// A rolled-out workload that came as `old` and `other` left. It has a pod on each node.
+    /// A rolled-out workload with a pod on each node. `failed` came as `old` left, and `new` after both.
     fn live(kind: &str, name: &str, containers: &[&str], nodes: &[&str]) -> Live {
         let entry = json!({"group": "apps", "resource": "r", "namespace": "n", "name": name, "apiVersion": "apps/v1", "kind": kind});
         let containers = containers
             .iter()
             .map(|name| json!({"name": name, "image": format!("r.test:5000/{name}:1")}));
         let pods = nodes.len();
+        let replaces = match name {
+            "new" => "DaemonSet/n/old,Deployment/n/old,Deployment/n/other,Deployment/n/failed",
+            "failed" => "Deployment/n/old",
+            _ => "",
+        };
         let object = json!({
-            "metadata": {"generation": 1, "annotations": {REPLACES: "DaemonSet/n/old,Deployment/n/old,Deployment/n/other"}},
+            "metadata": {"generation": 1, "annotations": {REPLACES: replaces}},
             "spec": {"replicas": pods, "template": {"spec": {"containers": Vec::from_iter(containers)}}},
             "status": {
                 "observedGeneration": 1, "replicas": pods, "updatedReplicas": pods, "availableReplicas": pods,
@@ -305,6 +317,14 @@ mod tests {
             verdicts(vec![deployment("old"), deployment("other")], deployment("new"), false),
             ["goes", r#"Unreplaced("nothing replaces it")"#]
         );
+    }
+
+    #[test]
+    fn a_failed_rename_can_be_undone_or_tried_again() {
+        let deployment = |name| live("Deployment", name, &["plugin"], &["a"]);
+        assert_eq!(verdicts(vec![deployment("failed")], deployment("old"), false), ["goes"]);
+        let both = vec![deployment("failed"), deployment("old")];
+        assert_eq!(verdicts(both, deployment("new"), false), ["goes", "goes"]);
     }
 
     #[test]

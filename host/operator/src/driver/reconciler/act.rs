@@ -8,11 +8,7 @@ use trimtab_api::driver::{Installed, Phase};
 
 use super::{DriverReconciler, Parsed, Pass};
 use crate::{
-    cluster::{
-        accounts::{self, Account},
-        discovery::NOT_SERVED,
-        events, failure, parsed,
-    },
+    cluster::{discovery::NOT_SERVED, events, failure, parsed},
     driver::{
         INSTALLED,
         installer::Installer,
@@ -112,18 +108,15 @@ impl DriverReconciler {
 
         let driver = pass.driver.clone();
         let others: Vec<_> = self.shared.drivers.view().with_remains().cloned().collect();
-        let left = (pass.status.related_objects.iter())
-            .filter(|entry| !manifests.iter().any(|one| one.describes(entry)));
-        let leaving = left.clone().filter(|entry| replacement::is_workload(entry));
+        let mut left = pass.status.related_objects.clone();
+        left.retain(|entry| !manifests.iter().any(|one| one.describes(entry)));
+        let leaving = left.iter().filter(|entry| replacement::is_workload(entry));
         let leaving = Vec::from_iter(leaving.map(replacement::label)).join(",");
-        let leaving_accounts: Vec<_> = left
-            .filter(|entry| accounts::is_account(&entry.object))
-            .map(|entry| Account::listed_as(&entry.object))
-            .collect();
+        let old_accounts = self.old_accounts(&left).await?;
         let mut is_confirmed = false;
         let mut installer = Installer {
             leaving: &leaving,
-            leaving_accounts: &leaving_accounts,
+            old_accounts: &old_accounts,
             driver: &driver,
             others: &others,
             lookout: &mut self.lookout,

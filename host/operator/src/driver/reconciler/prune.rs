@@ -8,7 +8,8 @@ use trimtab_api::driver::{Installed, Phase};
 use super::{DriverReconciler, Pass};
 use crate::{
     cluster::{
-        accounts, discovery,
+        accounts::{self, Account},
+        discovery,
         owners::{ObjectId, Owners},
     },
     driver::{
@@ -40,7 +41,7 @@ impl DriverReconciler {
         let mut leaving = pass.status.related_objects.clone();
         leaving.retain(|old| !staying.iter().any(|entry| entry.is_same_as(old)));
         let mut state = State::Running;
-        if leaving.iter().any(|entry| may_be_vital(entry) || is_own_permission(entry))
+        if leaving.iter().any(|entry| may_be_vital(entry) || may_be_needed(entry))
             && let Some(in_use) = self.why_not_remove(pass).await
         {
             let kept = match self.what_to_keep(pass, &leaving, &staying).await {
@@ -51,9 +52,12 @@ impl DriverReconciler {
                 pass.status.blockers.clear();
             } else {
                 // A workload that is kept may need the rest, such as its account and its roles.
-                let (dropped, waiting): (Vec<_>, Vec<_>) = leaving.into_iter().partition(|entry| {
-                    replacement::names(&*pass.driver, DROP, entry)
-                        && kept.iter().all(|(other, _)| other != entry)
+                // Permissions keep only each other, as they may be waiting for an old workload to go.
+                let keeps_all = kept.iter().any(|(entry, _)| may_be_vital(entry));
+                let (waiting, dropped): (Vec<_>, Vec<_>) = leaving.into_iter().partition(|entry| {
+                    let goes_along = keeps_all || may_be_needed(entry);
+                    kept.iter().any(|(other, _)| other == entry)
+                        || (goes_along && !replacement::names(&*pass.driver, DROP, entry))
                 });
                 leaving = dropped;
                 staying.extend(waiting);
@@ -168,17 +172,36 @@ impl DriverReconciler {
         for entry in staying.iter().filter(|entry| accounts::is_binding(&entry.object)) {
             live.extend(self.read_live(entry).await?);
         }
-        for entry in leaving.iter().filter(|entry| is_own_permission(entry) && !is_dropped(entry)) {
-            if let Some(permission) = self.read_live(entry).await? {
-                kept.extend(permissions::judge(&permission, &live).map(|why| (entry.clone(), why)));
-            }
+        for entry in leaving.iter().filter(|entry| may_be_needed(entry) && !is_dropped(entry)) {
+            let Some(permission) = self.read_live(entry).await? else { continue };
+            let site = self.lookout.site(entry.object.kubeconfig_secret.as_deref()).await?;
+            let given = permissions::accounts_of(&permission);
+            let holders = accounts::holders(&site.cluster.client, &given).await?;
+            let why = permissions::judge(&permission, &live, &holders);
+            kept.extend(why.map(|why| (entry.clone(), why)));
         }
         Ok(kept)
     }
+
+    /// The accounts that have left the manifests, and those of the workloads that have.
+    pub(super) async fn old_accounts(&mut self, left: &[Installed]) -> Result<Vec<Account>, Cause> {
+        let mut old = Vec::new();
+        for entry in left {
+            if accounts::is_account(&entry.object) {
+                old.push(Account::listed_as(&entry.object));
+            } else if replacement::is_workload(entry)
+                && let Some(live) = self.read_live(entry).await?
+            {
+                old.push(Account::of_pods(&entry.object.namespace, replacement::pod_spec(&live)));
+            }
+        }
+        Ok(old)
+    }
 }
 
-fn is_own_permission(entry: &Installed) -> bool {
-    accounts::is_permission(&entry.object) && !entry.foreign
+/// A foreign account is never deleted, but it stays in its bindings only while it is on record.
+fn may_be_needed(entry: &Installed) -> bool {
+    accounts::is_account(&entry.object) || (accounts::is_rbac(&entry.object) && !entry.foreign)
 }
 
 fn may_be_vital(entry: &Installed) -> bool {
