@@ -22,7 +22,7 @@ const WARM_UP_CALLS: usize = 3;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// promotion, batch, driver, conditions or placement
+    #[arg(help = DecisionKind::choices())]
     decision: DecisionKind,
     /// builtin:NAME, configmap:NAME/KEY, oci://…, or a file [default: the decision's built-in]
     #[arg(long, value_name = "REF", value_parser = PluginRef::from_argument)]

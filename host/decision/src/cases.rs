@@ -6,6 +6,7 @@ use serde_json::Value;
 use crate::{
     Checked, Decision, DecisionKind, Fault, FaultReason,
     document::{Document, DocumentError},
+    substance,
 };
 
 #[derive(Debug, Deserialize)]
@@ -82,7 +83,7 @@ impl<R> Case<R> {
                 let mut found = Vec::new();
                 let actual = serde_json::json!(**answer);
                 if let Some(expected) = &self.expect {
-                    compare("answer", expected, &actual, &mut found);
+                    compare::<D>("answer", expected, &actual, &mut found);
                 }
                 found
             }
@@ -90,27 +91,48 @@ impl<R> Case<R> {
     }
 }
 
-/// Objects match by the keys given, `conditions` by `type`, other lists item by item.
-fn compare(path: &str, expected: &Value, actual: &Value, found: &mut Vec<String>) {
+/// Returns an `expect` that `answer` meets, and that holds only its [`substance`].
+///
+/// Both are in the JSON form. The result is None if `answer` is not an object.
+pub fn expectation<D: Decision>(answer: &Value) -> Option<Value> {
+    let mut expected = substance::<D>(answer)?;
+    for list in D::UNORDERED_LISTS {
+        let is_keyed = D::KEYED_LISTS.iter().any(|(keyed, _)| keyed == list);
+        // A case matches a list without a key item by item, so it keeps the plugin's own order.
+        if !is_keyed && let Some(items) = answer.get(list) {
+            expected[list] = items.clone();
+        }
+    }
+    Some(expected)
+}
+
+/// Returns the field that identifies the items of the list at `path`, if that list has one.
+fn key_of<D: Decision>(path: &str) -> Option<&'static str> {
+    let field = path.strip_prefix("answer.")?;
+    D::KEYED_LISTS.iter().find(|(list, _)| *list == field).map(|(_, key)| *key)
+}
+
+/// Objects match by the fields given, keyed lists by their key, and other lists item by item.
+fn compare<D: Decision>(path: &str, expected: &Value, actual: &Value, found: &mut Vec<String>) {
     match (expected, actual) {
         (Value::Object(fields), Value::Object(_)) => {
             for (key, value) in fields {
-                compare(&format!("{path}.{key}"), value, &actual[key], found);
+                compare::<D>(&format!("{path}.{key}"), value, &actual[key], found);
             }
         }
         (Value::Array(wanted), Value::Array(given))
-            if path == "answer.conditions" && !wanted.is_empty() =>
+            if !wanted.is_empty()
+                && let Some(key) = key_of::<D>(path) =>
         {
-            for condition in wanted {
-                let type_ = &condition["type"];
-                let twin = given.iter().find(|other| other["type"] == *type_);
-                let twin = twin.unwrap_or(&Value::Null);
-                compare(&format!("{path}[{type_}]"), condition, twin, found);
+            for item in wanted {
+                let id = &item[key];
+                let twin = given.iter().find(|other| other[key] == *id).unwrap_or(&Value::Null);
+                compare::<D>(&format!("{path}[{id}]"), item, twin, found);
             }
         }
         (Value::Array(wanted), Value::Array(given)) if wanted.len() == given.len() => {
             for (index, (wanted, given)) in wanted.iter().zip(given).enumerate() {
-                compare(&format!("{path}[{index}]"), wanted, given, found);
+                compare::<D>(&format!("{path}[{index}]"), wanted, given, found);
             }
         }
         _ if is_same(path, expected, actual) => {}
@@ -118,7 +140,7 @@ fn compare(path: &str, expected: &Value, actual: &Value, found: &mut Vec<String>
     }
 }
 
-/// Times and statuses have more than one spelling.
+/// A time and a Kubernetes condition's status each have more than one spelling, in any answer.
 fn is_same(path: &str, expected: &Value, actual: &Value) -> bool {
     fn same_as<'a, T: Deserialize<'a> + PartialEq>(a: &'a Value, b: &'a Value) -> bool {
         matches!((T::deserialize(a), T::deserialize(b)), (Ok(a), Ok(b)) if a == b)

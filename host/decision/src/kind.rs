@@ -1,60 +1,84 @@
+//! Chooses a decision at run time. Everything here is made from the list in `lib.rs`.
+
 use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
-/// A decision by name, for where it is only known at run time.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum DecisionKind {
-    Promotion,
-    Batch,
-    Driver,
-    Conditions,
-    Placement,
-}
+use crate::Decision;
 
-impl DecisionKind {
-    pub const ALL: &[Self] =
-        &[Self::Promotion, Self::Batch, Self::Driver, Self::Conditions, Self::Placement];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Promotion => "promotion",
-            Self::Batch => "batch",
-            Self::Driver => "driver",
-            Self::Conditions => "conditions",
-            Self::Placement => "placement",
+macro_rules! define_decision_kind {
+    ($($variant:ident => $module:ident::$decision:ident,)*) => {
+        /// A decision by name, for where it is only known at run time.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[serde(rename_all = "lowercase")]
+        pub enum DecisionKind {
+            $(
+                #[doc = concat!("The [`", stringify!($module), "`](crate::", stringify!($module), ") decision.")]
+                $variant,
+            )*
         }
-    }
-}
 
-/// Evaluates `$body` with `$D` standing for the [`Decision`](crate::Decision) that `$kind` names.
-#[macro_export]
-macro_rules! with_decision {
-    ($kind:expr, $D:ident => $body:expr) => {
-        match $kind {
-            $crate::DecisionKind::Promotion => {
-                type $D = $crate::promotion::Promotion;
-                $body
-            }
-            $crate::DecisionKind::Batch => {
-                type $D = $crate::batch::Batch;
-                $body
-            }
-            $crate::DecisionKind::Driver => {
-                type $D = $crate::driver::DriverStart;
-                $body
-            }
-            $crate::DecisionKind::Conditions => {
-                type $D = $crate::conditions::Conditions;
-                $body
-            }
-            $crate::DecisionKind::Placement => {
-                type $D = $crate::placement::StandbyPlacement;
-                $body
+        impl DecisionKind {
+            /// Every decision.
+            pub const ALL: &[Self] = &[$(Self::$variant),*];
+
+            /// Returns the decision's name in the contract, in policies and in commands.
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$variant => stringify!($module),)*
+                }
             }
         }
     };
+}
+crate::all_decisions!(define_decision_kind);
+
+/// Evaluates `$body` with `$D` standing for the [`Decision`] that `$kind` names.
+///
+/// ```
+/// use trimtab_decision::{Decision, DecisionKind, with_decision};
+///
+/// let kind: DecisionKind = "batch".parse().unwrap();
+/// assert_eq!(with_decision!(kind, D => D::SUBJECT_KIND), "BatchRollout");
+/// ```
+#[macro_export]
+macro_rules! with_decision {
+    ($kind:expr, $D:ident => $body:expr) => {
+        $crate::all_decisions!($crate::match_decision, $kind, $D => $body;)
+    };
+}
+
+/// Writes the `match` of [`with_decision!`], with one arm for each decision.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! match_decision {
+    ($kind:expr, $D:ident => $body:expr; $($variant:ident => $module:ident::$decision:ident,)*) => {
+        match $kind {
+            $($crate::DecisionKind::$variant => {
+                type $D = $crate::$module::$decision;
+                $body
+            })*
+        }
+    };
+}
+
+impl DecisionKind {
+    /// Returns the decision's [`Decision::SUBJECT_KIND`].
+    pub fn subject_kind(self) -> &'static str {
+        with_decision!(self, D => D::SUBJECT_KIND)
+    }
+
+    /// Returns the decision's [`Decision::IS_CLUSTER_WIDE`].
+    pub fn is_cluster_wide(self) -> bool {
+        with_decision!(self, D => D::IS_CLUSTER_WIDE)
+    }
+
+    /// Lists every decision's name for a message or a help text, in the form `a, b or c`.
+    pub fn choices() -> String {
+        let mut names: Vec<_> = Self::ALL.iter().map(|kind| kind.name()).collect();
+        let last = names.pop().unwrap_or_default();
+        format!("{} or {last}", names.join(", "))
+    }
 }
 
 impl fmt::Display for DecisionKind {
@@ -63,8 +87,9 @@ impl fmt::Display for DecisionKind {
     }
 }
 
+/// The error for a name that belongs to no decision.
 #[derive(Debug, thiserror::Error)]
-#[error("{0:?} is not a decision; choose promotion, batch, driver, conditions or placement")]
+#[error("{0:?} is not a decision; choose {choices}", choices = DecisionKind::choices())]
 pub struct UnknownDecision(String);
 
 impl FromStr for DecisionKind {

@@ -1,7 +1,7 @@
 //! Conversion between this crate's types and the ones generated from `wit/`.
 //!
 //! wasmtime (in the engine) and wit-bindgen (in the SDK) generate types of the same names and
-//! shapes, so one table, [`mirror_contract!`](crate::mirror_contract), serves both.
+//! shapes, so one table serves both. Each decision keeps its table in its own `wire.rs`.
 
 use crate::{Json, Pairs, Timestamp};
 
@@ -143,53 +143,35 @@ macro_rules! mirror {
     };
 }
 
-/// Implements [`Mirror`] for the whole contract, given the names of its generated modules.
+/// Implements [`Mirror`] for the records that all decisions share, given the generated modules
+/// for the interfaces `types` and `about`.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! mirror_shared {
+    ($types:ident, $about:ident) => {
+        const _: () = {
+            use $crate::{self as plain, mirror};
+
+    mirror!(record plain::Meta, $types { name, namespace, labels, annotations, created });
+    mirror!(record plain::Context, $types { now, settings, references, extra });
+    mirror!(record plain::Explanation, $types { reason, message, recheck_at, extra });
+    mirror!(record plain::Info, $about { name, version, summary, settings_schema });
+        };
+    };
+}
+
+/// Implements [`Mirror`] for the shared records and the five decisions that it names, given the
+/// names of their generated modules.
+///
+/// Its arguments are fixed, so that a new decision breaks no caller.
 #[macro_export]
 macro_rules! mirror_contract {
     ($types:ident, $about:ident, $promotion:ident, $batch:ident, $driver:ident, $conditions:ident, $placement:ident) => {
-        const _: () = {
-            use $crate::{self as root, batch as b, conditions as c, driver as d, mirror};
-            use $crate::{placement as s, promotion as p};
-
-            mirror!(record root::Meta, $types { name, namespace, labels, annotations, created });
-            mirror!(record root::Context, $types { now, settings, references, extra });
-            mirror!(record root::Explanation, $types { reason, message, recheck_at, extra });
-            mirror!(record root::Info, $about { name, version, summary, settings_schema });
-
-            mirror!(variant p::Phase, $promotion { Pending, Running, Succeeded, Failed });
-            mirror!(record p::Migration, $promotion { meta, target, phase, priority, started_at, finished_at });
-            mirror!(record p::Request, $promotion { context, migrations });
-            mirror!(record p::Answer, $promotion { promote, pause, why });
-
-            mirror!(variant b::Size, $batch { Pods(pods), Percent(percent), Rest });
-            mirror!(record b::Pod, $batch { index, labels, node, zone, updated, available_since, restarts, waiting_reason });
-            mirror!(record b::Request, $batch {
-                context, rollout, workload, images, previous_images, started_at, replicas, batches,
-                num_batches, released, released_at, pods
-            });
-            mirror!(variant b::Gate, $batch { Proceed, Wait, Abort });
-            mirror!(record b::Answer, $batch { targets, gate, why });
-
-            mirror!(record d::Driver, $driver { meta, platforms, required_gate, skip_when });
-            mirror!(record d::NodeGroup, $driver { labels, count });
-            mirror!(record d::Cluster, $driver { platform, kubernetes_version, facts, gates, nodes });
-            mirror!(variant d::Registration, $driver { Absent, Ours, Foreign });
-            mirror!(record d::Request, $driver { context, driver, cluster, registration, installed, in_use });
-            mirror!(variant d::Verdict, $driver { Run, Skip, Hold, Conflict });
-            mirror!(record d::Answer, $driver { verdict, why });
-
-            mirror!(variant c::Status, $conditions { True, False, Unknown });
-            mirror!(record c::Condition, $conditions { type_, status, reason, message, since });
-            mirror!(record c::Source, $conditions { name, level, critical, objects, conditions, changes });
-            mirror!(record c::Request, $conditions { context, rollup, sources, previous });
-            mirror!(record c::Merged, $conditions { type_, status, reason, message });
-            mirror!(record c::Answer, $conditions { conditions, why });
-
-            mirror!(record s::Object, $placement { group, kind, meta, owner, manifest });
-            mirror!(record s::Request, $placement { context, standby, object });
-            mirror!(record s::Override, $placement { path, value });
-            mirror!(variant s::Placement, $placement { Copy, Suspend(overrides), Stash, Skip });
-            mirror!(record s::Answer, $placement { placement, why });
-        };
+        $crate::mirror_shared!($types, $about);
+        $crate::promotion::mirror_types!($promotion);
+        $crate::batch::mirror_types!($batch);
+        $crate::driver::mirror_types!($driver);
+        $crate::conditions::mirror_types!($conditions);
+        $crate::placement::mirror_types!($placement);
     };
 }

@@ -5,6 +5,7 @@ use wasmtime::component::{Lift, Lower};
 
 mod generated {
     // Only the types are used. Functions are looked up by name, as a plugin has one decision.
+    // The macro takes only a literal, so each decision needs its line here.
     wasmtime::component::bindgen!({
         path: "../../wit",
         inline: "package trimtab:host; world everything {
@@ -19,15 +20,9 @@ mod generated {
 }
 
 pub(crate) use generated::exports::trimtab::plugin::about;
-use generated::{
-    exports::trimtab::{
-        batch::decision as batch, conditions::decision as conditions, driver::decision as driver,
-        placement::decision as placement, promotion::decision as promotion,
-    },
-    trimtab::plugin::types,
-};
+use generated::trimtab::plugin::types;
 
-trimtab_decision::mirror_contract!(types, about, promotion, batch, driver, conditions, placement);
+trimtab_decision::mirror_shared!(types, about);
 
 pub(crate) const TYPES: &str = "trimtab:plugin/types@1.0.0";
 pub(crate) const LOG: &str = "trimtab:plugin/log@1.0.0";
@@ -45,18 +40,18 @@ pub trait WasmDecision:
     type WireAnswer: Lift + Send + Sync + 'static;
 }
 
-macro_rules! wasm_decisions {
-    ($($module:ident::$decision:ident),*) => {$(
-        impl WasmDecision for trimtab_decision::$module::$decision {
-            type WireRequest = $module::Request;
-            type WireAnswer = $module::Answer;
-        }
+macro_rules! bind_decisions {
+    ($($variant:ident => $module:ident::$decision:ident,)*) => {$(
+        const _: () = {
+            use generated::exports::trimtab::$module::decision as wire;
+
+            trimtab_decision::$module::mirror_types!(wire);
+
+            impl WasmDecision for trimtab_decision::$module::$decision {
+                type WireRequest = wire::Request;
+                type WireAnswer = wire::Answer;
+            }
+        };
     )*};
 }
-wasm_decisions!(
-    promotion::Promotion,
-    batch::Batch,
-    driver::DriverStart,
-    conditions::Conditions,
-    placement::StandbyPlacement
-);
+trimtab_decision::all_decisions!(bind_decisions);

@@ -1,6 +1,6 @@
 //! The plugins that ship inside the binary. They load and run like any other.
 
-use trimtab_decision::DecisionKind;
+use trimtab_decision::{Decision, DecisionKind, with_decision};
 
 static PLUGINS: &[(&str, &[u8])] = &include!(concat!(env!("OUT_DIR"), "/plugins.rs"));
 
@@ -19,11 +19,5 @@ pub fn bytes(name: &str) -> Result<&'static [u8], UnknownBuiltin> {
 
 /// The plugin that decides where no policy matches.
 pub fn default_for(kind: DecisionKind) -> &'static str {
-    match kind {
-        DecisionKind::Promotion => "oldest-first",
-        DecisionKind::Batch => "fixed-steps",
-        DecisionKind::Driver => "platform-gate",
-        DecisionKind::Conditions => "first-failing",
-        DecisionKind::Placement => "stash-operators",
-    }
+    with_decision!(kind, D => D::DEFAULT_PLUGIN)
 }

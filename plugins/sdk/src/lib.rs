@@ -26,9 +26,17 @@ pub mod testing;
 
 pub use plugin::{NoSettings, Plugin, Settings};
 pub use trimtab_decision::{
-    Context, Decision, Explanation, Fault, FaultReason, Info, Json, Meta, Pairs, Timestamp, batch,
-    conditions, driver, placement, promotion, text::legal_reason,
+    Context, Decision, Explanation, Fault, FaultReason, Info, Json, Meta, Pairs, Timestamp,
+    text::legal_reason,
 };
+
+macro_rules! reexport_decisions {
+    ($($variant:ident => $module:ident::$decision:ident,)*) => {
+        #[doc(inline)]
+        pub use trimtab_decision::{$($module),*};
+    };
+}
+trimtab_decision::all_decisions!(reexport_decisions);
 
 #[doc(hidden)]
 pub mod glue {
@@ -37,11 +45,12 @@ pub mod glue {
     /// Each decision under its name in the contract.
     #[allow(non_camel_case_types, reason = "`export!` takes the contract's names")]
     pub mod decisions {
-        pub type promotion = crate::promotion::Promotion;
-        pub type batch = crate::batch::Batch;
-        pub type driver = crate::driver::DriverStart;
-        pub type conditions = crate::conditions::Conditions;
-        pub type placement = crate::placement::StandbyPlacement;
+        macro_rules! name_decisions {
+            ($($variant:ident => $module:ident::$decision:ident,)*) => {
+                $(pub type $module = trimtab_decision::$module::$decision;)*
+            };
+        }
+        trimtab_decision::all_decisions!(name_decisions);
     }
 }
 
@@ -55,8 +64,8 @@ pub fn log(line: &str) {
 
 /// Makes `fn(&Request, &YourSettings) -> Result<Answer, String>` this crate's plugin.
 ///
-/// The first argument is `promotion`, `batch`, `driver`, `conditions` or `placement`. The name,
-/// version and summary come from `Cargo.toml`. It defines the type `Exported`, for tests.
+/// The first argument is the name of a decision's module, such as `batch`. The plugin's name,
+/// version and summary come from `Cargo.toml`. The macro defines the type `Exported`, for tests.
 #[macro_export]
 macro_rules! export {
     ($decision:ident, $decide:path) => {

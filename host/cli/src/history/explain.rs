@@ -2,20 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::Value;
-use trimtab_decision::DecisionKind;
+use serde::Deserialize;
+use trimtab_decision::{Decision, DecisionKind, with_decision};
 use trimtab_engine::journal::Record;
 
 use super::Place;
 use crate::{answer, connection::Connection, failure::Failure, output};
-
-const KINDS: [(&str, &str); 5] = [
-    ("StorageMigration", "migration"),
-    ("BatchRollout", "rollout"),
-    ("StorageDriver", "driver"),
-    ("StatusRollup", "rollup"),
-    ("Standby", "standby"),
-];
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  trimtab explain batchrollout/db -n shop")]
@@ -34,19 +26,15 @@ fn kind_and_name(text: &str) -> Result<(&'static str, String), String> {
     let (kind, name) =
         text.split_once('/').filter(|(_, name)| !name.is_empty()).ok_or("write KIND/NAME")?;
     let kind = kind.trim_end_matches(".trimtab.dev").trim_end_matches('s');
-    let found = KINDS
-        .iter()
-        .find(|(full, short)| kind.eq_ignore_ascii_case(full) || kind.eq_ignore_ascii_case(short));
-    let known =
-        || format!("the kinds with decisions are {}", KINDS.map(|(full, _)| full).join(", "));
-    found.map(|(full, _)| (*full, name.to_owned())).ok_or_else(known)
-}
-
-fn migration_in<'a>(record: &'a Record, name: &str) -> Option<&'a Value> {
-    record.request["migrations"]
-        .as_array()?
-        .iter()
-        .find(|migration| migration["meta"]["name"] == name)
+    for decision in DecisionKind::ALL {
+        let full = decision.subject_kind();
+        let short = with_decision!(decision, D => D::SUBJECT_SHORT_NAME);
+        if kind.eq_ignore_ascii_case(full) || kind.eq_ignore_ascii_case(short) {
+            return Ok((full, name.to_owned()));
+        }
+    }
+    let known: Vec<_> = DecisionKind::ALL.iter().map(|decision| decision.subject_kind()).collect();
+    Err(format!("the kinds with decisions are {}", known.join(", ")))
 }
 
 /// With no namespace, it explains the rollouts of that name in every one.
@@ -60,13 +48,9 @@ pub async fn run(
             let subject = &record.subject;
             let is_here = subject.namespace.is_empty()
                 || namespace.is_none_or(|namespace| namespace == subject.namespace);
-            // A finished migration stays in requests, and nothing more is decided about it.
-            let is_open = |migration: &Value| {
-                migration["phase"] == "pending" || migration["phase"] == "running"
-            };
             if subject.kind == kind
                 && is_here
-                && (subject.name == name || migration_in(&record, &name).is_some_and(is_open))
+                && with_decision!(record.decision, D => is_about::<D>(&record, &name))
             {
                 latest.insert(subject.to_string(), record);
             }
@@ -85,10 +69,9 @@ pub async fn run(
             .policy
             .as_ref()
             .map_or("the default".into(), |policy| format!("the policy {policy}"));
-        let subject = if record.decision == DecisionKind::Promotion {
-            format!("{kind} {name}: {}", fate(&record, &name))
-        } else {
-            subject
+        let subject = match with_decision!(record.decision, D => effect_on::<D>(&record, &name)) {
+            Some(effect) => format!("{kind} {name}: {effect}"),
+            None => subject,
         };
         rows.extend([
             ["about:".into(), subject],
@@ -105,15 +88,20 @@ pub async fn run(
     output::table(rows)
 }
 
-fn fate(record: &Record, name: &str) -> &'static str {
-    let Some(answer) = &record.answer else { return "holds" };
-    let names = |list: &str| {
-        answer[list].as_array().is_some_and(|names| names.iter().any(|other| other == name))
-    };
-    match migration_in(record, name) {
-        _ if names("promote") => "starts",
-        _ if names("pause") => "rests",
-        Some(migration) if migration["phase"] == "running" => "goes on",
-        _ => "waits",
+fn is_about<D: Decision>(record: &Record, name: &str) -> bool {
+    if !D::IS_CLUSTER_WIDE {
+        return record.subject.name == name;
     }
+    D::Request::deserialize(&record.request).is_ok_and(|request| D::decides_about(&request, name))
+}
+
+/// A cluster-wide answer covers many subjects, so this says what it means for the one in question.
+fn effect_on<D: Decision>(record: &Record, name: &str) -> Option<&'static str> {
+    if !D::IS_CLUSTER_WIDE {
+        return None;
+    }
+    // After a fault, the host leaves every subject as it is.
+    let Some(answer) = &record.answer else { return Some("holds") };
+    let request = D::Request::deserialize(&record.request).ok()?;
+    D::effect_on(&request, &D::Answer::deserialize(answer).ok()?, name)
 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use serde_json::{Value, json};
-use trimtab_decision::{Json, text::printable, with_decision};
+use trimtab_decision::{Decision, Json, cases, text::printable, with_decision};
 use trimtab_engine::{Limits, Plugin, PluginRef, WasmDecision, journal::Record};
 
 use crate::{connection::Connection, failure::Failure, input, output};
@@ -58,7 +58,11 @@ pub async fn run(args: Args, connection: &Connection) -> Result<(), Failure> {
                 ))
             }
         }
-        cases.extend(args.save_cases.as_ref().map(|_| case(replayed, &old)));
+        cases.extend(
+            args.save_cases
+                .as_ref()
+                .map(|_| with_decision!(decision, D => case::<D>(replayed, &old))),
+        );
     })?;
     if let Some(message) = unusable
         .or((replayed == 0).then(|| format!("the journal holds no {decision} decision to replay")))
@@ -134,20 +138,11 @@ fn difference(old: &Record, new: &Record) -> Vec<String> {
     .concat()
 }
 
-fn case(number: usize, record: &Record) -> Value {
+fn case<D: Decision>(number: usize, record: &Record) -> Value {
     let mut case = json!({"name": format!("{number}: {} at {}", record.subject, record.time), "request": record.request});
     match &record.fault {
         Some(fault) => case["expectFault"] = json!(fault.reason),
-        None => {
-            case["expect"] = json!(record.substance());
-            // A case matches these item by item, so they keep the plugin's own order.
-            for (list, names) in ["promote", "pause"]
-                .into_iter()
-                .filter_map(|list| Some((list, record.answer.as_ref()?.get(list)?)))
-            {
-                case["expect"][list] = names.clone();
-            }
-        }
+        None => case["expect"] = json!(record.answer.as_ref().and_then(cases::expectation::<D>)),
     }
     case
 }

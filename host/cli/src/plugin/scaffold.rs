@@ -22,36 +22,32 @@ pub struct Args {
     /// The folder to create. Its last part names the crate
     #[arg(value_name = "NAME")]
     folder: PathBuf,
-    /// promotion, batch, driver, conditions or placement
-    #[arg(long)]
+    #[arg(long, help = DecisionKind::choices())]
     decision: DecisionKind,
 }
 
-/// Its source and its cases.
+/// Returns the source and the case file of the decision's crate in `examples/starters`.
 fn starter(decision: DecisionKind) -> [&'static str; 2] {
-    macro_rules! files {
-        ($name:literal) => {
-            [
-                include_str!(concat!(
-                    "../../../../examples/starters/",
-                    $name,
-                    "-starter/src/lib.rs"
-                )),
-                include_str!(concat!(
-                    "../../../../examples/starters/",
-                    $name,
-                    "-starter/cases.yaml"
-                )),
-            ]
+    macro_rules! starter_file {
+        ($module:ident, $path:literal) => {
+            include_str!(concat!(
+                "../../../../examples/starters/",
+                stringify!($module),
+                "-starter/",
+                $path
+            ))
         };
     }
-    match decision {
-        DecisionKind::Promotion => files!("promotion"),
-        DecisionKind::Batch => files!("batch"),
-        DecisionKind::Driver => files!("driver"),
-        DecisionKind::Conditions => files!("conditions"),
-        DecisionKind::Placement => files!("placement"),
+    macro_rules! choose_starter {
+        ($($variant:ident => $module:ident::$decision:ident,)*) => {
+            match decision {
+                $(DecisionKind::$variant => {
+                    [starter_file!($module, "src/lib.rs"), starter_file!($module, "cases.yaml")]
+                })*
+            }
+        };
     }
+    trimtab_decision::all_decisions!(choose_starter)
 }
 
 fn crate_name(folder: &Path) -> Result<String, Failure> {

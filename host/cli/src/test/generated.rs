@@ -8,7 +8,10 @@ use proptest::{
     test_runner::{Config, RngSeed, TestError, TestRunner},
 };
 use serde_json::{Value, json};
-use trimtab_decision::{FaultReason, generate::Generate};
+use trimtab_decision::{
+    FaultReason,
+    generate::{Generate, TestResult, is_opaque},
+};
 use trimtab_engine::WasmDecision;
 
 use super::Tested;
@@ -16,11 +19,7 @@ use super::Tested;
 const SHRINK_MILLIS: u32 = 10_000;
 
 /// A summary, or the fault and a small request that causes it.
-pub fn run<D: WasmDecision + Generate>(
-    tested: &Tested,
-    count: u32,
-    seed: u64,
-) -> Result<String, Vec<String>> {
+pub fn run<D: WasmDecision + Generate>(tested: &Tested, count: u32, seed: u64) -> TestResult {
     let requests =
         (D::requests(), select(tested.settings.clone())).prop_map(|(mut request, settings)| {
             D::context_mut(&mut request).settings = settings;
@@ -68,7 +67,7 @@ pub fn run<D: WasmDecision + Generate>(
                     && serde_json::from_value(request.clone())
                         .is_ok_and(|request| fault_of(&request) == fault)
             };
-            drop_fields(&mut smallest, "", &mut still_fails);
+            drop_fields::<D>(&mut smallest, "", &mut still_fails);
             Err(vec![
                 fault.map_or(why.to_string(), |fault| fault.to_string()),
                 "as a case:".into(),
@@ -81,7 +80,11 @@ pub fn run<D: WasmDecision + Generate>(
 }
 
 /// Leaves out each field below `pointer` that the fault does not need.
-fn drop_fields(request: &mut Value, pointer: &str, still_fails: &mut impl FnMut(&Value) -> bool) {
+fn drop_fields<D: Generate>(
+    request: &mut Value,
+    pointer: &str,
+    still_fails: &mut impl FnMut(&Value) -> bool,
+) {
     let keys: Vec<String> = match request.pointer(pointer) {
         Some(Value::Object(fields)) => fields.keys().cloned().collect(),
         Some(Value::Array(items)) => (0..items.len()).map(|index| index.to_string()).collect(),
@@ -98,18 +101,8 @@ fn drop_fields(request: &mut Value, pointer: &str, still_fails: &mut impl FnMut(
             .is_some_and(|value| [json!(""), json!([]), json!({}), json!(false)].contains(value));
         if is_empty || (removed.is_some() && still_fails(&without)) {
             *request = without;
-        } else if !matches!(
-            key.as_str(),
-            "settings"
-                | "manifest"
-                | "labels"
-                | "annotations"
-                | "facts"
-                | "gates"
-                | "skipWhen"
-                | "extra"
-        ) {
-            drop_fields(request, &format!("{pointer}/{key}"), still_fails);
+        } else if !is_opaque::<D>(&key) {
+            drop_fields::<D>(request, &format!("{pointer}/{key}"), still_fails);
         }
     }
 }

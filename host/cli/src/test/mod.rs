@@ -1,7 +1,6 @@
-//! `trimtab test`: case files, then generated requests, then simulated rollouts.
+//! `trimtab test`: case files, then generated requests, then the decision's simulation.
 
 mod generated;
-mod simulation;
 
 use std::{
     path::{Path, PathBuf},
@@ -12,6 +11,7 @@ use trimtab_decision::{
     DecisionKind, Json,
     cases::{self, CaseFile},
     document::Document,
+    generate::{Generate, TestResult},
     text::printable,
     with_decision,
 };
@@ -73,7 +73,7 @@ impl Report {
     }
 
     /// Only failures count, so that the number passed is that of the cases.
-    fn add(&mut self, title: &str, outcome: Result<String, Vec<String>>) -> Result<(), Failure> {
+    fn add(&mut self, title: &str, outcome: TestResult) -> Result<(), Failure> {
         self.other_steps += 1;
         match outcome {
             Ok(summary) => output::result(&printable(&format!("ok   {title}: {summary}"))),
@@ -143,8 +143,8 @@ pub async fn run(args: Args, connection: &Connection) -> Result<(), Failure> {
             let outcome = with_decision!(decision, D => generated::run::<D>(tested, args.generated, args.seed));
             report.add(&format!("{name}, generated requests, seed {}", args.seed), outcome)?;
         }
-        if !tested.settings.is_empty() && decision == DecisionKind::Batch && !args.no_simulation {
-            report.add(&format!("{name}, simulated rollouts"), simulation::run(tested))?;
+        if !tested.settings.is_empty() && !args.no_simulation {
+            with_decision!(decision, D => run_simulation::<D>(tested, &mut report))?;
         }
     }
     if args.files.is_empty() && report.other_steps == 0 {
@@ -203,4 +203,14 @@ fn run_cases<D: WasmDecision>(
         }
     }
     Ok(())
+}
+
+fn run_simulation<D: WasmDecision + Generate>(
+    tested: &Tested,
+    report: &mut Report,
+) -> Result<(), Failure> {
+    let Some(simulation) = D::SIMULATION else { return Ok(()) };
+    let ask = |request: &D::Request| tested.plugin.decide::<D>(request, &tested.limits).answer;
+    let outcome = (simulation.run)(&tested.settings, &ask);
+    report.add(&format!("{}, {}", tested.reference, simulation.title), outcome)
 }

@@ -5,3 +5,4 @@ mod cases;
 mod checks;
 mod documents;
 mod json_form;
+mod traits;

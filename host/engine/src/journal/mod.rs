@@ -8,7 +8,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use trimtab_decision::{Decision, DecisionKind, Fault, Timestamp};
+use trimtab_decision::{Decision, DecisionKind, Fault, Timestamp, substance, with_decision};
 
 pub use self::{
     reader::{Damage, read_files, read_folder, read_lines},
@@ -26,10 +26,10 @@ pub struct About {
     pub kind: String,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub namespace: String,
-    /// Empty for `promotion`, which is about every migration.
+    /// Empty for a cluster-wide decision, which is about every subject of its kind.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub name: String,
-    /// For `placement`: which of the Standby's objects.
+    /// Which of the subject's objects, for a decision that is made once for each.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub object: String,
 }
@@ -99,23 +99,8 @@ impl Record {
 
     /// The part of the answer that the host acts on: no reason and no message, and sets in order.
     pub fn substance(&self) -> Option<Value> {
-        let mut answer = self.answer.clone()?;
-        let fields = answer.as_object_mut()?;
-        let recheck_at = fields.get("why").map(|why| why["recheckAt"].clone());
-        fields.insert("why".into(), json!({"recheckAt": recheck_at}));
-        for condition in
-            fields.get_mut("conditions").and_then(Value::as_array_mut).into_iter().flatten()
-        {
-            *condition = json!({"type": condition["type"], "status": condition["status"]});
-        }
-        for set in ["promote", "pause", "conditions"] {
-            fields
-                .get_mut(set)
-                .and_then(Value::as_array_mut)
-                .into_iter()
-                .for_each(|items| items.sort_by_cached_key(Value::to_string));
-        }
-        Some(answer)
+        let answer = self.answer.as_ref()?;
+        with_decision!(self.decision, D => substance::<D>(answer))
     }
 
     pub fn agrees_with(&self, other: &Self) -> bool {

@@ -2,7 +2,7 @@
 
 use std::{fs::File, path::Path};
 
-use trimtab_decision::{cases, document::Document, with_decision};
+use trimtab_decision::{DecisionKind, cases, document::Document, with_decision};
 use trimtab_engine::{Engine, Limits, Plugin, WasmDecision, builtin};
 
 pub fn failures<D: WasmDecision>(plugin: &Plugin, document: &Document) -> Vec<String> {
@@ -31,5 +31,14 @@ fn every_built_in_passes_its_cases_as_a_component() {
         assert_eq!(plugin.describe(&Limits::default()).unwrap().name, name);
         let failures = with_decision!(plugin.decision(), D => failures::<D>(&plugin, &document));
         assert_eq!(failures, [""; 0], "{name}");
+    }
+}
+
+#[test]
+fn every_decision_defaults_to_a_built_in_that_makes_it() {
+    let engine = Engine::new().unwrap();
+    for kind in DecisionKind::ALL {
+        let plugin = engine.load(builtin::bytes(builtin::default_for(*kind)).unwrap()).unwrap();
+        plugin.accepts(*kind, &Default::default(), &Limits::default()).unwrap();
     }
 }

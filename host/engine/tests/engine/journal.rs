@@ -1,6 +1,7 @@
 use std::{fs, path::Path, sync::mpsc};
 
 use serde_json::{Value, from_value, json};
+use trimtab_decision::DecisionKind;
 use trimtab_engine::journal::{self, Damage, Journal, Record};
 
 /// Version 1 of the format, which every later release must read.
@@ -112,7 +113,11 @@ fn records_that_the_disk_refuses_count_as_dropped() {
 
 #[test]
 fn wording_and_order_are_no_change_but_a_time_to_ask_again_is() {
-    let answering = |answer| Record { answer: from_value(answer).unwrap(), ..record(0, 1) };
+    let answering = |answer| Record {
+        decision: DecisionKind::Conditions,
+        answer: from_value(answer).unwrap(),
+        ..record(0, 1)
+    };
     let condition = |type_, reason| json!({"type": type_, "status": "True", "reason": reason});
     let old = answering(
         json!({"conditions": [condition("A", "One"), condition("B", "One")], "why": {"reason": "One"}}),

@@ -1,7 +1,13 @@
 //! Whether a storage driver should run on this cluster.
 
+#[cfg(feature = "generate")]
+mod generate;
+mod wire;
+
 use serde::{Deserialize, Serialize};
 
+#[doc(hidden)]
+pub use crate::mirror_driver as mirror_types;
 use crate::{Context, Decision, Explanation, Meta, Pairs, Violation, check::require};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -86,6 +92,10 @@ pub struct DriverStart;
 
 impl Decision for DriverStart {
     crate::decision_basics!(Driver);
+
+    const DEFAULT_PLUGIN: &'static str = "platform-gate";
+    const SUBJECT_KIND: &'static str = "StorageDriver";
+    const SUBJECT_SHORT_NAME: &'static str = "driver";
 
     fn check(request: &Request, answer: &Answer) -> Result<(), Violation> {
         require!(

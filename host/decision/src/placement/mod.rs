@@ -1,8 +1,14 @@
 //! How one object waits on a standby cluster.
 
+#[cfg(feature = "generate")]
+mod generate;
+mod wire;
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+#[doc(hidden)]
+pub use crate::mirror_placement as mirror_types;
 use crate::{Context, Decision, Explanation, Json, Meta, Violation, check::require};
 
 /// In a request's `context.extra`: the Standby's `copyKinds`, joined by commas.
@@ -62,6 +68,10 @@ pub struct StandbyPlacement;
 
 impl Decision for StandbyPlacement {
     crate::decision_basics!(Placement);
+
+    const DEFAULT_PLUGIN: &'static str = "stash-operators";
+    const SUBJECT_KIND: &'static str = "Standby";
+    const SUBJECT_SHORT_NAME: &'static str = "standby";
 
     fn check(request: &Request, answer: &Answer) -> Result<(), Violation> {
         require!(

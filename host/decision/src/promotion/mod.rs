@@ -1,9 +1,15 @@
 //! Which storage migrations start now, and which running ones rest.
 
+#[cfg(feature = "generate")]
+mod generate;
+mod wire;
+
 use std::collections::{HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
+#[doc(hidden)]
+pub use crate::mirror_promotion as mirror_types;
 use crate::{Context, Decision, Explanation, Meta, Timestamp, Violation, check::require};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -42,6 +48,10 @@ impl Request {
     pub fn in_phase(&self, phase: Phase) -> impl Iterator<Item = &Migration> {
         self.migrations.iter().filter(move |m| m.phase == phase)
     }
+
+    fn phase_of(&self, name: &str) -> Option<Phase> {
+        self.migrations.iter().find(|m| m.meta.name == name).map(|m| m.phase)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -59,6 +69,12 @@ pub struct Promotion;
 
 impl Decision for Promotion {
     crate::decision_basics!(Promotion);
+
+    const DEFAULT_PLUGIN: &'static str = "oldest-first";
+    const SUBJECT_KIND: &'static str = "StorageMigration";
+    const SUBJECT_SHORT_NAME: &'static str = "migration";
+    const IS_CLUSTER_WIDE: bool = true;
+    const UNORDERED_LISTS: &'static [&'static str] = &["promote", "pause"];
 
     fn check(request: &Request, answer: &Answer) -> Result<(), Violation> {
         let by_name: HashMap<&str, &Migration> =
@@ -102,5 +118,23 @@ impl Decision for Promotion {
             );
         }
         Ok(())
+    }
+
+    fn decides_about(request: &Request, name: &str) -> bool {
+        // A finished migration stays in requests, but nothing more is decided about it.
+        matches!(request.phase_of(name), Some(Phase::Pending | Phase::Running))
+    }
+
+    fn effect_on(request: &Request, answer: &Answer, name: &str) -> Option<&'static str> {
+        let effect = if answer.promote.iter().any(|other| other == name) {
+            "starts"
+        } else if answer.pause.iter().any(|other| other == name) {
+            "rests"
+        } else if request.phase_of(name) == Some(Phase::Running) {
+            "goes on"
+        } else {
+            "waits"
+        };
+        Some(effect)
     }
 }

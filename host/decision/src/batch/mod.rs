@@ -1,9 +1,17 @@
 //! How far each batch of a rollout reaches, and whether the next one may start.
 
+#[cfg(feature = "generate")]
+mod generate;
+#[cfg(feature = "generate")]
+mod simulation;
+mod wire;
+
 use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
+#[doc(hidden)]
+pub use crate::mirror_batch as mirror_types;
 use crate::{Context, Decision, Explanation, Meta, Pairs, Timestamp, Violation, check::require};
 
 /// Targets are copied into a status. More than one per pod helps nobody, but a plan with this many
@@ -96,6 +104,10 @@ pub struct Batch;
 
 impl Decision for Batch {
     crate::decision_basics!(Batch);
+
+    const DEFAULT_PLUGIN: &'static str = "fixed-steps";
+    const SUBJECT_KIND: &'static str = "BatchRollout";
+    const SUBJECT_SHORT_NAME: &'static str = "rollout";
 
     fn check(request: &Request, answer: &Answer) -> Result<(), Violation> {
         let (targets, replicas) = (&answer.targets, request.replicas);

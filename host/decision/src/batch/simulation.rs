@@ -1,13 +1,12 @@
-//! Rollouts whose pods all turn out healthy. Each must end.
+//! Simulates rollouts whose pods all turn out healthy. The plugin must let each of them end.
 
 use serde_json::json;
-use trimtab_decision::{
-    Context, FaultReason, Json, Meta, Pairs,
-    batch::{Batch, Gate, Pod, Request, Size},
-    generate::EPOCH,
-};
 
-use super::Tested;
+use super::{Batch, Gate, Pod, Request, Size};
+use crate::{
+    Context, FaultReason, Json, Meta, Pairs,
+    generate::{Ask, EPOCH, TestResult},
+};
 
 const POD_START_SECONDS: i64 = 30;
 /// Enough to ask again each minute through a week's freeze.
@@ -20,20 +19,20 @@ enum End {
     Refused,
 }
 
-pub fn run(tested: &Tested) -> Result<String, Vec<String>> {
+pub fn run(all_settings: &[Json], ask: Ask<'_, Batch>) -> TestResult {
     let plans = [
         (vec![], None),
         (vec![Size::Pods(1), Size::Percent(20), Size::Rest], None),
         (vec![], Some(4)),
     ];
     let (mut finished, mut aborted, mut refused) = (0, 0, 0);
-    for settings in &tested.settings {
+    for settings in all_settings {
         for (replicas, plan) in [1, 2, 3, 10, 37]
             .into_iter()
             .flat_map(|replicas| plans.iter().map(move |plan| (replicas, plan)))
         {
             let mut request = beginning(replicas, plan.clone(), settings);
-            match simulate(tested, &mut request) {
+            match simulate(ask, &mut request) {
                 Ok(End::Finished) => finished += 1,
                 Ok(End::Aborted) => aborted += 1,
                 Ok(End::Refused) => refused += 1,
@@ -90,9 +89,9 @@ fn beginning(
     }
 }
 
-fn simulate(tested: &Tested, request: &mut Request) -> Result<End, String> {
+fn simulate(ask: Ask<'_, Batch>, request: &mut Request) -> Result<End, String> {
     for decision in 0..MOST_DECISIONS {
-        let answer = match tested.plugin.decide::<Batch>(request, &tested.limits).answer {
+        let answer = match ask(request) {
             Err(fault) if decision == 0 && fault.reason == FaultReason::PluginError => {
                 return Ok(End::Refused);
             }

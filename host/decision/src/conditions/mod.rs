@@ -1,10 +1,16 @@
 //! How the conditions of many sources merge into one status.
 
+#[cfg(feature = "generate")]
+mod generate;
+mod wire;
+
 use std::collections::HashSet;
 
 use serde::{Deserialize, Deserializer, Serialize, de};
-use serde_json::Value;
+use serde_json::{Value, json};
 
+#[doc(hidden)]
+pub use crate::mirror_conditions as mirror_types;
 use crate::{Context, Decision, Explanation, Meta, Timestamp, Violation, check::require, text};
 
 /// With a full-length message in each, the status still fits in etcd.
@@ -124,6 +130,12 @@ pub struct Conditions;
 impl Decision for Conditions {
     crate::decision_basics!(Conditions);
 
+    const DEFAULT_PLUGIN: &'static str = "first-failing";
+    const SUBJECT_KIND: &'static str = "StatusRollup";
+    const SUBJECT_SHORT_NAME: &'static str = "rollup";
+    const UNORDERED_LISTS: &'static [&'static str] = &["conditions"];
+    const KEYED_LISTS: &'static [(&'static str, &'static str)] = &[("conditions", "type")];
+
     fn check(_: &Request, answer: &Answer) -> Result<(), Violation> {
         let count = answer.conditions.len();
         require!(
@@ -156,6 +168,14 @@ impl Decision for Conditions {
     fn trim(answer: &mut Answer) {
         for condition in &mut answer.conditions {
             condition.message = text::cut(&condition.message, text::MESSAGE_BYTES).into_owned();
+        }
+    }
+
+    fn remove_wording(answer: &mut Value) {
+        if let Some(Value::Array(conditions)) = answer.get_mut("conditions") {
+            for condition in conditions {
+                *condition = json!({"type": condition["type"], "status": condition["status"]});
+            }
         }
     }
 }
