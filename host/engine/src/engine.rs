@@ -36,6 +36,7 @@ pub struct Engine(Arc<Shared>);
 
 struct Shared {
     wasmtime: wasmtime::Engine,
+    pooling_failure: Option<String>,
     /// Weak, so that the code of a plugin nobody uses is freed.
     loaded: Mutex<HashMap<Digest, Weak<Plugin>>>,
     /// Compiling can take seconds and gigabytes. Built-ins queue apart, never behind a large plugin.
@@ -62,9 +63,14 @@ impl Engine {
     ) -> Result<Self, EngineError> {
         let mut pooled = config();
         pooled.allocation_strategy(InstanceAllocationStrategy::Pooling(pool(measure().limit)));
-        let wasmtime = wasmtime::Engine::new(&pooled)
-            .or_else(|_| wasmtime::Engine::new(&config_for_little_address_space()))
-            .map_err(|error| EngineError(format!("{error:#}")))?;
+        let (wasmtime, pooling_failure) = match wasmtime::Engine::new(&pooled) {
+            Ok(wasmtime) => (wasmtime, None),
+            Err(failure) => {
+                let unpooled = wasmtime::Engine::new(&config_for_little_address_space())
+                    .map_err(|error| EngineError(format!("{error:#}")))?;
+                (unpooled, Some(format!("{failure:#}")))
+            }
+        };
 
         let engine = wasmtime.weak();
         thread::Builder::new()
@@ -78,6 +84,7 @@ impl Engine {
 
         Ok(Self(Arc::new(Shared {
             wasmtime,
+            pooling_failure,
             loaded: Mutex::default(),
             compiling_builtin: Mutex::default(),
             compiling_other: Mutex::default(),
@@ -85,6 +92,14 @@ impl Engine {
             free_slots: Mutex::new(SLOTS),
             slot_freed: Condvar::new(),
         })))
+    }
+
+    /// Returns why wasmtime's pooling allocator could not be used, or None if it is in use.
+    ///
+    /// The pool reserves a lot of address space, which a limit such as `ulimit -v` may forbid.
+    /// Without it, each call maps its own memory, which is slower.
+    pub fn pooling_failure(&self) -> Option<&str> {
+        self.0.pooling_failure.as_deref()
     }
 
     /// Compiles a component, or a core module made with wit-bindgen, unless it is loaded already.
