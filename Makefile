@@ -41,6 +41,8 @@ lint: toolchain $(PYTHON)/ready
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	cargo clippy --locked --target wasm32-unknown-unknown --target-dir $(TARGET_DIR)/plugins \
 		$(addprefix --package ,trimtab-sdk $(filter-out sdk,$(notdir $(wildcard plugins/* tests/plugins/*)))) -- -D warnings
+	cargo clippy --locked --target wasm32-unknown-unknown --target-dir $(TARGET_DIR)/plugins \
+		--package trimtab-sdk --no-default-features -- -D warnings
 	$(PYTHON)/bin/ruff check --no-cache examples/python
 	$(PYTHON)/bin/ruff format --no-cache --check examples/python
 	MYPYPATH=$(PYTHON)/bindings $(PYTHON)/bin/mypy --strict --follow-imports=silent --cache-dir=/dev/null examples/python

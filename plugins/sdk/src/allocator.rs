@@ -1,3 +1,5 @@
+//! The global allocator of a plugin, unless the `allocator` feature is off.
+//!
 //! The host makes one allocation for each string and list of a request, which in a large one is most
 //! of a call's time. An instance answers once, so those are bumped off a region and never freed.
 //! The plugin's own code gets the ordinary allocator, and may allocate and free as much as it likes.
@@ -23,7 +25,7 @@ static ALLOCATOR: RequestAllocator = RequestAllocator;
 
 struct RequestAllocator;
 
-/// Call it once the request is whole.
+/// Sends all later allocations to the ordinary allocator. Call it once the request has arrived.
 pub fn close_region() {
     IS_CLOSED.store(true, Relaxed);
 }

@@ -112,12 +112,13 @@ impl<P: Plugin> info::Guest for P {
 }
 
 pub(crate) fn write_log(line: &str) {
-    // Past the 64 KiB that the host keeps, and short of the size that it takes for a fault.
+    // The host keeps 64 KiB and marks the cut. A far longer line would make the call fail.
     log::write(&line[..line.floor_char_boundary(128 << 10)]);
 }
 
 /// Runs before any of the plugin's own code.
 fn begin() {
+    #[cfg(feature = "allocator")]
     crate::allocator::close_region();
     // A panic reaches the host as a bare trap; its message would otherwise be lost.
     std::panic::set_hook(Box::new(|panic| {

@@ -14,8 +14,15 @@
 //! trimtab_sdk::export!(batch, decide);
 //! # fn main() {}
 //! ```
+//!
+//! # Features
+//!
+//! `allocator` is on by default. It sets a global allocator that makes receiving a large request
+//! cheaper. A plugin that has a `#[global_allocator]` of its own needs `default-features = false`.
 
-#[cfg(target_family = "wasm")]
+#![deny(missing_docs)]
+
+#[cfg(all(target_family = "wasm", feature = "allocator"))]
 mod allocator;
 #[cfg(target_family = "wasm")]
 #[doc(hidden)]

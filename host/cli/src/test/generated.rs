@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 
+use jsonptr::Pointer;
 use proptest::{
     prelude::*,
     sample::select,
@@ -18,7 +19,7 @@ use super::Tested;
 
 const SHRINK_MILLIS: u32 = 10_000;
 
-/// A summary, or the fault and a small request that causes it.
+/// Tries `count` generated requests. A failure gives the fault and a small request that causes it.
 pub fn run<D: WasmDecision + Generate>(tested: &Tested, count: u32, seed: u64) -> TestResult {
     let requests =
         (D::requests(), select(tested.settings.clone())).prop_map(|(mut request, settings)| {
@@ -61,13 +62,13 @@ pub fn run<D: WasmDecision + Generate>(tested: &Tested, count: u32, seed: u64) -
                 matches!(fault.reason, FaultReason::Timeout | FaultReason::OutOfFuel)
             });
             let (mut smallest, mut tries) = (json!(request), 0..if is_slow { 10 } else { 500 });
-            // The very same fault: another might come of a request that no host would send.
+            // It must be the same fault, since another might come from a request that no host sends.
             let mut still_fails = |request: &Value| {
                 tries.next().is_some()
                     && serde_json::from_value(request.clone())
                         .is_ok_and(|request| fault_of(&request) == fault)
             };
-            drop_fields::<D>(&mut smallest, "", &mut still_fails);
+            drop_fields::<D>(&mut smallest, Pointer::root(), &mut still_fails);
             Err(vec![
                 fault.map_or(why.to_string(), |fault| fault.to_string()),
                 "as a case:".into(),
@@ -82,27 +83,27 @@ pub fn run<D: WasmDecision + Generate>(tested: &Tested, count: u32, seed: u64) -
 /// Leaves out each field below `pointer` that the fault does not need.
 fn drop_fields<D: Generate>(
     request: &mut Value,
-    pointer: &str,
+    pointer: &Pointer,
     still_fails: &mut impl FnMut(&Value) -> bool,
 ) {
-    let keys: Vec<String> = match request.pointer(pointer) {
-        Some(Value::Object(fields)) => fields.keys().cloned().collect(),
-        Some(Value::Array(items)) => (0..items.len()).map(|index| index.to_string()).collect(),
+    let keys: Vec<String> = match pointer.resolve(&*request) {
+        Ok(Value::Object(fields)) => fields.keys().cloned().collect(),
+        Ok(Value::Array(items)) => (0..items.len()).map(|index| index.to_string()).collect(),
         _ => return,
     };
     for key in keys {
         let mut without = request.clone();
-        let removed = without
-            .pointer_mut(pointer)
-            .and_then(Value::as_object_mut)
-            .and_then(|fields| fields.remove(&key));
+        let removed = match pointer.resolve_mut(&mut without) {
+            Ok(Value::Object(fields)) => fields.remove(&key),
+            _ => None,
+        };
         let is_empty = removed
             .as_ref()
             .is_some_and(|value| [json!(""), json!([]), json!({}), json!(false)].contains(value));
         if is_empty || (removed.is_some() && still_fails(&without)) {
             *request = without;
         } else if !is_opaque::<D>(&key) {
-            drop_fields::<D>(request, &format!("{pointer}/{key}"), still_fails);
+            drop_fields::<D>(request, &pointer.with_trailing_token(key.as_str()), still_fails);
         }
     }
 }

@@ -4,6 +4,7 @@
 mod generate;
 mod wire;
 
+use jsonptr::Token;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -135,8 +136,10 @@ impl Override {
             detail: format!("the value for {path:?}: {cause}"),
         })?;
         let mut place = manifest;
-        for token in path.split('/').skip(1) {
-            let key = token.replace("~1", "/").replace("~0", "~");
+        for part in path.split('/').skip(1) {
+            // RFC 6901 forbids a `~` that starts no escape, but plugins may rely on it being allowed.
+            let token = Token::from_encoded(part).unwrap_or_else(|_| Token::new(part));
+            let key = token.decoded();
             if place.is_null() {
                 *place = Value::Object(Map::new());
             }

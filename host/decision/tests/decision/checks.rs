@@ -4,7 +4,7 @@ use trimtab_decision::{
     batch::Batch,
     conditions::Conditions,
     driver::DriverStart,
-    placement::StandbyPlacement,
+    placement::{Override, StandbyPlacement},
     promotion::{self, Promotion},
 };
 
@@ -115,6 +115,20 @@ fn long_messages_are_cut_and_not_refused() {
     let checked =
         Checked::<Conditions>::new(&Default::default(), from_value(answer).unwrap()).unwrap();
     assert_eq!((checked.conditions[0].message.len(), checked.why.message.len()), (32_767, 2_047));
+}
+
+#[test]
+fn an_override_follows_its_pointer_and_creates_objects_on_the_way() {
+    for (path, spec) in [
+        ("/spec/list/1", json!({"list": [1, 0]})),
+        ("/spec/new/0", json!({"list": [1, 2], "new": {"0": 0}})),
+        ("/spec/a~1b~0c~01", json!({"list": [1, 2], "a/b~c~1": 0})),
+        ("/spec/a~b", json!({"list": [1, 2], "a~b": 0})),
+    ] {
+        let mut manifest = json!({"spec": {"list": [1, 2]}});
+        Override { path: path.into(), value: json!(0).into() }.apply(&mut manifest).unwrap();
+        assert_eq!(manifest["spec"], spec, "{path}");
+    }
 }
 
 #[test]

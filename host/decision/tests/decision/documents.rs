@@ -74,3 +74,34 @@ fn errors_say_where_and_what() {
     }
     assert!(read::<Request>(&vec![b' '; MAX_BYTES + 1]).unwrap_err().contains("64 MiB"));
 }
+
+#[test]
+fn a_file_with_cr_line_ends_is_not_taken_for_one_comment() {
+    let request: Request = read(b"# a comment\rreplicas: 3\rreleased: 1\r").unwrap();
+    assert_eq!((request.replicas, request.released), (3, 1));
+}
+
+#[test]
+fn a_file_without_content_is_empty() {
+    for text in ["", "\u{feff}", " \t\r\n\t\n", "# a\r# b\r", "%YAML 1.2\n---\n", "--- # a\n...\n"]
+    {
+        assert_eq!(read::<Request>(text.as_bytes()), Err("it is empty".into()), "{text:?}");
+    }
+    for only_a_utf16_mark in [[0xff, 0xfe], [0xfe, 0xff]] {
+        assert_eq!(read::<Request>(&only_a_utf16_mark), Err("it is empty".into()));
+    }
+}
+
+#[test]
+fn malformed_text_is_refused_with_its_line() {
+    let utf16: Vec<_> = "\u{feff}a: 1\r\nb: c".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let half_a_surrogate_pair = [&utf16[..], &[0x00, 0xd8, b'd', 0]].concat();
+    let truncated = &utf16[..utf16.len() - 1];
+    for bytes in [&half_a_surrogate_pair, truncated, b"a: 1\rb: \xe9", b"\xef\xbb\xbfa: 1\nb: \xe9"]
+    {
+        let error = read::<serde_json::Value>(bytes).unwrap_err();
+        assert!(error.starts_with("line 2 is neither UTF-8 nor UTF-16"), "{error}");
+    }
+    // The character that stands for a malformed one is itself valid text.
+    assert_eq!(read::<String>("\u{fffd}".as_bytes()).unwrap(), "\u{fffd}");
+}

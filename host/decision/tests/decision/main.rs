@@ -5,4 +5,5 @@ mod cases;
 mod checks;
 mod documents;
 mod json_form;
+mod streams;
 mod traits;

@@ -5,6 +5,7 @@ use std::{
     path::Path,
 };
 
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::Deserialize;
 use trimtab_decision::document::MAX_BYTES;
 
@@ -42,6 +43,7 @@ pub fn read_files(
     }))
 }
 
+/// Every record in `source`, which is UTF-8, or UTF-16 with a byte-order mark.
 pub fn read_lines(
     source: impl Read,
     damage: &mut Damage,
@@ -51,11 +53,13 @@ pub fn read_lines(
     struct Versioned {
         version: u32,
     }
+    let source = DecodeReaderBytesBuilder::new().utf8_passthru(true).build(source);
     let (mut source, mut line) = (BufReader::new(source), Vec::new());
     while source.by_ref().take(MAX_BYTES as u64).read_until(b'\n', &mut line)? > 0 {
         if line.len() >= MAX_BYTES {
             return Err(io::Error::other(format!("a line is longer than {} MiB", MAX_BYTES >> 20)));
         }
+        // Exports that were joined into one file may each begin with a byte-order mark.
         let text = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
         match serde_json::from_slice::<Record>(text) {
             Ok(record)

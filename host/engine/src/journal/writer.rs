@@ -3,6 +3,7 @@
 use std::{
     collections::HashMap,
     io::{self, Write},
+    panic::{self, AssertUnwindSafe},
     path::PathBuf,
     sync::{Arc, mpsc},
     thread,
@@ -14,18 +15,19 @@ use serde_json::json;
 use super::{About, Record, segments};
 use crate::{Backlog, Digest, Reservation};
 
-/// What may wait to be written. Any more is dropped.
+/// How many bytes of records may wait to be written. Records beyond that are dropped.
 const QUEUE_BYTES: usize = 16 << 20;
-/// Each decision counts as at least this, for what it holds besides its request and its outcome.
+/// The least that a record counts for in the queue. It covers all but the request and the outcome.
 const LEAST_BYTES: usize = 4 << 10;
-/// The oldest of these is deleted as a whole when the journal is full.
+/// How many files the journal is spread over. When it is full, the oldest file is deleted.
 const SEGMENTS: u64 = 8;
-/// Subjects whose latest decision is remembered, to leave out repeats.
+/// For how many subjects the latest decision is remembered, so that repeats can be left out.
 const SUBJECTS: usize = 50_000;
 
-/// Even turning a decision into JSON is left to the writer.
+/// Makes a record. It runs on the writer's thread, so that no decision waits for the JSON either.
 type Pending = Box<dyn FnOnce() -> Record + Send>;
 
+/// The writing end of a journal: a bounded queue, and the thread that empties it.
 pub struct Journal {
     queue: mpsc::Sender<(Pending, Reservation)>,
     backlog: Backlog,
@@ -34,7 +36,9 @@ pub struct Journal {
 }
 
 impl Journal {
-    /// `on_trouble` hears when writing starts to fail, and not again until it has worked.
+    /// Starts a writer that keeps at most `max_bytes` of records under `state_dir`.
+    ///
+    /// `on_trouble` is called when writing starts to fail, and not again until a write has worked.
     pub fn start(
         state_dir: PathBuf,
         max_bytes: u64,
@@ -43,7 +47,10 @@ impl Journal {
         Self::start_counting(state_dir, max_bytes, on_trouble, || {})
     }
 
-    /// As [`Self::start`]. `on_drop` hears of each record that is lost to a full queue or to the disk.
+    /// Starts a writer as [`Self::start`] does, and calls `on_drop` once for each lost record.
+    ///
+    /// A record is lost if the queue is full, if it is too large or has no JSON form, or if the disk
+    /// refuses it. Repeats that are left out, and old records that make room, do not count.
     pub fn start_counting(
         state_dir: PathBuf,
         max_bytes: u64,
@@ -54,27 +61,32 @@ impl Journal {
         let on_drop = Arc::new(on_drop);
         let on_failed_write = on_drop.clone();
         let thread = thread::Builder::new().name("journal".into()).spawn(move || {
-            let (mut writer, mut is_failing) =
-                (Writer { state_dir, max_bytes, segment: None, latest: HashMap::new() }, false);
+            let mut writer = Writer { state_dir, max_bytes, segment: None, latest: HashMap::new() };
+            let mut is_failing = false;
             for (record, _room) in pending {
-                let outcome = writer.append(record());
-                if outcome.is_err() {
-                    on_failed_write();
+                match writer.make_and_append(record) {
+                    Ok(()) => is_failing = false,
+                    Err(error) => {
+                        on_failed_write();
+                        if !is_failing {
+                            on_trouble(error);
+                        }
+                        is_failing = true;
+                    }
                 }
-                let was_failing = std::mem::replace(&mut is_failing, outcome.is_err());
-                outcome.err().filter(|_| !was_failing).into_iter().for_each(&on_trouble);
             }
         })?;
         Ok(Self { queue, backlog: Backlog::new(QUEUE_BYTES), on_drop, thread })
     }
 
-    /// As [`Self::add_sized`], for a record that is known to be small.
+    /// Queues a record that is known to be small.
     pub fn add(&self, record: impl FnOnce() -> Record + Send + 'static) {
         self.add_sized(0, record);
     }
 
-    /// `bytes` is roughly the memory that `record` holds. Never blocks: a decision matters more than
-    /// its record.
+    /// Queues a record that holds roughly `bytes` of memory, or drops it if the queue is full.
+    ///
+    /// This never blocks, because a decision matters more than its record.
     pub fn add_sized(&self, bytes: usize, record: impl FnOnce() -> Record + Send + 'static) {
         let is_queued = match self.backlog.reserve(bytes.max(LEAST_BYTES)) {
             Some(room) => self.queue.send((Box::new(record), room)).is_ok(),
@@ -95,12 +107,21 @@ impl Journal {
 struct Writer {
     state_dir: PathBuf,
     max_bytes: u64,
-    /// With its size. After a start or a failure there is none, so nothing follows a torn line.
+    /// The open file and its size. A start or a failure leaves none, so nothing follows a torn line.
     segment: Option<(File, u64)>,
     latest: HashMap<About, Digest>,
 }
 
 impl Writer {
+    /// Turns a panic into an error. It would otherwise end the thread, and the records in the queue
+    /// would be lost without being counted.
+    fn make_and_append(&mut self, record: Pending) -> io::Result<()> {
+        match panic::catch_unwind(AssertUnwindSafe(|| self.append(record()))) {
+            Ok(result) => result,
+            Err(_) => Err(io::Error::other("a decision has no JSON form, and is left out")),
+        }
+    }
+
     fn append(&mut self, mut record: Record) -> io::Result<()> {
         let mut line = serde_json::to_vec(&record)?;
         line.push(b'\n');

@@ -1,7 +1,7 @@
 use std::{fs, path::Path, sync::mpsc};
 
 use serde_json::{Value, from_value, json};
-use trimtab_decision::DecisionKind;
+use trimtab_decision::{DecisionKind, Json};
 use trimtab_engine::journal::{self, Damage, Journal, Record};
 
 /// Version 1 of the format, which every later release must read.
@@ -35,6 +35,18 @@ fn version_1_is_read_whole() {
         json!(serde_json::from_str::<Record>(VERSION_1).unwrap()),
         serde_json::from_str::<Value>(VERSION_1).unwrap()
     );
+}
+
+#[test]
+fn an_export_reads_the_same_however_a_shell_saved_it() {
+    let marked = format!("\u{feff}{VERSION_1}\r\n").repeat(2);
+    let utf16: Vec<_> = marked.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let expected: Record = serde_json::from_str(VERSION_1).unwrap();
+    for bytes in [marked.as_bytes(), &utf16] {
+        let (mut records, mut damage) = (Vec::new(), Damage::default());
+        journal::read_lines(bytes, &mut damage, |record| records.push(record)).unwrap();
+        assert_eq!((records, damage), (vec![expected.clone(); 2], Damage::default()));
+    }
 }
 
 #[test]
@@ -109,6 +121,20 @@ fn records_that_the_disk_refuses_count_as_dropped() {
     (0..3).for_each(|replicas| journal.add(move || record(0, replicas)));
     journal.close();
     assert_eq!(drops.iter().count(), 3);
+}
+
+#[test]
+fn a_record_that_is_too_large_or_cannot_be_made_is_counted_and_costs_only_itself() {
+    let (state, (dropped, drops)) = (tempfile::tempdir().unwrap(), mpsc::channel());
+    let count = move || dropped.send(()).unwrap();
+    let journal = Journal::start_counting(state.path().into(), 1 << 20, drop, count).unwrap();
+    journal.add(|| Record { log: vec!["x".repeat(1 << 20)], ..record(0, 1) });
+    journal.add(|| Record { request: json!(Json::from("{".to_owned())), ..record(0, 2) });
+    journal.add(|| record(0, 3));
+    let repeat = record(1, 3);
+    journal.add(|| repeat);
+    journal.close();
+    assert_eq!((replicas_in(state.path()).0, drops.iter().count()), (vec![json!(3)], 2));
 }
 
 #[test]

@@ -1,4 +1,4 @@
-use std::sync::Arc;
+use std::{env, process::Command, sync::Arc};
 
 use serde_json::json;
 use trimtab_decision::{DecisionKind, FaultReason, Json};
@@ -79,6 +79,29 @@ fn a_digest_is_compiled_once_and_freed_when_unused() {
     let weak = Arc::downgrade(&first);
     drop((first, second));
     assert!(weak.upgrade().is_none());
+}
+
+#[test]
+fn with_little_address_space_the_engine_says_why_it_has_no_pool_and_still_calls_plugins() {
+    const IS_LIMITED: &str = "TRIMTAB_TEST_ADDRESS_SPACE_IS_LIMITED";
+    let engine = Engine::new().unwrap();
+    if env::var_os(IS_LIMITED).is_some() {
+        let plugin = engine.load(builtin::bytes("oldest-first").unwrap()).unwrap();
+        assert_eq!(plugin.describe(&Limits::default()).unwrap().name, "oldest-first");
+        println!("no pool: {}", engine.pooling_failure().unwrap());
+        return;
+    }
+    assert_eq!(engine.pooling_failure(), None);
+
+    // A limit applies to a whole process, so this test runs again in one that may map 32 GiB.
+    let again = Command::new("sh")
+        .args(["-c", r#"ulimit -v 33554432 && exec "$0" --nocapture with_little_address_space"#])
+        .arg(env::current_exe().unwrap())
+        .env(IS_LIMITED, "1")
+        .output()
+        .unwrap();
+    let stdout = String::from_utf8_lossy(&again.stdout);
+    assert!(again.status.success() && stdout.contains("no pool: "), "{again:?}");
 }
 
 #[test]
