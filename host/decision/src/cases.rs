@@ -9,21 +9,29 @@ use crate::{
     substance,
 };
 
+/// The content of a case file whose requests have the type `R`.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct CaseFile<R> {
+    /// The decision that all the cases are for.
     pub decision: DecisionKind,
+    /// A reference to the plugin that `trimtab test` uses if its command line names none.
     pub plugin: Option<String>,
+    /// The cases, in the file's order.
     pub cases: Vec<Case<R>>,
 }
 
+/// One request, with either the answer or the fault that it should get.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Case<R> {
+    /// What a report calls the case.
     pub name: String,
+    /// What the plugin is asked.
     pub request: R,
-    /// A part of the answer.
+    /// A part of the answer, in its JSON form. Fields that it leaves out are not compared.
     pub expect: Option<Value>,
+    /// The way in which the call should fail.
     pub expect_fault: Option<FaultReason>,
 }
 
@@ -34,7 +42,7 @@ impl CaseFile<IgnoredAny> {
     }
 }
 
-/// The cases of a file, which must be for decision `D`.
+/// Reads the cases of a file, which must be for decision `D`.
 pub fn read<D: Decision>(document: &Document) -> Result<Vec<Case<D::Request>>, DocumentError> {
     let invalid = |message: String| Err(DocumentError::Content(message));
     let outline = CaseFile::outline(document)?;
@@ -69,7 +77,8 @@ struct Expectation<A> {
 }
 
 impl<R> Case<R> {
-    /// How `outcome` departs from what the case expects. Empty if the case passes.
+    /// Returns a line for each way in which `outcome` departs from what the case expects. There are
+    /// none if the case passes.
     pub fn differences<D>(&self, outcome: &Result<Checked<D>, Fault>) -> Vec<String>
     where
         D: Decision<Request = R>,

@@ -1,3 +1,5 @@
+//! The host's checks, which stand between a plugin's answer and anything that acts on it.
+
 use std::ops::Deref;
 
 use crate::{Decision, Explanation, Timestamp, text};
@@ -6,7 +8,9 @@ use crate::{Decision, Explanation, Timestamp, text};
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("rule {rule}: {detail}")]
 pub struct Violation {
+    /// The rule's name as the documentation lists it, such as `targets-never-fall`.
     pub rule: &'static str,
+    /// How the answer broke the rule.
     pub detail: String,
 }
 
@@ -25,6 +29,9 @@ pub(crate) use require;
 pub struct Checked<D: Decision>(D::Answer);
 
 impl<D: Decision> Checked<D> {
+    /// Checks `answer` against the rules of `D` and those that all decisions share.
+    ///
+    /// A message that is too long is cut, and is no violation.
     pub fn new(request: &D::Request, mut answer: D::Answer) -> Result<Self, Violation> {
         D::check(request, &answer)?;
         check_explanation(D::context(request).now, D::why(&answer))?;
@@ -34,6 +41,7 @@ impl<D: Decision> Checked<D> {
         Ok(Self(answer))
     }
 
+    /// Returns the answer, with any long messages cut.
     pub fn into_answer(self) -> D::Answer {
         self.0
     }

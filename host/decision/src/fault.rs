@@ -1,3 +1,5 @@
+//! The ways in which a call to a plugin fails.
+
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -7,12 +9,19 @@ use crate::{Violation, text};
 /// The closed set of ways a call can fail. Conditions, Events and metrics use these names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum FaultReason {
+    /// The plugin returned an error of its own.
     PluginError,
+    /// The plugin crashed, for example with a panic.
     Trap,
+    /// The plugin ran more instructions than its limit allows.
     OutOfFuel,
+    /// The plugin ran for longer than its limit allows.
     Timeout,
+    /// The plugin asked for more memory than its limit allows, or than the host can spare.
     OutOfMemory,
+    /// The answer is larger than the host accepts.
     AnswerTooLarge,
+    /// The answer broke one of the host's rules, which the message names.
     AnswerRejected,
 }
 
@@ -26,12 +35,15 @@ impl fmt::Display for FaultReason {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[error("{reason}: {message}")]
 pub struct Fault {
+    /// The kind of failure.
     pub reason: FaultReason,
+    /// The details, for people.
     pub message: String,
 }
 
 impl Fault {
-    /// A plugin chooses much of the message, so it is cut to a length that a status can carry.
+    /// Makes a fault. A plugin chooses much of the message, so it is cut to a length that a status
+    /// can carry.
     pub fn new(reason: FaultReason, message: impl AsRef<str>) -> Self {
         let message = text::cut(message.as_ref(), text::EXPLANATION_BYTES).into_owned();
         Self { reason, message }

@@ -1,3 +1,5 @@
+//! Free-form JSON inside a request or an answer.
+
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::DeserializeOwned, ser};
 use serde_json::Value;
 
@@ -6,6 +8,7 @@ use serde_json::Value;
 pub struct Json(pub(crate) String);
 
 impl Json {
+    /// Returns the JSON text, unparsed.
     pub fn as_str(&self) -> &str {
         &self.0
     }

@@ -8,6 +8,8 @@
 //!                                   └─► Violation (names the rule)
 //! ```
 
+#![deny(missing_docs)]
+
 pub mod batch;
 #[cfg(feature = "files")]
 pub mod cases;

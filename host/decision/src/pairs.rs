@@ -1,3 +1,5 @@
+//! The contract's form of a map, which labels, annotations and the like use.
+
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -7,19 +9,23 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 pub struct Pairs<V = String>(pub(crate) Vec<(String, V)>);
 
 impl<V> Pairs<V> {
+    /// Returns the value for `key`, if there is one.
     pub fn get(&self, key: &str) -> Option<&V> {
         let found = self.0.binary_search_by(|(other, _)| other.as_str().cmp(key));
         found.ok().map(|index| &self.0[index].1)
     }
 
+    /// Whether there is a value for `key`.
     pub fn contains(&self, key: &str) -> bool {
         self.get(key).is_some()
     }
 
+    /// Returns the keys and their values, sorted by key.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &V)> {
         self.0.iter().map(|(key, value)| (key.as_str(), value))
     }
 
+    /// Whether the map has no keys.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -6,10 +6,11 @@ use std::borrow::Cow;
 pub const MESSAGE_BYTES: usize = 32_768;
 /// Kubernetes' limit on a condition's reason.
 pub const REASON_BYTES: usize = 1_024;
-/// An explanation is repeated in several conditions of many subjects, so it gets less.
+/// The limit on the message of an explanation or a fault. It is lower than a condition's, because
+/// the message is repeated in several conditions of many subjects.
 pub const EXPLANATION_BYTES: usize = 2_048;
 
-/// At most `limit` bytes of `text`, cut between characters and marked where it was cut.
+/// Returns at most `limit` bytes of `text`, cut between characters and marked where it was cut.
 pub fn cut(text: &str, limit: usize) -> Cow<'_, str> {
     const MARK: &str = "…";
     if text.len() <= limit {
@@ -27,7 +28,7 @@ pub fn is_active(c: char) -> bool {
     c.is_control() || reorders_text
 }
 
-/// `text` on one line, with nothing that a terminal would act on.
+/// Returns `text` on one line, with an escape for each character that a terminal would act on.
 pub fn printable(text: &str) -> Cow<'_, str> {
     if !text.contains(is_active) {
         return text.into();
@@ -51,7 +52,7 @@ pub fn is_reason(reason: &str) -> bool {
         && reason.chars().all(|c| c.is_ascii_alphanumeric() || "_,:".contains(c))
 }
 
-/// The closest thing to `text` that is a legal reason, or None if it holds no letter.
+/// Returns the closest thing to `text` that is a legal reason, or None if it holds no letter.
 pub fn legal_reason(text: &str) -> Option<String> {
     let mut reason: String = text
         .chars()
@@ -60,7 +61,7 @@ pub fn legal_reason(text: &str) -> Option<String> {
         .take(REASON_BYTES)
         .collect();
     reason.truncate(reason.trim_end_matches([',', ':']).len());
-    (!reason.is_empty()).then_some(reason)
+    if reason.is_empty() { None } else { Some(reason) }
 }
 
 /// Whether Kubernetes accepts this as a condition's type: a name, perhaps after `domain/`.

@@ -1,3 +1,5 @@
+//! The contract's form of a time.
+
 use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
@@ -7,15 +9,19 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 pub struct Timestamp(pub i64);
 
 impl Timestamp {
+    /// Returns the time `seconds` later, or earlier for a negative number. It saturates, and never
+    /// overflows.
     pub fn plus_seconds(self, seconds: i64) -> Self {
         Self(self.0.saturating_add(seconds))
     }
 
+    /// Returns the seconds from `earlier` to this time, which are negative if `earlier` is later.
     pub fn seconds_since(self, earlier: Self) -> i64 {
         self.0.saturating_sub(earlier.0)
     }
 
-    /// A plugin can answer any number; RFC 3339 ends with the year 9999.
+    /// Returns this as a calendar time, or None if it is out of range. A plugin can answer any
+    /// number, but RFC 3339 ends with the year 9999.
     pub(crate) fn on_calendar(self) -> Option<jiff::Timestamp> {
         jiff::Timestamp::from_second(self.0).ok()
     }

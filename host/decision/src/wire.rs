@@ -7,9 +7,11 @@ use crate::{Json, Pairs, Timestamp};
 
 /// A type with a twin `W` in generated bindings.
 pub trait Mirror<W>: Sized {
+    /// Copies this value into the generated type.
     fn to_wire(&self) -> W;
+    /// Converts a value of the generated type. It checks nothing.
     fn from_wire(wire: W) -> Self;
-    /// Roughly the bytes that cross the contract. A call's fuel grows with it.
+    /// Returns roughly how many bytes cross the contract. A call's fuel grows with that.
     fn wire_bytes(&self) -> usize {
         size_of::<W>()
     }

@@ -1,3 +1,5 @@
+//! The traits of a plugin and its settings, and the functions that `export!` calls.
+
 use schemars::JsonSchema;
 use serde::{Deserialize, de::DeserializeOwned};
 use trimtab_decision::{Decision, Info, Json};
@@ -35,10 +37,14 @@ type Decide<D, S> = fn(&Request<D>, &S) -> Answer<D>;
 
 /// The three functions of the contract. [`export!`](crate::export) implements it.
 pub trait Plugin {
+    /// The one decision that this plugin makes.
     type Decision: Decision;
 
+    /// Returns the plugin's name, version, summary and settings schema.
     fn describe() -> Info;
+    /// Says what is wrong with a policy's settings. The host asks before the policy takes effect.
     fn check_settings(settings: &Json) -> Result<(), String>;
+    /// Answers one request. The host reports an error as the fault `PluginError`.
     fn decide(request: &Request<Self::Decision>) -> Answer<Self::Decision>;
 }
 

@@ -14,21 +14,25 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 pub use crate::mirror_batch as mirror_types;
 use crate::{Context, Decision, Explanation, Meta, Pairs, Timestamp, Violation, check::require};
 
-/// Targets are copied into a status. More than one per pod helps nobody, but a plan with this many
-/// batches may meet a set with fewer pods.
+/// How many targets are allowed for a set with fewer pods than this.
+///
+/// Targets are copied into a status, so they are bounded. More than one for each pod is useless,
+/// but a plan with many batches may be applied to a small set.
 const SPARE_TARGETS: usize = 1_000;
 
-/// Written as `3`, `"20%"` or `"rest"`.
+/// The size of one batch, written as `3`, `"20%"` or `"rest"`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Size {
+    /// A number of pods.
     Pods(u32),
+    /// A percentage of the replicas, rounded up.
     Percent(u32),
-    /// Whatever the earlier batches leave.
+    /// All the pods that the earlier batches leave.
     Rest,
 }
 
 impl Size {
-    /// How many of `replicas` pods this is. A percentage rounds up.
+    /// Returns how many of `replicas` pods this is. A percentage rounds up.
     pub fn of(self, replicas: u32) -> u64 {
         match self {
             Self::Pods(pods) => pods.into(),
@@ -38,67 +42,89 @@ impl Size {
     }
 }
 
+/// One pod of the StatefulSet.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Pod {
-    /// 0 for the lowest ordinal. Kubernetes updates from the highest down.
+    /// The pod's position, from 0 for the lowest ordinal. Kubernetes updates the highest first.
     pub index: u32,
+    /// The pod's own labels.
     pub labels: Pairs,
+    /// The name of the pod's node. It is empty until the pod is scheduled.
     pub node: String,
+    /// The node's `topology.kubernetes.io/zone` label, or empty if that is not known.
     pub zone: String,
+    /// Whether this rollout has moved the pod to the new template.
     pub updated: bool,
-    /// None while the pod is unavailable.
+    /// When the pod became available, or None while it is unavailable.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub available_since: Option<Timestamp>,
+    /// How often the pod's containers have restarted, all added together.
     pub restarts: u32,
-    /// Such as `CrashLoopBackOff`.
+    /// Why a container waits or the pod is not scheduled, such as `CrashLoopBackOff`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub waiting_reason: Option<String>,
 }
 
+/// A rollout of one revision, as far as it has come.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Request {
+    /// The time, the policy's settings and the objects that it refers to.
     pub context: Context,
+    /// The BatchRollout.
     pub rollout: Meta,
+    /// The StatefulSet that is being updated.
     pub workload: Meta,
-    /// Container name to image, in the template going out.
+    /// The image of each container in the new template, by container name.
     pub images: Pairs,
-    /// The same for the template it replaces.
+    /// The image of each container in the template that is being replaced.
     pub previous_images: Pairs,
+    /// When the rollout of this revision began.
     pub started_at: Timestamp,
+    /// How many pods the StatefulSet should have.
     pub replicas: u32,
-    /// Increments, as the user wrote them. Empty if the plan gives a count, or nothing.
+    /// The size of each batch, as the user wrote it. It is empty if the user listed no sizes.
     pub batches: Vec<Size>,
+    /// How many batches the user asked for, in place of listing their sizes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub num_batches: Option<u32>,
-    /// Pods allowed to update so far. Never falls within one revision.
+    /// How many pods are allowed to update so far. It never falls within one revision.
     pub released: u32,
+    /// When the latest batch was released, or None before the first.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub released_at: Option<Timestamp>,
+    /// The pods that exist. One that is being replaced may be missing.
     pub pods: Vec<Pod>,
 }
 
+/// Whether the rollout may go past its current batch.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Gate {
     /// Release the next batch, or finish, once the host's own readiness check passes.
     Proceed,
+    /// Release nothing more for now. Set `why.recheck_at` if only time has to pass.
     #[default]
     Wait,
     /// Fail the rollout.
     Abort,
 }
 
+/// The batches of the whole rollout, and whether the next one may start.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Answer {
-    /// Pods updated once each batch is done: never falling, ending at `replicas`.
+    /// How many pods are updated once each batch is done. The numbers never fall, and the last is
+    /// `replicas`.
     pub targets: Vec<u32>,
+    /// Whether the next batch may start.
     pub gate: Gate,
+    /// The reason for this answer, and when to ask again.
     pub why: Explanation,
 }
 
+/// The `batch` decision, which is asked for each BatchRollout.
 #[derive(Clone, Copy, Debug)]
 pub struct Batch;
 

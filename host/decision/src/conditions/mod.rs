@@ -13,16 +13,21 @@ use serde_json::{Value, json};
 pub use crate::mirror_conditions as mirror_types;
 use crate::{Context, Decision, Explanation, Meta, Timestamp, Violation, check::require, text};
 
-/// With a full-length message in each, the status still fits in etcd.
+/// How many conditions an answer may have. With a full-length message in each, the status still
+/// fits in etcd.
 const MOST_CONDITIONS: usize = 32;
-/// The host sets these itself.
+/// The condition types that the host sets itself. An answer may not use them.
 pub const HOST_TYPES: [&str; 6] =
     ["Ready", "Reconciling", "Stalled", "Mirrored", "Pruned", "VersionReached"];
 
+/// The status of a Kubernetes condition.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub enum Status {
+    /// The condition holds.
     True,
+    /// The condition does not hold.
     False,
+    /// It cannot be told whether the condition holds.
     #[default]
     Unknown,
 }
@@ -46,43 +51,59 @@ impl<'de> Deserialize<'de> for Status {
     }
 }
 
+/// A condition that a source or the rollup reports.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Condition {
+    /// What the condition is about, such as `Available`.
     #[serde(rename = "type")]
     pub type_: String,
+    /// Whether the condition holds.
     pub status: Status,
+    /// The cause, as its controller wrote it. It may be empty or illegal, so pass it through
+    /// [`text::legal_reason`] before you put it in an answer.
     pub reason: String,
+    /// The details, for people.
     pub message: String,
+    /// When the status last changed.
     pub since: Timestamp,
 }
 
+/// One entry of the rollup's `sources`, with what the host observed of it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Source {
+    /// The source's name in the rollup's spec.
     pub name: String,
-    /// Position in the rollup's spec. Lower is more important.
+    /// The source's position in the rollup's spec. A lower one is more important.
     pub level: u32,
+    /// Whether the rollup's availability depends on this source. If not, the source has no
+    /// `Available` condition.
     pub critical: bool,
-    /// The objects that it matched.
+    /// The objects that the source matched.
     pub objects: Vec<Meta>,
+    /// The conditions of those objects, taken together.
     pub conditions: Vec<Condition>,
-    /// When any of its conditions changed status: the latest ten times, oldest first.
+    /// The latest ten times at which one of its conditions changed status, oldest first.
     pub changes: Vec<Timestamp>,
 }
 
+/// The sources of one StatusRollup, whose conditions are to be merged.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Request {
+    /// The time, the policy's settings and the objects that it refers to.
     pub context: Context,
+    /// The StatusRollup.
     pub rollup: Meta,
+    /// Every source in the rollup's spec.
     pub sources: Vec<Source>,
-    /// What the rollup reports now.
+    /// The conditions that the rollup reports at present.
     pub previous: Vec<Condition>,
 }
 
 impl Request {
-    /// Each source's condition of this type, most important source first.
+    /// Returns each source's condition of this type, most important source first.
     pub fn reports(&self, type_: &str) -> Vec<(&Source, &Condition)> {
         let mut reports: Vec<_> = self
             .sources
@@ -99,31 +120,39 @@ impl Request {
 pub const STANDARD_TYPES: [(&str, bool); 4] =
     [("Available", true), ("Progressing", false), ("Degraded", false), ("Upgradeable", true)];
 
-/// A condition without its time, which the host keeps.
+/// A condition for the rollup to report. It has no time, because the host keeps that.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Merged {
+    /// What the condition is about. It may not be one of [`HOST_TYPES`].
     #[serde(rename = "type")]
     pub type_: String,
+    /// Whether the condition holds.
     pub status: Status,
+    /// The cause, in CamelCase. It may not be empty.
     pub reason: String,
+    /// The details, for people. The host cuts them to [`text::MESSAGE_BYTES`].
     pub message: String,
 }
 
 impl Merged {
+    /// Makes a condition from its parts. They are checked later, with the whole answer.
     pub fn new(type_: &str, status: Status, reason: &str, message: &str) -> Self {
         Self { type_: type_.into(), status, reason: reason.into(), message: message.into() }
     }
 }
 
+/// The conditions that the rollup should report.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Answer {
-    /// One per type, each valid as a Kubernetes condition.
+    /// At most 32 valid Kubernetes conditions, each of a different type.
     pub conditions: Vec<Merged>,
+    /// The reason for this answer, and when to ask again.
     pub why: Explanation,
 }
 
+/// The `conditions` decision, which is asked for each StatusRollup.
 #[derive(Clone, Copy, Debug)]
 pub struct Conditions;
 

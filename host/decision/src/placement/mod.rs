@@ -12,58 +12,75 @@ use serde_json::{Map, Value};
 pub use crate::mirror_placement as mirror_types;
 use crate::{Context, Decision, Explanation, Json, Meta, Violation, check::require};
 
-/// In a request's `context.extra`: the Standby's `copyKinds`, joined by commas.
+/// The key in a request's `context.extra` that holds the Standby's `copyKinds`, joined by commas.
 pub const COPY_KINDS: &str = "copyKinds";
 
+/// An object in the source cluster.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Object {
-    /// Empty for the core group.
+    /// The object's API group. It is empty for the core group.
     pub group: String,
+    /// The object's kind, such as `Deployment`.
     pub kind: String,
+    /// The object's name, namespace, labels and annotations.
     pub meta: Meta,
-    /// `Kind.group` of its controller, if that is being copied too.
+    /// The `Kind.group` of the object's controller, if that is being copied too.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub owner: Option<String>,
-    /// Without status, and without Secret or ConfigMap values.
+    /// The object itself, without its status and without the values of a Secret or a ConfigMap.
     pub manifest: Json,
 }
 
+/// One of the objects that a Standby selects.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Request {
+    /// The time, the policy's settings and the objects that it refers to.
     pub context: Context,
+    /// The Standby that selects the object.
     pub standby: Meta,
+    /// The object to place.
     pub object: Object,
 }
 
-/// A value that holds until activation.
+/// A value that replaces one of the object's own until activation.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Override {
-    /// JSON Pointer below `/spec`, such as `/spec/replicas`.
+    /// A JSON Pointer below `/spec`, such as `/spec/replicas`.
     pub path: String,
+    /// The value that the field has while the standby waits.
     pub value: Json,
 }
 
+/// The form in which an object waits on the standby cluster.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Placement {
+    /// Write the object as it is. The host refuses this for one that would start pods.
     Copy,
+    /// Write the object with these overrides, which activation takes back.
     Suspend(Vec<Override>),
-    /// Keep it out of its operator's sight until activation.
+    /// Keep the object in a ConfigMap, where no operator acts on it, and create it at activation.
+    /// The host refuses this for a Secret.
     #[default]
     Stash,
+    /// Leave the object out of the standby.
     Skip,
 }
 
+/// How the object should wait.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Answer {
+    /// The form that the object takes on the standby cluster.
     pub placement: Placement,
+    /// The reason for this answer, and when to ask again.
     pub why: Explanation,
 }
 
+/// The `placement` decision, which is asked for each object of each Standby.
 #[derive(Clone, Copy, Debug)]
 pub struct StandbyPlacement;
 
@@ -110,12 +127,13 @@ impl Decision for StandbyPlacement {
 }
 
 impl Object {
+    /// Returns `Kind.group`, or `Kind` alone for the core group.
     pub fn qualified_kind(&self) -> String {
         qualified_kind(&self.group, &self.kind)
     }
 }
 
-/// `Kind.group`, or `Kind` alone for the core group.
+/// Returns `Kind.group`, or `Kind` alone if `group` is the core group, which is empty.
 pub fn qualified_kind(group: &str, kind: &str) -> String {
     if group.is_empty() { kind.into() } else { format!("{kind}.{group}") }
 }

@@ -12,39 +12,53 @@ use serde::{Deserialize, Serialize};
 pub use crate::mirror_promotion as mirror_types;
 use crate::{Context, Decision, Explanation, Meta, Timestamp, Violation, check::require};
 
+/// How far a migration has come.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Phase {
+    /// It waits to be promoted.
     #[default]
     Pending,
+    /// It was promoted and has not finished. A paused migration is in this phase too.
     Running,
+    /// It has finished its work.
     Succeeded,
+    /// It has ended without finishing its work.
     Failed,
 }
 
+/// One StorageMigration.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Migration {
+    /// The StorageMigration's metadata. An answer refers to a migration by its name.
     pub meta: Meta,
-    /// `plural.group`, or `plural` alone for the core group.
+    /// The resource that it rewrites: `plural.group`, or `plural` alone for the core group.
     pub target: String,
+    /// How far it has come.
     pub phase: Phase,
+    /// The priority in its spec. Only plugins give it a meaning, and may prefer higher values.
     pub priority: i32,
+    /// When it started, if it has.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub started_at: Option<Timestamp>,
+    /// When it succeeded or failed, if it has.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub finished_at: Option<Timestamp>,
 }
 
+/// The migrations of the whole cluster.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Request {
+    /// The time, the policy's settings and the objects that it refers to.
     pub context: Context,
     /// Every unfinished migration, and the latest finished one of each target.
     pub migrations: Vec<Migration>,
 }
 
 impl Request {
+    /// Returns the migrations that are in `phase`, in the request's order.
     pub fn in_phase(&self, phase: Phase) -> impl Iterator<Item = &Migration> {
         self.migrations.iter().filter(move |m| m.phase == phase)
     }
@@ -54,16 +68,19 @@ impl Request {
     }
 }
 
+/// Which migrations start, and which ones rest.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Answer {
-    /// Names of pending migrations: at most one per target, none whose target has one running.
+    /// The names of pending migrations to start. No two migrations of one target may run at once.
     pub promote: Vec<String>,
-    /// Names of running migrations that rewrite nothing until an answer leaves them out.
+    /// The names of running migrations that rewrite nothing until an answer leaves them out.
     pub pause: Vec<String>,
+    /// The reason for this answer, and when to ask again.
     pub why: Explanation,
 }
 
+/// The `promotion` decision, which is asked once for all StorageMigrations.
 #[derive(Clone, Copy, Debug)]
 pub struct Promotion;
 

@@ -36,27 +36,27 @@ impl<D: Decision> Builder<D> {
         Self(request).edit(|request| D::context_mut(request).now = NOW)
     }
 
-    /// For any field that has no method of its own.
+    /// Changes the request directly. Use it for any field that has no method of its own.
     pub fn edit(mut self, change: impl FnOnce(&mut D::Request)) -> Self {
         change(&mut self.0);
         self
     }
 
-    /// `time` is in RFC 3339.
+    /// Sets `context.now` to `time`, which is in RFC 3339.
     #[track_caller]
     pub fn at(self, time: &str) -> Self {
         let now = time.parse().unwrap_or_else(|error| panic!("{error}"));
         self.edit(|request| D::context_mut(request).now = now)
     }
 
-    /// The policy's settings, in JSON or YAML.
+    /// Sets the policy's settings, from JSON or YAML.
     #[track_caller]
     pub fn settings(self, settings: &str) -> Self {
         let settings = json(settings);
         self.edit(|request| D::context_mut(request).settings = settings)
     }
 
-    /// An object that the policy refers to, in JSON or YAML.
+    /// Adds an object that the policy refers to as `alias`, from JSON or YAML.
     #[track_caller]
     pub fn reference(mut self, alias: &str, object: &str) -> Self {
         let context = D::context_mut(&mut self.0);
@@ -64,23 +64,24 @@ impl<D: Decision> Builder<D> {
         self
     }
 
+    /// Returns the request without asking a plugin.
     pub fn build(self) -> D::Request {
         self.0
     }
 
-    /// What the operator would make of the plugin's answer.
+    /// Asks the plugin, and checks its answer as the operator would.
     pub fn decide<P: Plugin<Decision = D>>(self) -> Result<Checked<D>, Fault> {
         super::decide::<P>(&self.0)
     }
 }
 
-/// No migrations yet.
+/// Starts a `promotion` request that has no migrations.
 pub fn promotion() -> Builder<promotion::Promotion> {
     Builder::new(Default::default())
 }
 
 impl Builder<promotion::Promotion> {
-    /// Each is created a second after the one before.
+    /// Adds a migration of the resource `target`. Each is created a second after the one before.
     pub fn migration(mut self, name: &str, target: &str, phase: promotion::Phase) -> Self {
         let meta = Meta { created: Timestamp(self.0.migrations.len() as i64), ..named(name) };
         self.0.migrations.push(promotion::Migration {
@@ -93,7 +94,8 @@ impl Builder<promotion::Promotion> {
     }
 }
 
-/// A rollout that has just begun: every pod is available, and none is updated.
+/// Starts a `batch` request for a rollout that has just begun: every pod is available, and none is
+/// updated.
 pub fn batch(replicas: u32) -> Builder<batch::Batch> {
     let pod =
         |index| batch::Pod { index, available_since: Some(Timestamp(0)), ..Default::default() };
@@ -102,7 +104,7 @@ pub fn batch(replicas: u32) -> Builder<batch::Batch> {
 }
 
 impl Builder<batch::Batch> {
-    /// The `count` highest pods are updated, and became available `seconds_ago`.
+    /// Releases and updates the `count` highest pods, which became available `seconds_ago`.
     pub fn updated(mut self, count: u32, seconds_ago: i64) -> Self {
         let since = Some(self.0.context.now.plus_seconds(-seconds_ago));
         (self.0.released, self.0.released_at) = (count, since);
@@ -113,17 +115,20 @@ impl Builder<batch::Batch> {
     }
 }
 
-/// A driver for every platform, not installed, on a cluster of which nothing is known.
+/// Starts a `driver` request. The driver is for every platform and is not installed, and nothing is
+/// known about the cluster.
 pub fn driver(name: &str) -> Builder<driver::DriverStart> {
     let driver = driver::Driver { meta: named(name), ..Default::default() };
     Builder::new(driver::Request { driver, ..Default::default() })
 }
 
 impl Builder<driver::DriverStart> {
+    /// Sets the cluster's platform, such as `AWS`.
     pub fn platform(self, platform: &str) -> Self {
         self.edit(|request| request.cluster.platform = Some(platform.into()))
     }
 
+    /// Adds a group of `count` nodes that have no labels.
     pub fn nodes(self, count: u32) -> Self {
         self.edit(|request| {
             request.cluster.nodes.push(driver::NodeGroup { count, ..Default::default() })
@@ -131,13 +136,14 @@ impl Builder<driver::DriverStart> {
     }
 }
 
-/// No sources yet.
+/// Starts a `conditions` request that has no sources.
 pub fn conditions() -> Builder<conditions::Conditions> {
     Builder::new(Default::default())
 }
 
 impl Builder<conditions::Conditions> {
-    /// A critical source with these conditions, less important than those before it.
+    /// Adds a critical source that is less important than those before it. Each of `reports` is a
+    /// condition's type and whether it holds.
     pub fn source(mut self, name: &str, reports: &[(&str, bool)]) -> Self {
         let condition = |(type_, holds): &(&str, bool)| conditions::Condition {
             type_: (*type_).into(),
@@ -158,7 +164,7 @@ impl Builder<conditions::Conditions> {
     }
 }
 
-/// One object, from its manifest in JSON or YAML.
+/// Starts a `placement` request for one object, from its manifest in JSON or YAML.
 #[track_caller]
 pub fn placement(manifest: &str) -> Builder<placement::StandbyPlacement> {
     let manifest = json(manifest);

@@ -7,7 +7,7 @@ use trimtab_decision::{Checked, Decision, Fault, FaultReason, cases, document::D
 pub use self::builder::{Builder, batch, conditions, driver, placement, promotion};
 use crate::Plugin;
 
-/// What the operator would make of the plugin's answer to `request`.
+/// Asks the plugin, and checks its answer as the operator would.
 pub fn decide<P: Plugin>(
     request: &<P::Decision as Decision>::Request,
 ) -> Result<Checked<P::Decision>, Fault> {
