@@ -36,9 +36,10 @@ pub fn namespace_name(text: &str) -> Result<String, &'static str> {
     let legal = (1..=63).contains(&text.len())
         && text.chars().all(is_legal)
         && text.trim_matches('-') == text;
-    legal
-        .then(|| text.into())
-        .ok_or("a namespace is named with lower-case letters, digits and inner hyphens")
+    if !legal {
+        return Err("a namespace is named with lower-case letters, digits and inner hyphens");
+    }
+    Ok(text.into())
 }
 
 impl Connection {

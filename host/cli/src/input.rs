@@ -44,9 +44,10 @@ impl LimitArgs {
 
 /// Reads a text file, however it was saved, or standard input for `-`.
 pub fn text(path: &Path) -> Result<Document, Failure> {
-    let document = match path == Path::new("-") {
-        true => Document::read(io::stdin()),
-        false => File::open(path).map_err(DocumentError::from).and_then(Document::read),
+    let document = if path == Path::new("-") {
+        Document::read(io::stdin())
+    } else {
+        File::open(path).map_err(DocumentError::from).and_then(Document::read)
     };
     document.map_err(blame(path))
 }
@@ -69,7 +70,7 @@ pub fn document<T: DeserializeOwned + Send>(path: &Path) -> Result<T, Failure> {
     document.parse().map_err(blame(path))
 }
 
-/// `text` is the settings themselves, or `@FILE`.
+/// Reads the value of `--settings`, which is the settings themselves or `@FILE`.
 pub fn settings(text: &str) -> Result<Json, Failure> {
     if let Some(path) = text.strip_prefix('@') {
         return Ok(Value::Object(document::<Option<_>>(path.as_ref())?.unwrap_or_default()).into());
@@ -133,6 +134,8 @@ pub fn refusal(reference: &PluginRef, error: &LoadError) -> Failure {
 pub fn object_name(text: &str) -> Result<String, &'static str> {
     let name = text.split_once('/').map_or(text, |(_, name)| name);
     let is_legal = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || "-.".contains(c);
-    let legal = name.starts_with(|c: char| c.is_ascii_alphanumeric()) && name.chars().all(is_legal);
-    legal.then(|| name.into()).ok_or("a name has lower-case letters, digits, hyphens and dots")
+    if !name.starts_with(|c: char| c.is_ascii_alphanumeric()) || !name.chars().all(is_legal) {
+        return Err("a name has lower-case letters, digits, hyphens and dots");
+    }
+    Ok(name.into())
 }

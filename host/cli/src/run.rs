@@ -91,9 +91,10 @@ fn listen_address(text: &str) -> Result<SocketAddr, &'static str> {
 
 fn lease_duration(text: &str) -> Result<Duration, String> {
     let duration = duration::parse(text)?;
-    (duration >= Duration::from_secs(1))
-        .then_some(duration)
-        .ok_or("a lease lasts at least 1s".into())
+    if duration < Duration::from_secs(1) {
+        return Err("a lease lasts at least 1s".into());
+    }
+    Ok(duration)
 }
 
 pub fn default_state_dir() -> Option<PathBuf> {
@@ -124,7 +125,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<(), Failure> {
         state_dir: args.state_dir.or_else(default_state_dir),
         listen: args.listen,
         journal_port: args.journal_port,
-        lease_duration: args.leader_elect.then_some(args.lease_duration),
+        lease_duration: if args.leader_elect { Some(args.lease_duration) } else { None },
         insecure_registries: connection.insecure_registry.clone(),
         controllers: controllers.iter().map(Controller::from).collect(),
         require_policy: args.require_policy,

@@ -99,9 +99,11 @@ fn row(kind: &str, object: DynamicObject) -> Row {
         .into_iter()
         .flatten()
         .find(|condition| condition["type"] == "Ready");
-    let (ready, reason, message) = match ready.filter(|_| is_current) {
-        Some(ready) => (ready["status"] == "True", text(&ready["reason"]), text(&ready["message"])),
-        None => (false, "NotObserved".into(), "no host has seen its latest spec".into()),
+    let (ready, reason, message) = match ready {
+        Some(ready) if is_current => {
+            (ready["status"] == "True", text(&ready["reason"]), text(&ready["message"]))
+        }
+        _ => (false, "NotObserved".into(), "no host has seen its latest spec".into()),
     };
     let author = status.get("active").unwrap_or(&status["decidedBy"]);
     Row {

@@ -22,8 +22,10 @@ impl Backlog {
         Self { capacity, waiting: Arc::default() }
     }
 
-    /// None if there is no room. An item larger than the whole backlog is let in when that is empty,
-    /// or it would never be.
+    /// Reserves room for an item, or returns None if there is none.
+    ///
+    /// An item that is larger than the whole backlog is let in when that is empty, since it would
+    /// otherwise never be.
     pub fn reserve(&self, bytes: usize) -> Option<Reservation> {
         let add = |waiting: usize| {
             waiting.checked_add(bytes).filter(|total| waiting == 0 || *total <= self.capacity)

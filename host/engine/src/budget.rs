@@ -14,18 +14,19 @@ use parking_lot::{Condvar, Mutex};
 
 use crate::process_memory::ProcessMemory;
 
-/// A policy makes two calls at once and its gate a third, so one policy cannot fill the shared part.
+/// How many small calls of the largest size fit in the shared part. A policy makes two calls at
+/// once and its gate a third, so one policy cannot fill it.
 const SMALL_CALLS_THAT_FIT: u64 = 4;
 
 pub(crate) struct Budget {
     measure: Box<dyn Fn() -> ProcessMemory + Send + Sync>,
     shared_bytes: u64,
-    state: Mutex<State>,
+    state: Mutex<BudgetLedger>,
     large_call_ended: Condvar,
 }
 
 #[derive(Default)]
-struct State {
+struct BudgetLedger {
     shared_used: u64,
     /// Large calls take tickets, and are served in that order. None runs while these two are equal.
     next_ticket: u64,
@@ -76,7 +77,8 @@ impl Budget {
         Grant { budget: self.clone(), used: 0, ceiling: Some(self.ceiling()) }
     }
 
-    /// Measured each time, as the host's caches grow with the cluster and a pod can be resized.
+    /// Returns the most that a large call may use. It is measured each time, because the host's
+    /// caches grow with the cluster and a pod can be resized.
     fn ceiling(&self) -> u64 {
         let ProcessMemory { limit, resident } = (self.measure)();
         let room_for_the_host_to_grow = limit / 8;

@@ -44,7 +44,7 @@ pub(crate) struct Call<'a> {
 }
 
 impl Call<'_> {
-    /// `input` is made again if the call has to start over.
+    /// Makes the call. `input` is called again if the call has to start over.
     pub fn run<In, Out>(self, input: impl Fn() -> In) -> (Result<Out, Fault>, Usage)
     where
         In: ComponentNamedList + Lower + Send + Sync,
@@ -59,7 +59,8 @@ impl Call<'_> {
         }
     }
 
-    /// None if the call must wait for memory. It holds nothing by then, and its clock has stopped.
+    /// Tries the call once, and returns None if it must wait for memory. By then it holds none, and
+    /// its timeout is not running.
     fn attempt<In, Out>(
         &self,
         input: impl Fn() -> In,
@@ -163,7 +164,8 @@ enum OverLimit {
     Table,
 }
 
-/// Refusing with an error, not with -1 to the guest, is what lets the fault be named.
+/// Growth past a limit is refused with an error. If the guest got -1 instead, it would crash, and
+/// the fault would be `Trap` and not `OutOfMemory`.
 impl ResourceLimiter for CallState {
     fn memory_growing(
         &mut self,

@@ -125,7 +125,8 @@ pub(crate) fn as_component<'a>(
     }
 }
 
-/// The encoder has no error types; its text names an import that no WIT describes.
+/// Explains why a core module cannot become a component. The encoder has no error types, so this
+/// reads its text for the name of an import that no WIT describes.
 fn unwrappable(cause: String) -> LoadError {
     let import =
         cause.split_once("failed to resolve import `").and_then(|(_, rest)| rest.split_once('`'));
@@ -151,7 +152,8 @@ fn check_imports(engine: &wasmtime::Engine, component: &Component) -> Result<(),
     Err(LoadError::UnknownImport(unknown.join(", ")))
 }
 
-/// A plugin built against edited WIT is refused now, and not at its first decision.
+/// Checks the type of `decide`, so that a plugin built against edited WIT is refused when it loads
+/// and not at its first decision.
 fn check_signature<D: WasmDecision>(
     component: &Component,
     linked: &Linked,

@@ -13,15 +13,16 @@ use crate::{
     process_memory::ProcessMemory,
 };
 
-/// Calls in flight at once. The pool is sized to match, so it never runs dry.
+/// How many calls may run at once. The pool is sized to match, so it never runs dry.
 const SLOTS: u32 = 16;
 const MEMORIES_PER_PLUGIN: u32 = 4;
 const TABLES_PER_PLUGIN: u32 = 8;
 /// A component made from an interpreter links dozens of core modules.
 const CORE_INSTANCES_PER_PLUGIN: u32 = 256;
 pub(crate) const TABLE_ELEMENTS: usize = 100_000;
-/// Memories that stay in RAM between calls, and the most of each.
+/// How many memories stay in RAM between calls.
 const WARM_SLOTS: u32 = 8;
+/// How much of each such memory stays.
 const RESIDENT_BYTES: u64 = 8 << 20;
 /// How late a timeout may be noticed.
 const EPOCH: Duration = Duration::from_millis(20);
@@ -32,12 +33,12 @@ pub struct EngineError(String);
 
 /// Compiles plugins, and owns what their calls share.
 #[derive(Clone)]
-pub struct Engine(Arc<Shared>);
+pub struct Engine(Arc<EngineInner>);
 
-struct Shared {
+struct EngineInner {
     wasmtime: wasmtime::Engine,
     pooling_failure: Option<String>,
-    /// Weak, so that the code of a plugin nobody uses is freed.
+    /// The compiled plugins. The references are weak, so that the code of an unused one is freed.
     loaded: Mutex<HashMap<Digest, Weak<Plugin>>>,
     /// Compiling can take seconds and gigabytes. Built-ins queue apart, never behind a large plugin.
     compiling_builtin: Mutex<()>,
@@ -76,13 +77,16 @@ impl Engine {
         thread::Builder::new()
             .name("wasm-epoch".into())
             .spawn(move || {
-                while engine.upgrade().map(|engine| engine.increment_epoch()).is_some() {
+                while let Some(engine) = engine.upgrade() {
+                    engine.increment_epoch();
+                    // Holding it through the sleep would keep a dropped engine's memory mapped.
+                    drop(engine);
                     thread::sleep(EPOCH);
                 }
             })
             .map_err(|error| EngineError(error.to_string()))?;
 
-        Ok(Self(Arc::new(Shared {
+        Ok(Self(Arc::new(EngineInner {
             wasmtime,
             pooling_failure,
             loaded: Mutex::default(),
@@ -146,7 +150,7 @@ impl Engine {
     }
 }
 
-pub(crate) struct Slot<'a>(&'a Shared);
+pub(crate) struct Slot<'a>(&'a EngineInner);
 
 impl Drop for Slot<'_> {
     fn drop(&mut self) {

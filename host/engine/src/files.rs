@@ -48,7 +48,7 @@ fn read_bounded(path: &Path, file: io::Result<impl Read>) -> Result<Vec<u8>, Fil
 #[derive(Clone, Debug)]
 pub struct PluginFolder(PathBuf);
 
-/// Differs whenever a file's content may have changed.
+/// A file's identity, size and change time. It differs whenever the content may have changed.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct FileStamp {
     identity: (u64, u64),
@@ -90,7 +90,7 @@ impl PluginFolder {
         }
     }
 
-    /// None while the file cannot be reached.
+    /// Returns the file's stamp, or None while the file cannot be reached.
     pub fn stamp(&self, path: &Path) -> Option<FileStamp> {
         let metadata = self.open().ok()?.metadata(self.relative(path)).ok()?;
         let age = SystemTime::now().duration_since(metadata.modified().ok()?.into_std());
@@ -103,7 +103,10 @@ impl PluginFolder {
     }
 }
 
-/// Wasm bytes by digest. Never compiled code: loading that would trust the disk with the process.
+/// A cache of Wasm bytes by digest.
+///
+/// It never holds compiled code, because whoever can write to the disk could then run native code
+/// in the host.
 #[derive(Clone, Debug)]
 pub struct ByteCache(PathBuf);
 
@@ -116,10 +119,10 @@ impl ByteCache {
         format!("{}.wasm", digest.hex())
     }
 
-    /// None if the bytes are missing or damaged.
+    /// Returns the cached bytes, or None if they are missing or damaged.
     pub fn get(&self, digest: &Digest) -> Option<Vec<u8>> {
         let bytes = PluginFolder(self.0.clone()).read(Self::file_name(digest).as_ref()).ok()?;
-        (Digest::of(&bytes) == *digest).then_some(bytes)
+        if Digest::of(&bytes) == *digest { Some(bytes) } else { None }
     }
 
     pub fn put(&self, digest: &Digest, bytes: &[u8]) -> io::Result<()> {

@@ -7,15 +7,16 @@ pub(crate) const MAX_ANSWER_BYTES: usize = 4 << 20;
 pub(crate) const MAX_LOG_BYTES: usize = 64 << 10;
 
 const BASE_FUEL: u64 = 500_000_000;
-/// So that a plugin which works on ten items does not fail on ten thousand.
+/// The fuel that each byte of a request adds, so that a plugin which works on ten items does not
+/// fail on ten thousand.
 const FUEL_PER_REQUEST_BYTE: u64 = 2_000;
 
 /// What one call may use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Limits {
-    /// Bytes, all memories together.
+    /// The most bytes that all of the plugin's memories may have together.
     pub memory: u64,
-    /// The whole budget. None scales it with the request.
+    /// The fuel for the whole call. If it is None, the fuel grows with the request.
     pub fuel: Option<u64>,
     #[serde(
         rename = "timeoutMillis",

@@ -17,7 +17,7 @@ pub struct Plugin {
     linked: Linked,
 }
 
-/// One decision.
+/// The result of asking a plugin once: its checked answer or its fault, and what the call used.
 #[derive(Clone, Debug)]
 pub struct Outcome<D: Decision> {
     pub answer: Result<Checked<D>, Fault>,
@@ -25,7 +25,7 @@ pub struct Outcome<D: Decision> {
 }
 
 impl<D: WasmDecision> Outcome<D> {
-    /// Roughly the memory that it holds, for bounding queues.
+    /// Returns roughly how much memory this holds, for bounding queues.
     pub fn bytes(&self) -> usize {
         let answer = match &self.answer {
             Ok(answer) => answer.wire_bytes(),

@@ -50,7 +50,7 @@ fn limit_files(cgroups: &str, mountinfo: &str) -> Vec<PathBuf> {
     let cgroup_with = |is_wanted: &dyn Fn(&str) -> bool| {
         cgroups.lines().find_map(|line| {
             let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
-            is_wanted(controllers).then_some(Path::new(path))
+            if is_wanted(controllers) { Some(Path::new(path)) } else { None }
         })
     };
     let mut files = Vec::new();

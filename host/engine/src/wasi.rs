@@ -15,16 +15,17 @@ use wasmtime::{
 use crate::call::CallState;
 
 const PACKAGES: [&str; 6] = ["cli", "clocks", "filesystem", "io", "random", "sockets"];
-/// Handles live in the host's memory, which no other limit covers.
+/// How many handles one call may open. They live in the host's memory, which no other limit covers.
 const MOST_HANDLES: u32 = 100_000;
 const MOST_RANDOM_BYTES: u64 = 1 << 20;
-/// A plugin declares the types of its imports, so it could ask for an empty value of any size.
+/// The largest result that a stub makes up. A plugin declares the types of its imports, so it could
+/// otherwise ask for an empty value of any size.
 const MOST_RESULT_BYTES: usize = 1024;
 const WRITE_BYTES: u64 = 64 << 10;
 
 type Store<'a> = StoreContextMut<'a, CallState>;
 
-/// Every resource: a stream, a pollable, a network. None has any state.
+/// Stands for any resource, such as a stream, a pollable or a network. None of them has any state.
 struct Handle;
 
 #[derive(ComponentType, Lower)]
@@ -140,7 +141,7 @@ fn define(instance: &mut LinkerInstance<'_, CallState>, interface: &str, name: &
     }
 }
 
-/// The value of a type that gives the least away.
+/// Returns the emptiest value of `type_`, which grants the plugin nothing.
 fn nothing(type_: &Type, store: &mut Store, room: &mut usize) -> Result<Val> {
     let names = if let Type::Record(record) = type_ {
         record.fields().map(|field| field.name.len()).sum()

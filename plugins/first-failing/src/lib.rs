@@ -7,9 +7,11 @@ use trimtab_sdk::{
 
 fn decide(request: &Request, _: &NoSettings) -> Result<Answer, String> {
     let merge = |(type_, healthy): (&str, bool)| {
-        first_saying(request, type_, Status::from(!healthy))
-            .or_else(|| (type_ == "Available").then(|| unproven_availability(request))?)
-            .unwrap_or_else(|| Merged::new(type_, healthy.into(), "AsExpected", ""))
+        let mut trouble = first_saying(request, type_, Status::from(!healthy));
+        if trouble.is_none() && type_ == "Available" {
+            trouble = unproven_availability(request);
+        }
+        trouble.unwrap_or_else(|| Merged::new(type_, healthy.into(), "AsExpected", ""))
     };
     Ok(Answer {
         conditions: STANDARD_TYPES.map(merge).into(),
@@ -27,7 +29,7 @@ fn first_saying(request: &Request, type_: &str, status: Status) -> Option<Merged
     Some(Merged::new(type_, status, reason, &found.message))
 }
 
-/// Silence is not availability.
+/// Returns the Available condition if a source reports Unknown, or if none reports it at all.
 fn unproven_availability(request: &Request) -> Option<Merged> {
     if !request.reports("Available").is_empty() {
         return first_saying(request, "Available", Status::Unknown);

@@ -56,7 +56,7 @@ impl TryFrom<String> for Minute {
             let (hours, minutes) = text.split_once(':').filter(|(_, m)| m.len() == 2)?;
             let (hours, minutes) = (hours.parse::<u8>().ok()?, minutes.parse::<u8>().ok()?);
             let total = i64::from(hours) * 60 + i64::from(minutes);
-            (minutes < 60 && total <= DAY_MINUTES).then_some(Self(total))
+            if minutes < 60 && total <= DAY_MINUTES { Some(Self(total)) } else { None }
         };
         parse().ok_or_else(|| format!("{text:?} is not a time from 00:00 to 24:00"))
     }

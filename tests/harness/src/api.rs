@@ -124,7 +124,8 @@ impl ControlPlane {
     pub async fn define_kind(&self, kind: &str, with_status_subresource: bool) -> Result<String> {
         let plural = format!("{}s", kind.to_lowercase());
         let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-        let subresources = with_status_subresource.then(|| json!({"status": {}}));
+        let subresources =
+            if with_status_subresource { json!({"status": {}}) } else { Value::Null };
         let version = json!({"name": "v1", "served": true, "storage": true, "schema": schema, "subresources": subresources});
         let spec = json!({"group": "example.test", "scope": "Namespaced", "names": {"plural": plural, "kind": kind}, "versions": [version]});
         self.create(

@@ -38,7 +38,7 @@ pub enum Fault {
 }
 
 #[derive(Clone, Default)]
-struct State {
+struct LinkState {
     plan: Option<(usize, Fault)>,
     for_a_delete: Option<Fault>,
     /// Each as `METHOD PATH`, with when it arrived. The Lease is left out.
@@ -51,7 +51,7 @@ struct State {
 
 #[derive(Default)]
 pub struct FaultyLink {
-    state: Arc<watch::Sender<State>>,
+    state: Arc<watch::Sender<LinkState>>,
     servers: Mutex<JoinSet<()>>,
 }
 
@@ -82,11 +82,11 @@ impl FaultyLink {
     /// Forgets the writes so far. The fault strikes at that write from now, counting from 1 and
     /// passing over Events, which nothing depends on.
     pub fn arm(&self, plan: Option<(usize, Fault)>) {
-        self.state.send_replace(State { plan, ..State::default() });
+        self.state.send_replace(LinkState { plan, ..LinkState::default() });
     }
 
     pub fn arm_for_a_delete(&self, fault: Fault) {
-        self.state.send_replace(State { for_a_delete: Some(fault), ..State::default() });
+        self.state.send_replace(LinkState { for_a_delete: Some(fault), ..LinkState::default() });
     }
 
     /// Holds back what the watches of one resource, named in the plural, would deliver.
@@ -120,7 +120,7 @@ impl FaultyLink {
     }
 }
 
-impl State {
+impl LinkState {
     fn targets(&self) -> usize {
         self.writes.iter().filter(|(write, _)| !write.ends_with("/events")).count()
     }
@@ -135,11 +135,11 @@ fn status(code: u16) -> serde_json::Value {
     json!({"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": code, "message": "an injected fault"})
 }
 
-/// An error drops the connection.
+/// Forwards one request to the API server. Returning an error drops the connection.
 async fn forward(
     request: Request<Incoming>,
     client: Client,
-    state: Arc<watch::Sender<State>>,
+    state: Arc<watch::Sender<LinkState>>,
 ) -> Result<Reply> {
     let (mut head, body) = request.into_parts();
     let body = body.collect().await?.to_bytes();
@@ -200,7 +200,7 @@ async fn forward(
 /// Passes whole events on, until a fault strikes. A watch that opened after it is spared.
 fn watch_body(
     chunks: stream::BoxStream<'static, Result<Bytes>>,
-    state: watch::Receiver<State>,
+    state: watch::Receiver<LinkState>,
     is_spared: bool,
 ) -> UnsyncBoxBody<Bytes, anyhow::Error> {
     let frames = stream::try_unfold(Some((chunks, state, is_spared, Vec::new())), async |open| {

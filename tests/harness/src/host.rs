@@ -62,7 +62,7 @@ impl ControlPlane {
         command
             .args(["patch", "lease", "trimtab", "--namespace=trimtab-system", "--type=merge"])
             .args(["--request-timeout=10s", r#"--patch={"spec": {"holderIdentity": null}}"#]);
-        let reaper = Arc::new(LeaseReaper(frees_the_lease.then_some(command)));
+        let reaper = Arc::new(LeaseReaper(if frees_the_lease { Some(command) } else { None }));
         *shared = Arc::downgrade(&reaper);
         reaper
     }
@@ -83,15 +83,21 @@ impl ControlPlane {
         let lease = self.lease_reaper(!is_about_the_lease);
         command.args(flags);
         let process = Process::start(command, state.path().with_extension("log"))?;
-        let address = until("the host to listen", async || {
-            if let Err(ended) = process.ensure_running() {
-                return Ok(Err(ended));
-            }
+        let logged_address = || -> Result<String> {
             let log = process.log();
             let (_, rest) = log.split_once("listening on ").context("it has not said where")?;
-            Ok(Ok(rest.split_once([' ', '"']).context("the line is not whole")?.0.to_owned()))
+            Ok(rest.split_once([' ', '"']).context("the line is not whole")?.0.to_owned())
+        };
+        until("the host to listen", async || {
+            // A host that has ended will never listen, so that ends the wait too.
+            if process.ensure_running().is_ok() {
+                logged_address()?;
+            }
+            Ok(())
         })
-        .await??;
+        .await?;
+        process.ensure_running()?;
+        let address = logged_address()?;
         Ok(Host { process, _lease: lease, address, state })
     }
 }
@@ -113,7 +119,7 @@ impl Host {
         self.process.ensure_running()
     }
 
-    /// Such as `TERM` or `STOP`.
+    /// Sends the host a signal, such as `TERM` or `STOP`.
     pub fn signal(&self, name: &str) -> Result<()> {
         self.ensure_running()?;
         crate::binaries::succeed(
@@ -123,7 +129,8 @@ impl Host {
 
     pub async fn logs(&self, words: &str) -> Result<()> {
         until(words, async || {
-            self.log().contains(words).then_some(()).with_context(|| self.process.log_tail())
+            anyhow::ensure!(self.log().contains(words), self.process.log_tail());
+            Ok(())
         })
         .await
     }

@@ -11,7 +11,7 @@ pub async fn until<T>(what: &str, probe: impl AsyncFnMut() -> Result<T>) -> Resu
     until_within(DEADLINE, what, probe).await
 }
 
-/// For what takes minutes on a small machine even when all is well.
+/// Polls as [`until`] does, with a longer deadline for what takes minutes on a small machine.
 pub async fn until_within<T>(
     deadline: Duration,
     what: &str,

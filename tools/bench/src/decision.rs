@@ -10,7 +10,8 @@ use crate::{Target, report, trimtab};
 
 const ROUNDS: usize = 9;
 
-/// Five to a resource, and every third resource has one running.
+/// Makes a request with `count` migrations, five for each resource. Every third resource has one
+/// running.
 fn request(count: usize) -> Value {
     let migration = |index: usize| {
         let meta = json!({"name": format!("migration-{index:05}"), "created": format!("2026-01-10T{:02}:{:02}:00Z", index * 7 % 24, index * 13 % 60)});
@@ -60,7 +61,8 @@ pub fn measure() -> Result<()> {
     Ok(())
 }
 
-/// The pair with the median ratio. A machine's speed drifts, so only neighbours in time are compared.
+/// Measures several pairs, and returns the one with the median ratio. A machine's speed drifts, so
+/// only neighbours in time are compared.
 fn median_pair(measure: impl Fn() -> Result<(f64, f64)>) -> Result<(f64, f64)> {
     let mut pairs = (0..ROUNDS).map(|_| measure()).collect::<Result<Vec<_>>>()?;
     pairs.sort_by(|a, b| (a.0 / a.1).total_cmp(&(b.0 / b.1)));

@@ -11,7 +11,7 @@ use trimtab_harness::{
 
 use crate::{Target, cluster, host, memory::mebibytes, migration, report};
 
-/// Longer than a Standby's default interval, and than a watch lasts.
+/// How long the host is observed: longer than a Standby's default interval, and than a watch lasts.
 const WINDOW: Duration = Duration::from_secs(90);
 
 pub async fn measure() -> Result<()> {

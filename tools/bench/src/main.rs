@@ -36,7 +36,7 @@ async fn cluster(setup: Setup<'_>) -> Result<ControlPlane> {
     Ok(plane)
 }
 
-/// With its defaults, but for the wait before a migration.
+/// Starts a host with its default flags, except for the wait before a migration.
 async fn host(plane: &ControlPlane, flags: &[&str]) -> Result<Host> {
     let host = plane
         .start_host(

@@ -18,7 +18,7 @@ use crate::{
     report,
 };
 
-/// What counts as flat.
+/// The most growth that still counts as flat.
 const FLAT: Target = Target::AtMost(1.1);
 
 /// `VmRSS` is the size now, and `VmHWM` the most so far.

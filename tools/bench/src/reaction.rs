@@ -22,7 +22,7 @@ use crate::{Target, cluster, host, median, report};
 
 const REPLICAS: u32 = 31;
 const SWAPS: u32 = 11;
-/// Between samples, so that each starts in a quiet cluster.
+/// The pause between samples, so that each starts in a quiet cluster.
 const PAUSE: Duration = Duration::from_millis(300);
 
 type Changes = BoxStream<'static, Result<Value, watcher::Error>>;
@@ -94,7 +94,7 @@ fn is_quiet(set: &Value) -> bool {
     set["status"]["updatedReplicas"] == u64::from(REPLICAS).saturating_sub(held)
 }
 
-/// It checks nothing, guards nothing and records nothing.
+/// Rolls out `set` with no checks, guards or records, as a baseline for the host.
 async fn bare_loop(set: Set<'_>) -> Result<()> {
     let mut pods = changes(
         set.plane,

@@ -36,9 +36,10 @@ impl Place {
         let local =
             crate::run::default_state_dir().filter(|folder| folder.join("journal").is_dir());
         let namespace = host_namespace.unwrap_or(crate::connection::DEFAULT_HOST_NAMESPACE);
-        let found = match local.is_none() || connection.names_a_kubeconfig() {
-            true => replicas::find(connection, namespace).await?,
-            false => None,
+        let found = if local.is_none() || connection.names_a_kubeconfig() {
+            replicas::find(connection, namespace).await?
+        } else {
+            None
         };
         match (found, local) {
             (Some(found), _) => found.read(visit).await,
@@ -78,17 +79,19 @@ pub async fn export(
     printed
 }
 
-/// `path` is a state folder, an exported file, or `-`.
+/// Visits the records at `path`, which is a state folder, an exported file, or `-`.
 fn read(path: &Path, mut visit: impl FnMut(Record)) -> Result<(), Failure> {
     let (mut damage, mut is_empty) = (Damage::default(), true);
     let visit = |record| {
         is_empty = false;
         visit(record);
     };
-    let outcome = match path {
-        _ if path == Path::new("-") => journal::read_lines(io::stdin(), &mut damage, visit),
-        _ if path.is_dir() => journal::read_folder(path, &mut damage, visit),
-        _ => File::open(path).and_then(|file| journal::read_lines(file, &mut damage, visit)),
+    let outcome = if path == Path::new("-") {
+        journal::read_lines(io::stdin(), &mut damage, visit)
+    } else if path.is_dir() {
+        journal::read_folder(path, &mut damage, visit)
+    } else {
+        File::open(path).and_then(|file| journal::read_lines(file, &mut damage, visit))
     };
     outcome.map_err(|error| {
         Failure::bad_input(format!("cannot read a journal at {}: {error}", path.display()))

@@ -58,16 +58,17 @@ pub async fn run(args: Args, connection: &Connection) -> Result<(), Failure> {
                 ))
             }
         }
-        cases.extend(
-            args.save_cases
-                .as_ref()
-                .map(|_| with_decision!(decision, D => case::<D>(replayed, &old))),
-        );
+        if args.save_cases.is_some() {
+            cases.push(with_decision!(decision, D => case::<D>(replayed, &old)));
+        }
     })?;
-    if let Some(message) = unusable
-        .or((replayed == 0).then(|| format!("the journal holds no {decision} decision to replay")))
-    {
+    if let Some(message) = unusable {
         return Err(Failure::bad_input(message));
+    }
+    if replayed == 0 {
+        return Err(Failure::bad_input(format!(
+            "the journal holds no {decision} decision to replay"
+        )));
     }
     if let Some(path) = &args.save_cases {
         let text = serde_json::to_string_pretty(&json!({"decision": decision, "cases": cases}))?;
@@ -80,10 +81,9 @@ pub async fn run(args: Args, connection: &Connection) -> Result<(), Failure> {
         .flatten()
         .map(|line| printable(line).into_owned())
         .collect();
-    lines.extend(
-        (changes.len() > CHANGES_SHOWN)
-            .then(|| format!("and {} more", changes.len() - CHANGES_SHOWN)),
-    );
+    if changes.len() > CHANGES_SHOWN {
+        lines.push(format!("and {} more", changes.len() - CHANGES_SHOWN));
+    }
     lines.push(format!("{} of {replayed} answers change", changes.len()));
     output::result(&lines.join("\n"))?;
     if changes.is_empty() {
@@ -99,9 +99,9 @@ fn ask_again<D: WasmDecision>(
     settings: Option<&Json>,
 ) -> Result<Record, serde_json::Error> {
     let mut request: D::Request = serde_json::from_value(old.request.clone())?;
-    settings
-        .into_iter()
-        .for_each(|settings| D::context_mut(&mut request).settings = settings.clone());
+    if let Some(settings) = settings {
+        D::context_mut(&mut request).settings = settings.clone();
+    }
     let outcome = plugin.decide::<D>(&request, &old.author.limits);
     Ok(Record::new(old.subject.clone(), old.author.clone(), &request, outcome))
 }

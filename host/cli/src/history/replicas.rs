@@ -14,7 +14,7 @@ use crate::{connection::Connection, failure::Failure, output};
 
 const LABEL: &str = "app.kubernetes.io/name=trimtab";
 const PORT_NAME: &str = "journal";
-/// Well above what a host keeps.
+/// The limit on one download, which is well above what a host keeps.
 const MOST_BYTES: usize = 256 << 20;
 const DEADLINE: Duration = Duration::from_secs(120);
 
@@ -23,7 +23,9 @@ pub struct Replicas {
     pods: Vec<(Pod, u16)>,
 }
 
-/// Never in every namespace: any tenant can label a pod, and make up a journal.
+/// Finds the host's running pods in `namespace`.
+///
+/// It never searches all namespaces, because any tenant could label a pod and make up a journal.
 pub async fn find(connection: &Connection, namespace: &str) -> Result<Option<Replicas>, Failure> {
     let (client, _) = connection.client().await?;
     let params = ListParams::default().labels(LABEL).fields("status.phase=Running");
@@ -32,7 +34,10 @@ pub async fn find(connection: &Connection, namespace: &str) -> Result<Option<Rep
     let listed = listed.map_err(Failure::cannot(format!("list the pods in {namespace}")))?;
     let pods: Vec<_> =
         listed.into_iter().filter_map(|pod| journal_port(&pod).map(|port| (pod, port))).collect();
-    Ok((!pods.is_empty()).then_some(Replicas { client, pods }))
+    if pods.is_empty() {
+        return Ok(None);
+    }
+    Ok(Some(Replicas { client, pods }))
 }
 
 fn journal_port(pod: &Pod) -> Option<u16> {

@@ -11,7 +11,8 @@ use crate::{failure::Failure, output};
 
 static VENDORED: &[(&str, &str)] = &include!(concat!(env!("OUT_DIR"), "/vendored.rs"));
 const WORKSPACE: &str = include_str!("../../../../Cargo.toml");
-/// So that a new crate starts with the versions that the SDK was tested with. Cargo prunes the rest.
+/// trimtab's own lock file, so that a new crate starts with the versions that the SDK was tested
+/// with. Cargo removes the entries that the crate does not need.
 const LOCK: &str = include_str!("../../../../Cargo.lock");
 
 #[derive(clap::Args)]

@@ -32,11 +32,11 @@ pub struct Delivery {
 }
 
 pub struct Change {
-    /// As it was read, with a new spec.
+    /// The policy as it was read, with its new spec.
     pub policy: DecisionPolicy,
     pub config_map: Option<ConfigMap>,
     pub awaits_candidate: bool,
-    /// The bytes that should come to be active.
+    /// The digest of the plugin that should become active.
     pub digest: Option<String>,
 }
 

@@ -117,8 +117,10 @@ async fn apply(args: &ApplyArgs, connection: &Connection) -> Result<Change, Fail
     });
 
     let spec = &policy.spec;
-    let current =
-        spec.candidate_revision().filter(|_| args.candidate).unwrap_or(spec.revision.clone());
+    let current = match spec.candidate_revision() {
+        Some(candidate) if args.candidate => candidate,
+        _ => spec.revision.clone(),
+    };
     let settings: Map<String, Value> = match &args.settings {
         Some(text) => input::settings(text)?.parse().map_err(Failure::bad_input)?,
         None => current.settings,
@@ -148,7 +150,7 @@ async fn apply(args: &ApplyArgs, connection: &Connection) -> Result<Change, Fail
     Ok(Change { policy, config_map, awaits_candidate: args.candidate, digest: None })
 }
 
-/// A tag may have moved since the revision was tried.
+/// Pins an `oci://` plugin to `manifest`, because its tag may have moved since it was tried.
 fn pinned(mut revision: RevisionSpec, manifest: Option<&String>) -> RevisionSpec {
     if let (Ok(PluginRef::Oci(artifact)), Some(Ok(manifest))) =
         (revision.plugin.parse(), manifest.map(|text| text.parse()))
@@ -230,6 +232,6 @@ async fn rollback(mut policy: DecisionPolicy, connection: &Connection) -> Result
         policy,
         config_map,
         awaits_candidate: false,
-        digest: (!is_builtin).then_some(digest),
+        digest: if is_builtin { None } else { Some(digest) },
     })
 }

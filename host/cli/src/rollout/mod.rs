@@ -36,18 +36,18 @@ pub enum Command {
     )]
     Watch(watch::Args),
     /// Let the current revision go past batchPartition
-    Approve(Subject),
+    Approve(OrderArgs),
     /// Resume a failed revision
-    Retry(Subject),
+    Retry(OrderArgs),
     /// Fail the current revision, which holds or rolls back as onFailure says
-    Abort(Subject),
+    Abort(OrderArgs),
     /// Go on although pods are down. A Parallel set loses healthy pods too, which are named; an
     /// OrderedReady set has its unready pods updated first
-    Unblock(Subject),
+    Unblock(OrderArgs),
 }
 
 #[derive(clap::Args)]
-pub struct Subject {
+pub struct OrderArgs {
     /// The BatchRollout
     #[arg(value_parser = crate::input::object_name)]
     name: String,
@@ -112,7 +112,7 @@ fn is_unfinished(phase: Phase) -> bool {
 /// Annotates the rollout for the revision that it was first seen at, and returns that revision.
 async fn order(
     client: &Client,
-    subject: &Subject,
+    subject: &OrderArgs,
     done: &str,
     annotations: fn(Phase) -> &'static [&'static str],
 ) -> Result<String, Failure> {
@@ -125,11 +125,14 @@ async fn order(
             continue;
         };
         let keys = annotations(status.phase);
-        let Some(revision) = status.revision.as_ref().filter(|_| !keys.is_empty()) else {
-            return Err(Failure::failed(format!(
-                "{name} is {:?}, so there is nothing to be {done}",
-                status.phase
-            )));
+        let revision = match &status.revision {
+            Some(revision) if !keys.is_empty() => revision,
+            _ => {
+                return Err(Failure::failed(format!(
+                    "{name} is {:?}, so there is nothing to be {done}",
+                    status.phase
+                )));
+            }
         };
         let wanted = wanted.get_or_insert_with(|| revision.clone());
         if wanted != revision {
@@ -140,9 +143,13 @@ async fn order(
 
         let mut patch = json!({"metadata": {"resourceVersion": rollout.resource_version()}});
         for key in keys {
-            let once = [ABORT, RETRY].contains(key).then(|| format!("@{}", jiff::Timestamp::now()));
-            patch["metadata"]["annotations"][key] =
-                format!("{revision}{}", once.unwrap_or_default()).into();
+            // The host acts once on each value of these two, so the time makes a repeat count.
+            let value = if [ABORT, RETRY].contains(key) {
+                format!("{revision}@{}", jiff::Timestamp::now())
+            } else {
+                revision.clone()
+            };
+            patch["metadata"]["annotations"][key] = value.into();
         }
         let api = Api::<BatchRollout>::default_namespaced(client.clone());
         match api.patch(name, &PatchParams::default(), &Patch::Merge(patch)).await {

@@ -55,7 +55,10 @@ fn outcome(rollout: &BatchRollout, set: Option<&Workload>) -> Option<Result<(), 
     if status.phase == Phase::Failed || (is("Claimed", "False") && is("Stalled", "True")) {
         return Some(Err(Failure::failed(summary)));
     }
-    is("Ready", "True").then(|| output::result(&printable(&summary)))
+    if is("Ready", "True") {
+        return Some(output::result(&printable(&summary)));
+    }
+    None
 }
 
 struct Screen {

@@ -19,7 +19,7 @@ use trimtab_engine::{Limits, LoadError, Plugin, PluginRef, WasmDecision, builtin
 
 use crate::{connection::Connection, failure::Failure, input, output};
 
-/// Of the settings in the cases, so many are tried on generated requests.
+/// How many of the different settings in the cases are tried on generated requests.
 const MOST_SETTINGS: usize = 8;
 
 #[derive(clap::Args)]
@@ -72,7 +72,7 @@ impl Report {
         output::result(&format!("FAIL {}{}", printable(title), lines.concat()))
     }
 
-    /// Only failures count, so that the number passed is that of the cases.
+    /// Reports a step other than a case. It counts only if it fails, so that "passed" counts cases.
     fn add(&mut self, title: &str, outcome: TestResult) -> Result<(), Failure> {
         self.other_steps += 1;
         match outcome {
@@ -121,29 +121,17 @@ pub async fn run(args: Args, connection: &Connection) -> Result<(), Failure> {
         with_decision!(tested.plugin.decision(), D => run_cases::<D>(tested, path, &document, &mut report))?;
     }
     for tested in &mut all {
-        let (decision, name) = (tested.plugin.decision(), tested.reference.to_string());
-        let accepts = |settings: &Json| tested.plugin.accepts(decision, settings, &limits);
-        let mut settings = given.clone().map_or(tested.settings.clone(), |given| vec![given]);
-        settings.retain(|settings| accepts(settings).is_ok());
-        settings.truncate(MOST_SETTINGS);
-        if settings.is_empty() {
-            let only = given.clone().unwrap_or_default();
-            match accepts(&only) {
-                Err(error) if given.is_some() || args.files.is_empty() => {
-                    return Err(input::refusal(&tested.reference, &error));
-                }
-                Err(_) => output::note(&format!(
-                    "warning: nothing was generated for {name}, which needs --settings"
-                )),
-                Ok(()) => settings.push(only),
-            }
+        tested.settings = settings_to_try(tested, given.as_ref(), !args.files.is_empty())?;
+        if tested.settings.is_empty() {
+            continue;
         }
-        tested.settings = settings;
-        if !tested.settings.is_empty() && args.generated > 0 {
+        let decision = tested.plugin.decision();
+        if args.generated > 0 {
             let outcome = with_decision!(decision, D => generated::run::<D>(tested, args.generated, args.seed));
-            report.add(&format!("{name}, generated requests, seed {}", args.seed), outcome)?;
+            let title = format!("{}, generated requests, seed {}", tested.reference, args.seed);
+            report.add(&title, outcome)?;
         }
-        if !tested.settings.is_empty() && !args.no_simulation {
+        if !args.no_simulation {
             with_decision!(decision, D => run_simulation::<D>(tested, &mut report))?;
         }
     }
@@ -154,7 +142,39 @@ pub async fn run(args: Args, connection: &Connection) -> Result<(), Failure> {
     if report.failed == 0 { Ok(()) } else { Err(Failure::Shown) }
 }
 
-/// A path in a case file starts from that file's folder.
+/// Returns the settings for generated requests and simulations: those `given` on the command line,
+/// or else those in the cases that the plugin accepts, or else empty ones.
+///
+/// If the plugin accepts none, that is only a warning as long as there were cases to run.
+fn settings_to_try(
+    tested: &Tested,
+    given: Option<&Json>,
+    has_cases: bool,
+) -> Result<Vec<Json>, Failure> {
+    let Tested { reference, plugin, limits, settings: in_cases } = tested;
+    let accepts = |settings: &Json| plugin.accepts(plugin.decision(), settings, limits);
+    if let Some(given) = given {
+        accepts(given).map_err(|error| input::refusal(reference, &error))?;
+        return Ok(vec![given.clone()]);
+    }
+    let accepted = in_cases.iter().filter(|settings| accepts(settings).is_ok());
+    let accepted: Vec<_> = accepted.take(MOST_SETTINGS).cloned().collect();
+    if !accepted.is_empty() {
+        return Ok(accepted);
+    }
+    match accepts(&Json::default()) {
+        Ok(()) => Ok(vec![Json::default()]),
+        Err(_) if has_cases => {
+            output::note(&format!(
+                "warning: nothing was generated for {reference}, which needs --settings"
+            ));
+            Ok(Vec::new())
+        }
+        Err(error) => Err(input::refusal(reference, &error)),
+    }
+}
+
+/// Returns the plugin that the case file at `path` names. A path starts from that file's folder.
 fn named_in(
     path: &Path,
     plugin: Option<&str>,
@@ -164,14 +184,14 @@ fn named_in(
         None => Ok(PluginRef::Builtin(builtin::default_for(decision).into())),
         Some(Ok(PluginRef::File(file))) => {
             let file = path.parent().unwrap_or(path).join(file);
-            let missing = || {
-                Failure::bad_input(format!(
+            if !file.exists() {
+                return Err(Failure::bad_input(format!(
                     "{} names {}, which does not exist; run `trimtab plugin build`",
                     path.display(),
                     file.display()
-                ))
-            };
-            file.exists().then(|| PluginRef::File(file.clone())).ok_or_else(missing)
+                )));
+            }
+            Ok(PluginRef::File(file))
         }
         Some(other) => {
             other.map_err(|error| Failure::bad_input(format!("{}: {error}", path.display())))

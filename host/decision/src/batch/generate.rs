@@ -16,10 +16,12 @@ impl Generate for Batch {
         let size =
             prop_oneof![(1..12_u32).prop_map(Size::Pods), (1..=100_u32).prop_map(Size::Percent)];
         let plan = prop_oneof![
-            (vec(size, 0..5), any::<bool>()).prop_map(|(sizes, has_rest)| (
-                [sizes, Vec::from_iter(has_rest.then_some(Size::Rest))].concat(),
-                None
-            )),
+            (vec(size, 0..5), any::<bool>()).prop_map(|(mut sizes, has_rest)| {
+                if has_rest {
+                    sizes.push(Size::Rest);
+                }
+                (sizes, None)
+            }),
             (1..20_u32).prop_map(|count| (Vec::new(), Some(count))),
         ];
         let waiting = option::weighted(0.2, one_of(&["CrashLoopBackOff", "ImagePullBackOff"]));
@@ -39,10 +41,9 @@ impl Generate for Batch {
                     let pods =
                         (0..replicas).zip(kinds.into_iter().cycle()).filter_map(|(index, kind)| {
                             let (zone, available_since, restarts, waiting) = kind?;
-                            let (updated, waiting_reason) = (
-                                index >= replicas - released,
-                                waiting.filter(|_| available_since.is_none()),
-                            );
+                            let updated = index >= replicas - released;
+                            let waiting_reason =
+                                if available_since.is_none() { waiting } else { None };
                             Some(Pod {
                                 index,
                                 zone,
@@ -65,7 +66,7 @@ impl Generate for Batch {
                         batches,
                         num_batches,
                         released,
-                        released_at: (released > 0).then_some(started_at),
+                        released_at: if released > 0 { Some(started_at) } else { None },
                         pods: pods.collect(),
                     }
                 },

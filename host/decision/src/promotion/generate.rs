@@ -29,10 +29,11 @@ impl Generate for Promotion {
                 });
                 let phase = if is_taken { Pending } else { phase };
                 meta.name = format!("{}-{index}", meta.name);
-                let (started_at, finished_at) = (
-                    (phase != Pending).then_some(meta.created),
-                    matches!(phase, Succeeded | Failed).then_some(EPOCH),
-                );
+                let (started_at, finished_at) = match phase {
+                    Pending => (None, None),
+                    Running => (Some(meta.created), None),
+                    Succeeded | Failed => (Some(meta.created), Some(EPOCH)),
+                };
                 migrations.push(Migration {
                     meta,
                     target,

@@ -19,7 +19,7 @@ pub enum Phase {
     /// It waits to be promoted.
     #[default]
     Pending,
-    /// It was promoted and has not finished. A paused migration is in this phase too.
+    /// It was promoted and has not finished. One that an answer pauses stays in this phase.
     Running,
     /// It has finished its work.
     Succeeded,

@@ -40,7 +40,8 @@ fn a_block_scalar_ends_in_a_line_break_although_the_file_does_not() {
 #[test]
 fn a_document_may_be_any_json() {
     let long_key = "k".repeat(2000);
-    let text = format!("{{\n\t\"a\": \"\\ud83d\\ude00\"\n}}\n---\n{{\"{long_key}\"\n:1}}\n---\nb: 2\n");
+    let text =
+        format!("{{\n\t\"a\": \"\\ud83d\\ude00\"\n}}\n---\n{{\"{long_key}\"\n:1}}\n---\nb: 2\n");
     let expected = [json!({"a": "\u{1f600}"}), json!({long_key: 1}), json!({"b": 2})].map(Ok);
     assert_eq!(parse_each(text.as_bytes()), expected);
 }

@@ -16,7 +16,7 @@ pub use self::{
 };
 use crate::{Limits, Outcome};
 
-/// A release reads every version before its own.
+/// The version of the format that this release writes. It reads this one and all earlier ones.
 pub const VERSION: u32 = 1;
 
 /// What a decision was about.
@@ -53,11 +53,12 @@ pub struct Author {
     pub policy: Option<String>,
     pub plugin: String,
     pub digest: String,
-    /// A replay needs them to meet the same faults.
+    /// The limits of the call. A replay needs them to meet the same faults.
     pub limits: Limits,
 }
 
-/// One line. The request and the answer are in their JSON form.
+/// One decision, which is one line of the journal. The request and the answer are in their JSON
+/// form.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Record {
     pub version: u32,

@@ -19,7 +19,7 @@ pub struct Damage {
     pub newer: usize,
 }
 
-/// Every record under a state folder, oldest first. The host may be writing meanwhile.
+/// Visits every record under a state folder, oldest first. The host may be writing meanwhile.
 pub fn read_folder(
     state_dir: &Path,
     damage: &mut Damage,
@@ -43,7 +43,7 @@ pub fn read_files(
     }))
 }
 
-/// Every record in `source`, which is UTF-8, or UTF-16 with a byte-order mark.
+/// Visits every record in `source`, which is UTF-8, or UTF-16 with a byte-order mark.
 pub fn read_lines(
     source: impl Read,
     damage: &mut Damage,

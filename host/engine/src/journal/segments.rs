@@ -19,19 +19,20 @@ pub fn name(number: u64) -> String {
     format!("{number:010}.jsonl")
 }
 
-/// Each one's number and size, oldest first. Other files are not ours.
+/// Returns each segment's number and size, oldest first. Files with other names are ignored.
 pub fn list(dir: &Dir) -> io::Result<Vec<(u64, u64)>> {
     let mut segments = Vec::new();
     for entry in dir.entries()? {
         let entry = entry?;
         let file_name = entry.file_name();
         let number = file_name.to_str().and_then(|name| name.strip_suffix(".jsonl")?.parse().ok());
-        let size = entry
-            .metadata()
-            .ok()
-            .filter(|metadata| metadata.is_file())
-            .map(|metadata| metadata.len());
-        segments.extend(number.filter(|number| file_name == *name(*number)).zip(size));
+        if let Some(number) = number
+            && file_name == *name(number)
+            && let Ok(metadata) = entry.metadata()
+            && metadata.is_file()
+        {
+            segments.push((number, metadata.len()));
+        }
     }
     segments.sort_unstable();
     Ok(segments)

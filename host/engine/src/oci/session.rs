@@ -63,7 +63,7 @@ impl Session {
         let scheme = if is_plain { "http" } else { "https" };
         Ok(Self {
             token: client.auth(&reference, &auth, RegistryOperation::Pull).await?,
-            // Nor may a redirect lead to plain HTTP.
+            // A redirect may not lead to plain HTTP either.
             http: reqwest::Client::builder()
                 .https_only(!is_plain)
                 .connect_timeout(SILENCE)

@@ -14,7 +14,8 @@ use super::{
 };
 use crate::Digest;
 
-/// Anyone who can push can add referrers without end.
+/// How many referrers, layers or signatures are examined. Anyone who can push can add them without
+/// end.
 const MOST_LOOKED_AT: usize = 100;
 /// The DER that precedes a P-256 point in a SubjectPublicKeyInfo.
 const P256_HEADER: &[u8] =
@@ -48,7 +49,8 @@ impl PublicKey {
 
 pub async fn verify(session: &Session, subject: &Digest, key: &PublicKey) -> Result<(), OciError> {
     let (mut verdict, mut trouble) = (OciError::Unsigned, None);
-    // One damaged signature must not hide a good one, nor an outage pass for a missing one.
+    // A damaged signature must not hide a good one, and an outage must not be reported as a
+    // missing signature.
     let mut pass_over = |error| {
         if matches!(error, OciError::Unavailable(_) | OciError::Unauthorized) {
             trouble = Some(error);
@@ -92,7 +94,7 @@ pub async fn verify(session: &Session, subject: &Digest, key: &PublicKey) -> Res
     Err(trouble.unwrap_or(verdict))
 }
 
-/// cosign 2's payload.
+/// Whether a payload in cosign 2's format names `subject`.
 fn payload_names(payload: &[u8], subject: &Digest) -> bool {
     let payload: Value = serde_json::from_slice(payload).unwrap_or_default();
     payload["critical"]["image"]["docker-manifest-digest"] == subject.to_string()
