@@ -10,7 +10,8 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use serde_json::Value;
+use serde_json::{Value, json};
+use trimtab_decision::{DecisionKind, document::Document};
 
 use crate::fixture::{Ran, assert_mentions, trimtab};
 
@@ -43,6 +44,20 @@ fn plugin_list_shows_each_built_in_with_its_decision() -> Result<()> {
         );
     }
     assert!(find("maintenance-window")?["settingsSchema"]["properties"]["timeZone"].is_object());
+    Ok(())
+}
+
+#[test]
+fn the_policy_crd_accepts_every_decision() -> Result<()> {
+    let mut accepted = Value::Null;
+    for document in Document::decode(run(&["crds"], b"")?.stdout.as_bytes())?.split() {
+        let crd: Value = document.parse()?;
+        if crd["spec"]["names"]["kind"] == "DecisionPolicy" {
+            let schema = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
+            accepted = schema["properties"]["spec"]["properties"]["decision"]["enum"].clone();
+        }
+    }
+    assert_eq!(accepted, json!(DecisionKind::ALL));
     Ok(())
 }
 
