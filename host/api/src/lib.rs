@@ -8,6 +8,7 @@
 pub mod driver;
 pub mod migration;
 pub mod policy;
+mod reason;
 pub mod rollout;
 pub mod rollup;
 mod schema;
@@ -15,11 +16,12 @@ mod shared;
 pub mod standby;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::{CustomResourceExt, core::ApiResource};
+use kube_core::{ApiResource, CustomResourceExt};
 
 pub use driver::StorageDriver;
 pub use migration::StorageMigration;
 pub use policy::DecisionPolicy;
+pub use reason::{OtherReason, Reason};
 pub use rollout::BatchRollout;
 pub use rollup::StatusRollup;
 pub use shared::{DecidedBy, ProgressTimer, Selector, current_condition, find_condition, is_true};

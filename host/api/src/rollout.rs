@@ -2,7 +2,8 @@ use k8s_openapi::apimachinery::pkg::{
     apis::meta::v1::{Condition, Time},
     util::intstr::IntOrString,
 };
-use kube::{CustomResource, ResourceExt};
+use kube_core::ResourceExt;
+use kube_derive::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -24,6 +25,7 @@ pub const HOLD: i32 = 1_000_000;
 
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
+    crates(kube_core = "::kube_core"),
     group = "trimtab.dev",
     version = "v1alpha1",
     kind = "BatchRollout",

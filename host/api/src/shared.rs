@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, ObjectMeta, Time};
+use kube_core::{Expression, SelectorExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 
@@ -93,17 +94,21 @@ impl Selector {
     }
 
     pub fn matches(&self, labels: &BTreeMap<String, String>) -> bool {
-        let meets = |Requirement { key, operator, values }: &Requirement| {
-            let listed = labels.get(key).is_some_and(|value| values.contains(value));
-            match operator {
-                Operator::In => listed,
-                Operator::NotIn => !listed,
-                Operator::Exists => labels.contains_key(key),
-                Operator::DoesNotExist => !labels.contains_key(key),
-            }
-        };
-        self.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
-            && self.match_expressions.iter().all(meets)
+        let mut selector = kube_core::Selector::from_iter(self.match_labels.clone());
+        selector.extend(self.match_expressions.iter().map(Requirement::expression));
+        selector.matches(labels)
+    }
+}
+
+impl Requirement {
+    fn expression(&self) -> Expression {
+        let (key, values) = (self.key.clone(), self.values.iter().cloned().collect());
+        match self.operator {
+            Operator::In => Expression::In(key, values),
+            Operator::NotIn => Expression::NotIn(key, values),
+            Operator::Exists => Expression::Exists(key),
+            Operator::DoesNotExist => Expression::DoesNotExist(key),
+        }
     }
 }
 

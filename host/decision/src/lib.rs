@@ -52,8 +52,8 @@ pub use timestamp::Timestamp;
 #[doc(hidden)]
 #[macro_export]
 macro_rules! all_decisions {
-    ($callback:path $(, $($arguments:tt)+)?) => {
-        $callback! {
+    ($($callback:ident)::+ $(, $($arguments:tt)+)?) => {
+        $($callback)::+! {
             $($($arguments)+)?
             Promotion => promotion::Promotion,
             Batch => batch::Batch,

@@ -13,8 +13,7 @@ use hyper::{
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::TcpListener;
 use trimtab_engine::journal;
-
-use crate::metrics::METRICS;
+use trimtab_runtime::metrics::METRICS;
 
 const PLAIN: &str = "text/plain; charset=utf-8";
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";

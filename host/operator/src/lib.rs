@@ -7,25 +7,11 @@
 //!
 //! All progress lives in Kubernetes objects, so the host may be killed at any point.
 
-mod backoff;
-mod clock;
-pub mod cluster;
-mod driver;
+mod account_holders;
+mod controllers;
 pub mod duration;
-mod each;
-mod health;
 mod http_server;
-mod json;
-mod leader;
-mod metrics;
-mod migration;
-pub mod policy;
-mod report;
-pub mod rollout;
-mod rollup;
-mod roster;
-pub mod standby;
-mod subject;
+mod released;
 pub mod uninstall;
 
 use std::{
@@ -41,53 +27,25 @@ use tokio::{net::TcpListener, sync::watch, task::JoinSet};
 use trimtab_api::DecisionPolicy;
 use trimtab_decision::DecisionKind;
 use trimtab_engine::{Engine, EngineError};
-
-use crate::{
-    cluster::{Cluster, fence::Fence, lookout::Lookouts, watch::Watch},
-    leader::Elector,
+use trimtab_policy::{Policies, PolicyOptions};
+use trimtab_runtime::{
+    client::Cluster,
+    fence::Fence,
+    leader::{
+        ControllerKind, Elector,
+        roster::{Duties, Roster},
+    },
     metrics::METRICS,
-    policy::Policies,
-    roster::{Duties, Roster},
+    watch::{Watch, set::WatchPool},
 };
+
+use self::controllers::{
+    driver, migration, rollout::run as run_rollouts, rollup, standby::run as run_standbys,
+};
+pub use self::released::*;
 
 /// For each of the two steps of stopping. Together they fit in a pod's default grace period.
 const STOP_PATIENCE: Duration = Duration::from_secs(10);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Controller {
-    Migration,
-    Rollout,
-    Rollup,
-    Driver,
-    Standby,
-}
-
-impl Controller {
-    const ALL: [Self; 5] =
-        [Self::Migration, Self::Rollout, Self::Rollup, Self::Driver, Self::Standby];
-
-    /// As `--controllers` and the Lease have it.
-    fn name(self) -> &'static str {
-        match self {
-            Self::Migration => "migration",
-            Self::Rollout => "rollout",
-            Self::Rollup => "rollup",
-            Self::Driver => "driver",
-            Self::Standby => "standby",
-        }
-    }
-
-    /// The decision that it, and no other controller, asks for.
-    fn decision(self) -> DecisionKind {
-        match self {
-            Self::Migration => DecisionKind::Promotion,
-            Self::Rollout => DecisionKind::Batch,
-            Self::Rollup => DecisionKind::Conditions,
-            Self::Driver => DecisionKind::Driver,
-            Self::Standby => DecisionKind::Placement,
-        }
-    }
-}
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -103,7 +61,7 @@ pub struct Options {
     pub lease_duration: Option<Duration>,
     /// Registries besides loopback that speak plain HTTP.
     pub insecure_registries: Vec<String>,
-    pub controllers: Vec<Controller>,
+    pub controllers: Vec<ControllerKind>,
     /// Decisions that the default built-ins may not make.
     pub require_policy: Vec<DecisionKind>,
     pub migration: MigrationOptions,
@@ -158,7 +116,7 @@ pub async fn run(
         Api::all(unfenced.watch_client.clone()),
         Default::default(),
     );
-    servers.spawn(http_server::serve_health(listener, move || in_touch.view().only().map(drop)));
+    servers.spawn(http_server::serve_health(listener, move || in_touch.store().only().map(drop)));
 
     let elector = options
         .lease_duration
@@ -213,29 +171,39 @@ async fn control(
     mut duties: watch::Receiver<Duties>,
 ) -> Result<(), RunError> {
     METRICS.leader.set(1);
-    let policies = Policies::new(cluster.clone(), engine.clone(), options);
-    let lookouts = Lookouts::new(cluster.clone(), &options.namespace);
+    let policies = Policies::new(
+        cluster.clone(),
+        engine.clone(),
+        &PolicyOptions {
+            namespace: options.namespace.clone(),
+            plugin_dir: options.plugin_dir.clone(),
+            state_dir: options.state_dir.clone(),
+            insecure_registries: options.insecure_registries.clone(),
+            require_policy: options.require_policy.clone(),
+        },
+    );
+    let watch_pool = WatchPool::new(cluster.clone(), &options.namespace);
     let (mut tasks, mut running) = (JoinSet::new(), BTreeSet::new());
-    tasks.spawn(policy::run(policies.clone(), duties.clone()));
+    tasks.spawn(trimtab_policy::run(policies.clone(), duties.clone()));
     loop {
         let ours = duties.borrow_and_update().controllers.clone();
         for controller in ours.difference(&running) {
             tracing::info!("running the {} controller", controller.name());
-            let (cluster, policies, lookouts) =
-                (cluster.clone(), policies.clone(), lookouts.clone());
+            let (cluster, policies, watch_pool) =
+                (cluster.clone(), policies.clone(), watch_pool.clone());
             let namespace = options.namespace.clone();
             match controller {
-                Controller::Migration => {
+                ControllerKind::Migration => {
                     tasks.spawn(migration::run(cluster, policies, options.migration))
                 }
-                Controller::Driver => {
-                    tasks.spawn(driver::run(cluster, policies, lookouts, namespace))
+                ControllerKind::Driver => {
+                    tasks.spawn(driver::run(cluster, policies, watch_pool, namespace))
                 }
-                Controller::Standby => {
-                    tasks.spawn(standby::run(cluster, policies, lookouts, namespace))
+                ControllerKind::Standby => {
+                    tasks.spawn(run_standbys(cluster, policies, watch_pool, namespace))
                 }
-                Controller::Rollout => tasks.spawn(rollout::run(cluster, policies)),
-                Controller::Rollup => tasks.spawn(rollup::run(cluster, policies, lookouts)),
+                ControllerKind::Rollout => tasks.spawn(run_rollouts(cluster, policies)),
+                ControllerKind::Rollup => tasks.spawn(rollup::run(cluster, policies, watch_pool)),
             };
         }
         running = ours;

@@ -8,15 +8,18 @@ use kube::{
     api::{DynamicObject, ListParams},
 };
 use serde::Serialize;
-
-use crate::{
-    cluster::{
-        failure, parsed, status_code,
-        write::{self, Object},
-    },
+use trimtab_plan::{
     json::{items, word},
-    leader, migration, rollout, subject,
+    metadata,
 };
+use trimtab_runtime::{
+    client::Object,
+    error::{failure, status_code},
+    executor::write,
+    leader, parsed,
+};
+
+use crate::controllers::{migration, rollout};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -100,7 +103,7 @@ pub async fn run(client: Client, is_dry_run: bool) -> Vec<Step> {
         let everywhere = Api::<DynamicObject>::all_with(client.clone(), &resource);
         for object in uninstall.list(&everywhere, &ListParams::default()).await.unwrap_or_default()
         {
-            let name = format!("{} {}", resource.kind, subject::path(&object.metadata));
+            let name = format!("{} {}", resource.kind, metadata::path(&object.metadata));
             if let Some(message) = unfinished(&resource.kind, &object) {
                 uninstall.note(&name, Fate::Unfinished, message);
             }

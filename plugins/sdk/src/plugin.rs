@@ -56,6 +56,7 @@ fn read<S: Settings>(json: &Json) -> Result<S, String> {
 
 // These take the author's function so that the compiler can infer the settings' type from it.
 
+/// Answers the contract's `describe`. The first argument only fixes the types.
 pub fn describe<D: Decision, S: Settings>(
     _: Decide<D, S>,
     name: &str,
@@ -70,6 +71,7 @@ pub fn describe<D: Decision, S: Settings>(
     }
 }
 
+/// Answers the contract's `check-settings`.
 pub fn check_settings<D: Decision, S: Settings>(
     _: Decide<D, S>,
     json: &Json,
@@ -77,6 +79,7 @@ pub fn check_settings<D: Decision, S: Settings>(
     read::<S>(json).map(drop)
 }
 
+/// Parses the settings in the request, and calls the plugin's function.
 pub fn decide<D: Decision, S: Settings>(decide: Decide<D, S>, request: &D::Request) -> Answer<D> {
     let settings = read(&D::context(request).settings).map_err(|why| format!("settings: {why}"))?;
     decide(request, &settings)

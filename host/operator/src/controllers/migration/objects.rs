@@ -1,0 +1,175 @@
+//! Metadata-only requests for the objects of one resource.
+//!
+//! These go below kube's `Api`, which hides the Retry-After header.
+
+use std::time::Duration;
+
+use http::{Method, Request, header};
+use kube::{Client, client::Body, core::Status};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::Value;
+use trimtab_decision::text;
+use trimtab_plan::Cause;
+use trimtab_runtime::{error::failure, executor::write};
+
+// An aggregated API server may know only whole objects.
+const ONE: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+const MANY: &str =
+    "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+/// A webhook can ask for any delay it likes.
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(300);
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Metadata {
+    pub name: String,
+    pub namespace: Option<String>,
+    pub resource_version: String,
+    pub managed_fields: Vec<Value>,
+}
+
+#[derive(Deserialize)]
+struct Item {
+    metadata: Metadata,
+}
+
+#[derive(Deserialize)]
+struct List {
+    metadata: kube::core::ListMeta,
+    items: Option<Vec<Item>>,
+}
+
+pub struct Page {
+    pub objects: Vec<Metadata>,
+    pub continue_token: Option<String>,
+    pub remaining: Option<i64>,
+}
+
+#[derive(Debug)]
+pub enum RequestError {
+    Refused { status: Box<Status>, retry_after: Option<Duration> },
+    NoAnswer(kube::Error),
+}
+
+impl RequestError {
+    pub fn code(&self) -> Option<u16> {
+        match self {
+            Self::Refused { status, .. } => Some(status.code),
+            Self::NoAnswer(_) => None,
+        }
+    }
+
+    /// How long the server asked us to stay away, if it did.
+    pub fn rest(&self) -> Option<Duration> {
+        let Self::Refused { status, retry_after } = self else { return None };
+        retry_after.or((status.code == 429).then_some(Duration::from_secs(1)))
+    }
+
+    pub fn into_cause(self, doing: &str) -> Cause {
+        match self {
+            Self::Refused { status, .. } => failure(doing, &kube::Error::Api(status)),
+            Self::NoAnswer(error) => failure(doing, &error),
+        }
+    }
+}
+
+impl From<kube::Error> for RequestError {
+    fn from(error: kube::Error) -> Self {
+        Self::NoAnswer(error)
+    }
+}
+
+#[derive(Clone)]
+pub struct Objects {
+    client: Client,
+    root: String,
+    plural: String,
+}
+
+impl Objects {
+    pub fn new(client: Client, group: &str, version: &str, plural: &str) -> Self {
+        let root = match group {
+            "" => format!("/api/{version}"),
+            _ => format!("/apis/{group}/{version}"),
+        };
+        Self { client, root, plural: plural.into() }
+    }
+
+    /// Never with `resourceVersion=0`, which may be stale and ignores the limit.
+    pub async fn list(
+        &self,
+        limit: usize,
+        continue_token: Option<&str>,
+    ) -> Result<Page, RequestError> {
+        let mut url = format!("{}/{}?limit={limit}", self.root, self.plural);
+        if let Some(token) = continue_token {
+            url += &format!("&continue={}", escape(token));
+        }
+        let list: List = self.send(Method::GET, url, MANY, Vec::new()).await?;
+        Ok(Page {
+            objects: list.items.into_iter().flatten().map(|item| item.metadata).collect(),
+            continue_token: list.metadata.continue_.filter(|token| !token.is_empty()),
+            remaining: list.metadata.remaining_item_count,
+        })
+    }
+
+    pub async fn get(&self, object: &Metadata) -> Result<Metadata, RequestError> {
+        let item: Item = self.send(Method::GET, self.url_of(object), ONE, Vec::new()).await?;
+        Ok(item.metadata)
+    }
+
+    /// A merge patch, which unlike an apply cannot bring a deleted object back.
+    pub async fn patch(&self, object: &Metadata, patch: &Value) -> Result<Metadata, RequestError> {
+        let url = format!("{}?fieldManager={}", self.url_of(object), write::FIELD_MANAGER);
+        let item: Item = self.send(Method::PATCH, url, ONE, patch.to_string().into()).await?;
+        Ok(item.metadata)
+    }
+
+    fn url_of(&self, object: &Metadata) -> String {
+        let (root, plural, name) = (&self.root, &self.plural, escape(&object.name));
+        match &object.namespace {
+            Some(namespace) => format!("{root}/namespaces/{namespace}/{plural}/{name}"),
+            None => format!("{root}/{plural}/{name}"),
+        }
+    }
+
+    async fn send<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        url: String,
+        accept: &str,
+        body: Vec<u8>,
+    ) -> Result<T, RequestError> {
+        let request = Request::builder()
+            .method(method)
+            .uri(url)
+            .header(header::ACCEPT, accept)
+            .header(header::CONTENT_TYPE, "application/merge-patch+json")
+            .body(Body::from(body))
+            .map_err(kube::Error::HttpError)?;
+        let (head, body) = self.client.send(request).await?.into_parts();
+        let body = body.collect_bytes().await?;
+        if head.status.is_success() {
+            return Ok(serde_json::from_slice(&body).map_err(kube::Error::SerdeError)?);
+        }
+
+        let status = serde_json::from_slice(&body).unwrap_or_else(|_| {
+            Status::failure(&text::cut(String::from_utf8_lossy(&body).trim(), 1024), "")
+        });
+        let seconds = head
+            .headers
+            .get(header::RETRY_AFTER)
+            .and_then(|value| value.to_str().ok()?.parse().ok());
+        Err(RequestError::Refused {
+            status: status.with_code(head.status.as_u16()).boxed(),
+            retry_after: seconds
+                .map(|seconds| Duration::from_secs(seconds).min(LONGEST_RETRY_AFTER)),
+        })
+    }
+}
+
+fn escape(text: &str) -> String {
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
+    utf8_percent_encode(text, ESCAPED).to_string()
+}

@@ -1,0 +1,215 @@
+//! Rewrites a batch of objects, and sorts what the API server says of each.
+
+use std::{pin::pin, time::Duration};
+
+use futures::{StreamExt, stream};
+use serde_json::json;
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+use trimtab_api::migration::Failure;
+use trimtab_decision::text;
+use trimtab_plan::Cause;
+use trimtab_runtime::{error::missing_rule, sanitize};
+
+use super::{
+    managed_fields,
+    objects::{Metadata, Objects, Page, RequestError},
+    pacer::Pacer,
+};
+
+const PAGE_OBJECTS: usize = 500;
+/// For conflicts and throttling. An object that needs more waits for the next attempt.
+const TRIES: usize = 6;
+/// How long writes in flight may delay a pause or a deletion.
+const DRAIN: Duration = Duration::from_secs(5);
+const FAILURE_BYTES: usize = 512;
+
+pub struct Rewriter<'a> {
+    pub objects: Objects,
+    /// What `managedFields` should name. None for a built-in resource, whose server copes with
+    /// versions that are gone.
+    pub storage_api_version: Option<String>,
+    pub per_second: Option<u32>,
+    pub concurrency: usize,
+    pub connections: &'a Semaphore,
+    pub pacer: &'a Pacer,
+}
+
+#[derive(Debug, Default)]
+pub struct Tally {
+    pub done: i64,
+    pub failures: Vec<Failure>,
+    /// Whether any of the failures may pass by itself.
+    pub transient: bool,
+}
+
+enum Outcome {
+    Done,
+    Failed {
+        failure: Failure,
+        transient: bool,
+    },
+    /// Not this object's doing: the whole batch is tried again.
+    Trouble(Cause),
+    Stopped,
+}
+
+impl Rewriter<'_> {
+    /// The page after `token`, or None if listing must start over.
+    ///
+    /// A page is about a second of work, which is how often progress is saved. With `only_unmended`
+    /// it holds just the objects that someone wrote in an old version after we had passed them.
+    pub async fn page(
+        &self,
+        token: Option<&str>,
+        only_unmended: bool,
+    ) -> Result<Option<Page>, Cause> {
+        let limit = self
+            .per_second
+            .filter(|_| !only_unmended)
+            .map_or(PAGE_OBJECTS, |rate| PAGE_OBJECTS.min(rate as usize));
+        let mut token = token.map(str::to_owned);
+        let mut tries = 1..TRIES;
+        loop {
+            let error = match self.objects.list(limit, token.as_deref()).await {
+                Ok(mut page) => {
+                    page.objects.retain(|object| !only_unmended || self.mending(object).is_some());
+                    return Ok(Some(page));
+                }
+                Err(error) => error,
+            };
+            match (&error, error.rest(), tries.next()) {
+                // The replacement token goes on in a newer snapshot. Whatever was written in
+                // between was written in the storage version.
+                (RequestError::Refused { status, .. }, _, Some(_))
+                    if token.is_some() && matches!(status.code, 400 | 410) =>
+                {
+                    token = status
+                        .metadata
+                        .as_ref()
+                        .and_then(|list| list.continue_.clone())
+                        .filter(|t| !t.is_empty());
+                    if token.is_none() {
+                        return Ok(None);
+                    }
+                }
+                (_, Some(rest), Some(_)) => tokio::time::sleep(rest).await,
+                _ => return Err(error.into_cause("list the objects")),
+            }
+        }
+    }
+
+    /// None if `interrupted` ended first. Writes in flight are waited for, so that nothing is
+    /// rewritten after a migration says that it rests.
+    pub async fn rewrite(
+        &self,
+        batch: Vec<Metadata>,
+        interrupted: impl Future<Output = ()>,
+    ) -> Result<Option<Tally>, Cause> {
+        let stop = CancellationToken::new();
+        let mut work = pin!(async {
+            let mut outcomes = stream::iter(batch)
+                .map(|object| self.one(object, &stop))
+                .buffer_unordered(self.concurrency);
+            let (mut tally, mut trouble) = (Tally::default(), None);
+            while let Some(outcome) = outcomes.next().await {
+                match outcome {
+                    Outcome::Done => tally.done += 1,
+                    Outcome::Failed { failure, transient } => {
+                        tally.failures.push(failure);
+                        tally.transient |= transient;
+                    }
+                    Outcome::Trouble(cause) => {
+                        trouble.get_or_insert(cause);
+                        stop.cancel();
+                    }
+                    Outcome::Stopped => {}
+                }
+            }
+            trouble.map_or(Ok(tally), Err)
+        });
+        tokio::select! {
+            biased;
+            () = interrupted => {
+                stop.cancel();
+                let _ = tokio::time::timeout(DRAIN, work).await;
+                Ok(None)
+            }
+            tally = &mut work => tally.map(Some),
+        }
+    }
+
+    async fn one(&self, mut object: Metadata, stop: &CancellationToken) -> Outcome {
+        let mut last =
+            (409, "it kept changing while its managedFields were being mended".to_owned());
+        for _ in 0..TRIES {
+            let turn = async {
+                self.pacer.turn(self.per_second).await;
+                self.connections.acquire().await
+            };
+            let Some(_connection) = stop.run_until_cancelled(turn).await else {
+                return Outcome::Stopped;
+            };
+
+            let mending = self.mending(&object);
+            if mending.iter().flatten().any(sanitize::is_cut) {
+                return failed(
+                    object,
+                    (422, "its managedFields are nested too deeply to be mended".into()),
+                    false,
+                );
+            }
+            let patch = mending.as_ref().map_or(json!({}), |entries| {
+                json!({"metadata": {"resourceVersion": object.resource_version, "managedFields": entries}})
+            });
+            let error = match self.objects.patch(&object, &patch).await {
+                Ok(written) if self.mending(&written).is_none() => return Outcome::Done,
+                // Someone wrote in an old version since the object was listed.
+                Ok(written) => {
+                    object = written;
+                    continue;
+                }
+                Err(error) => error,
+            };
+            let RequestError::Refused { status, .. } = &error else {
+                return Outcome::Trouble(error.into_cause("rewrite an object"));
+            };
+            if missing_rule(&status.message).is_some() {
+                return Outcome::Trouble(error.into_cause("rewrite an object"));
+            }
+            last = (status.code, status.message.clone());
+            match (status.code, error.rest()) {
+                (_, Some(rest)) => self.pacer.keep_quiet(rest),
+                // A webhook can deny with either code, so only a read tells what happened.
+                (404 | 409, _) => match self.objects.get(&object).await {
+                    Ok(live) if live.resource_version != object.resource_version => object = live,
+                    Ok(_) => return failed(object, last, false),
+                    Err(error) if is_gone(&error, &object) => return Outcome::Done,
+                    Err(error) if error.code().is_some_and(|code| code != 404) => {
+                        return failed(object, last, true);
+                    }
+                    Err(error) => return Outcome::Trouble(error.into_cause("read an object")),
+                },
+                (code, _) => return failed(object, last, code == 401 || code >= 500),
+            }
+        }
+        failed(object, last, true)
+    }
+
+    fn mending(&self, object: &Metadata) -> Option<Vec<serde_json::Value>> {
+        managed_fields::relabel(&object.managed_fields, self.storage_api_version.as_ref()?)
+    }
+}
+
+/// A 404 that does not name the object is about its endpoint.
+fn is_gone(error: &RequestError, object: &Metadata) -> bool {
+    let RequestError::Refused { status, .. } = error else { return false };
+    status.code == 404 && status.details.as_ref().is_some_and(|details| details.name == object.name)
+}
+
+fn failed(object: Metadata, (code, message): (u16, String), transient: bool) -> Outcome {
+    let message = text::cut(&text::printable(&message), FAILURE_BYTES).into_owned();
+    let failure =
+        Failure { name: object.name, namespace: object.namespace, code: code.into(), message };
+    Outcome::Failed { failure, transient }
+}

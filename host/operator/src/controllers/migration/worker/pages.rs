@@ -1,0 +1,103 @@
+//! The steps that write objects: a page of the listing, or those that were refused before.
+
+use tokio::time::Instant;
+use trimtab_api::migration::{Cursor, MigrationSpec, MigrationStatus, Stage};
+
+use super::{
+    Next, Worker,
+    step::{Stepped, refusals, running},
+};
+use crate::controllers::migration::{
+    objects::{Metadata, Objects},
+    progress,
+    rewriter::Rewriter,
+};
+
+impl Worker {
+    pub(super) fn rewriting(&self) -> Stepped {
+        running("Rewriting", format!("rewriting {}", self.target), Next::Now)
+    }
+
+    fn rewriter(&self, spec: &MigrationSpec, objects: Objects) -> Rewriter<'_> {
+        Rewriter {
+            objects,
+            storage_api_version: self
+                .crd
+                .as_ref()
+                .map(|crd| format!("{}/{}", self.target.group, crd.storage_version)),
+            per_second: spec.max_objects_per_second.map(|rate| rate.unsigned_abs().max(1)),
+            concurrency: self.context.options.concurrency,
+            connections: &self.context.connections,
+            pacer: &self.pacer,
+        }
+    }
+
+    pub(super) async fn rewrite_page(
+        &mut self,
+        spec: &MigrationSpec,
+        status: &mut MigrationStatus,
+        cursor: &Cursor,
+        objects: Objects,
+    ) -> Stepped {
+        let (rewriter, is_mending) =
+            (self.rewriter(spec, objects.clone()), cursor.stage == Stage::Mending);
+        let page = tokio::select! {
+            page = rewriter.page(cursor.continue_token.as_deref(), is_mending) => page?,
+            () = self.interruption() => return Ok((None, Next::Now)),
+        };
+        let Some(page) = page else {
+            self.progress(status).list_from_the_start();
+            return self.rewriting();
+        };
+        let Some(tally) = rewriter.rewrite(page.objects, self.interruption()).await? else {
+            return Ok((None, Next::Now));
+        };
+        if is_mending {
+            self.progress(status).finish_mending_page(tally, page.continue_token);
+        } else {
+            self.progress(status).finish_page(tally, page.continue_token, page.remaining);
+        }
+        // It worked, so the next page need not ask discovery again.
+        self.built_in = self.crd.is_none().then_some(objects);
+        self.rewriting()
+    }
+
+    pub(super) async fn retry(
+        &mut self,
+        spec: &MigrationSpec,
+        status: &mut MigrationStatus,
+        cursor: &Cursor,
+        objects: Objects,
+    ) -> Stepped {
+        let deadline = self.deadline(
+            (cursor.run, cursor.attempt, cursor.stage),
+            progress::retry_delay(cursor.attempt),
+        );
+        if Instant::now() < deadline {
+            return running(
+                "Retrying",
+                refusals(status, "will be tried again").message,
+                Next::At(deadline),
+            );
+        }
+        let mut progress = self.progress(status);
+        let Some(failures) = progress.all_failures() else {
+            progress.next_attempt();
+            progress.list_from_the_start();
+            return self.rewriting();
+        };
+        let batch = failures.iter().cloned();
+        let batch = batch.map(|failure| Metadata {
+            name: failure.name,
+            namespace: failure.namespace,
+            ..Metadata::default()
+        });
+        let batch = batch.collect();
+        if let Some(tally) =
+            self.rewriter(spec, objects).rewrite(batch, self.interruption()).await?
+        {
+            self.progress(status).finish_retry(tally);
+        }
+        Ok((None, Next::Now))
+    }
+}

@@ -1,0 +1,73 @@
+//! What shared watches keep of an object. They hold whole namespaces, Secrets among them.
+
+use kube_core::DynamicObject;
+use serde_json::{Value, json};
+
+use crate::hash;
+
+const FINGERPRINT: &str = "fingerprint";
+/// Enough to judge health, and to tell a cluster's platform.
+const KEPT: [&str; 7] = [
+    "/spec/replicas",
+    "/spec/paused",
+    "/spec/selector",
+    "/spec/updateStrategy",
+    "/spec/providerID",
+    "/spec/template/metadata/labels",
+    "/spec/template/metadata/annotations",
+];
+/// The bulk of a node's status.
+const BULKY: &str = "images";
+
+pub fn trim(object: &mut DynamicObject) {
+    let mut slim = json!({FINGERPRINT: fingerprint(object)});
+    for path in KEPT.into_iter().chain(["/status"]) {
+        if let Some(value) = object.data.pointer_mut(path) {
+            *path.split('/').skip(1).fold(&mut slim, |place, key| &mut place[key]) = value.take();
+        }
+    }
+    if let Some(Value::Object(status)) = slim.get_mut("status") {
+        status.remove(BULKY);
+    }
+    object.data = slim;
+}
+
+/// Differs whenever anything that an apply could set has changed. The UID salts it, as it covers
+/// the values of Secrets and is kept in statuses.
+pub fn fingerprint(object: &DynamicObject) -> String {
+    let content = object.data.as_object().into_iter().flatten().filter(|(key, _)| *key != "status");
+    let annotations = object
+        .metadata
+        .annotations
+        .iter()
+        .flatten()
+        .filter(|(key, _)| *key != crate::metadata::LAST_APPLIED);
+    let labels = object.metadata.labels.iter().flatten();
+    let whole = json!([
+        object.metadata.uid,
+        Vec::from_iter(labels),
+        Vec::from_iter(annotations),
+        Vec::from_iter(content)
+    ]);
+    hash::short(&whole.to_string(), 16)
+}
+
+/// What an object was written from. With its fingerprint, that tells whether to write it again.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Recipe(String);
+
+impl Recipe {
+    pub fn of(text: &str) -> Self {
+        Self(hash::short(text, 16))
+    }
+
+    /// As inventories store it.
+    pub fn mark(&self, fingerprint: &str) -> Option<String> {
+        Some(format!("{}-{fingerprint}", self.0))
+    }
+}
+
+/// The [`fingerprint`] of an object that has been trimmed.
+pub fn kept_fingerprint(object: &DynamicObject) -> Option<&str> {
+    object.data[FINGERPRINT].as_str()
+}

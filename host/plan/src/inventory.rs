@@ -1,0 +1,126 @@
+//! Apply, then prune by inventory. Drivers, standbys and rollups all follow these steps:
+//!
+//! 1. [`carry_over`] gives each wanted entry what the inventory knows of its object.
+//! 2. The entries are saved with [`record`] before their objects are written, so that a host which is
+//!    killed in between loses track of nothing. Each that is not [`is_up_to_date`] is then applied.
+//!    A rollup applies nothing, and only looks up the UIDs.
+//! 3. [`leaving`] finds the entries that are no longer wanted, and [`prune`] says for each whether its
+//!    object is deleted. An entry is forgotten only once that has gone through.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::{
+    effect::{Change, Dependents, Effect, Target},
+    fingerprint::Recipe,
+    object,
+};
+
+/// An inventory's record of one object. Each controller stores its own type, in a released format.
+pub trait Entry: Clone {
+    /// What tells one entry from another: the object's cluster, kind and name.
+    type Key: Ord;
+
+    fn key(&self) -> Self::Key;
+
+    /// The object's UID. None until the object has been written or found.
+    fn uid(&self) -> Option<&str>;
+
+    /// Takes over what was learned about the object under the `recorded` entry with the same key.
+    fn inherit(&mut self, recorded: &Self);
+
+    /// Whether the object stays when its entry leaves, such as one that another installer made.
+    fn is_never_deleted(&self) -> bool {
+        false
+    }
+}
+
+/// The `wanted` entries in their order, each with what `recorded` knows of its object.
+pub fn carry_over<E: Entry>(recorded: &[E], wanted: impl IntoIterator<Item = E>) -> Vec<E> {
+    let by_key: BTreeMap<_, _> = recorded.iter().map(|entry| (entry.key(), entry)).collect();
+    let mut entries: Vec<E> = wanted.into_iter().collect();
+    for entry in &mut entries {
+        if let Some(recorded) = by_key.get(&entry.key()) {
+            entry.inherit(recorded);
+        }
+    }
+    entries
+}
+
+/// Puts `entries` into the inventory, each in the place of the one with its key, or else at the end.
+pub fn record<E: Entry>(inventory: &mut Vec<E>, entries: impl IntoIterator<Item = E>) {
+    let mut positions: BTreeMap<_, _> = inventory.iter().map(E::key).zip(0..).collect();
+    for entry in entries {
+        match positions.get(&entry.key()) {
+            Some(&position) => inventory[position] = entry,
+            None => {
+                positions.insert(entry.key(), inventory.len());
+                inventory.push(entry);
+            }
+        }
+    }
+}
+
+/// Whether an object needs no write: it was last written from `recipe`, and has not changed since.
+/// `applied` is the entry's [`Recipe::mark`], and `fingerprint` is that of the object as it is now.
+pub fn is_up_to_date(applied: Option<&str>, recipe: &Recipe, fingerprint: &str) -> bool {
+    applied == recipe.mark(fingerprint).as_deref()
+}
+
+/// The entries of `recorded` whose objects are not among `staying`.
+///
+/// One object can go by two names, as in two API groups or through two kubeconfig Secrets. So an
+/// entry whose UID stays under another key is not leaving, and is simply forgotten.
+pub fn leaving<E: Entry>(recorded: &[E], staying: &[E]) -> Vec<E> {
+    let keys: BTreeSet<_> = staying.iter().map(E::key).collect();
+    let uids: BTreeSet<_> = staying.iter().filter_map(E::uid).collect();
+    let stays = |entry: &E| {
+        keys.contains(&entry.key()) || entry.uid().is_some_and(|uid| uids.contains(uid))
+    };
+    recorded.iter().filter(|entry| !stays(entry)).cloned().collect()
+}
+
+/// What the API server has under the name of an entry that is leaving.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Lookup {
+    /// It was not asked. The recorded UID is enough to delete by.
+    NotAsked,
+    Nothing,
+    Found {
+        uid: String,
+        /// Whether it has the label or annotation that the controller puts on what it writes.
+        has_our_mark: bool,
+    },
+}
+
+/// Whether an entry is forgotten with its object left in place. This needs no read of the object.
+/// `is_shared` says that another inventory has the object too.
+pub fn must_stay(entry: &impl Entry, group: &str, plural: &str, is_shared: bool) -> bool {
+    entry.is_never_deleted() || is_shared || object::holds_data(group, plural)
+}
+
+/// The UID of the entry's own object, if that may still exist. An object that someone has made under
+/// the same name since is not ours.
+pub fn our_uid<'a>(entry: &'a impl Entry, lookup: &'a Lookup) -> Option<&'a str> {
+    match (entry.uid(), lookup) {
+        (recorded, Lookup::NotAsked) => recorded,
+        (Some(recorded), Lookup::Found { uid, .. }) if recorded == uid => Some(recorded),
+        // The host was stopped between writing the object and recording its UID.
+        (None, Lookup::Found { uid, has_our_mark: true }) => Some(uid),
+        _ => None,
+    }
+}
+
+/// The delete that an entry which is leaving calls for. With None, the entry is just forgotten.
+pub fn prune(
+    entry: &impl Entry,
+    target: Target,
+    lookup: &Lookup,
+    is_shared: bool,
+    dependents: Dependents,
+) -> Option<Effect> {
+    if must_stay(entry, &target.resource.group, &target.resource.plural, is_shared) {
+        return None;
+    }
+    let uid = our_uid(entry, lookup)?.into();
+    Some(Effect::new(target, Change::Delete { uid, dependents }))
+}

@@ -1,0 +1,173 @@
+//! A rollout under way: what the plugin's answer may change, and what it may not.
+
+use trimtab_api::{
+    DecidedBy, Reason,
+    rollout::{Phase, RolloutStatus},
+};
+use trimtab_decision::{
+    Checked,
+    batch::{Batch, Gate},
+};
+
+use super::{Plan, Planner, deadline, recovery, shortage::Clearance};
+use crate::{Cause, conditions::Health, rollout::batches, time};
+
+const BUDGET_POLL_SECONDS: i64 = 15;
+
+pub fn current_batch(status: &RolloutStatus) -> i32 {
+    let below =
+        status.targets.iter().filter(|target| target.unsigned_abs() < status.allowance()).count();
+    below.min(status.targets.len().saturating_sub(1)) as i32
+}
+
+fn scaling() -> Cause {
+    Cause::new(Reason::Scaling, "waiting for the StatefulSet to have its replicas")
+}
+
+impl Planner<'_> {
+    /// Whether every pod has the revision although not all were released: after a revert, after an
+    /// escape, or with no replicas.
+    pub(super) fn has_nothing_to_release(&self) -> bool {
+        let set = self.members.set;
+        self.members.is_uniform()
+            && (self.status().allowance() < set.replicas() || set.replicas() == 0)
+    }
+
+    pub(super) fn conclude(&mut self) {
+        match self.members.first_unavailable() {
+            None => self.succeed(),
+            Some(_) if self.rollout.spec.paused => self.pause(),
+            Some(index) => {
+                let pods = self.broken_pods().map(|broken| broken.to_string());
+                let pods = pods.unwrap_or_else(|| self.members.describe(index));
+                let message = format!("waiting for {pods}");
+                self.run_deadline(Health::Reconciling, &Cause::new(Reason::Updating, message));
+            }
+        }
+    }
+
+    /// The plugin is heard in this order, and never before a pause or in place of the pods.
+    pub fn advance(
+        mut self,
+        by: Option<DecidedBy>,
+        answer: Result<&Checked<Batch>, &Cause>,
+    ) -> Plan {
+        let status = &mut self.plan.status;
+        status.decided_by = by;
+        if let Ok(answer) = answer {
+            status.targets = answer.targets.iter().map(|target| target.cast_signed()).collect();
+            self.record_first_answer(&answer.targets);
+            self.plan.wake_by(answer.why.recheck_at);
+        }
+        match answer {
+            _ if self.rollout.spec.paused => self.pause(),
+            Err(hold) => self.wait(Health::Stalled, hold),
+            Ok(answer) => match answer.gate {
+                Gate::Abort => {
+                    self.plan.follows_plugin = true;
+                    self.fail(&Cause::from_plugin(&answer.why, Reason::AbortedByPlugin));
+                }
+                Gate::Wait => self.wait(
+                    Health::Reconciling,
+                    &Cause::from_plugin(&answer.why, Reason::PluginWaits),
+                ),
+                Gate::Proceed => self.proceed(),
+            },
+        }
+        self.finish()
+    }
+
+    /// How many pods the user's current batch lets be unavailable.
+    pub(super) fn tolerance(&self) -> u32 {
+        let replicas = self.members.set.replicas();
+        batches::tolerance(&self.rollout.spec, replicas, self.status().allowance())
+    }
+
+    pub(super) fn is_batch_done(&self) -> bool {
+        let batch_size = self.status().record.batch_size.unsigned_abs();
+        self.window().is_done(batch_size, self.tolerance() as usize)
+    }
+
+    fn proceed(&mut self) {
+        let (members, window, status) = (self.members, self.window(), self.status());
+        let released = status.allowance();
+        let mut targets = status.targets.iter().map(|target| target.unsigned_abs());
+        let next = targets.find(|target| *target > released);
+        // Held before Kubernetes makes the revision current, a lost pod would return on the old one.
+        let can_end = members.is_uniform() && !members.is_scaling();
+        if !self.is_batch_done() || (next.is_none() && !can_end) {
+            if self.is_held_up() {
+                return self.wait(Health::Reconciling, &self.awaiting_batch());
+            }
+            return self.run_deadline(Health::Reconciling, &self.awaiting_batch());
+        }
+        let Some(next) = next else {
+            self.plan.follows_plugin = true;
+            return self.succeed();
+        };
+
+        let point = self.approval_point().unwrap_or(next);
+        if point <= released {
+            let message = format!(
+                "{point} may update unapproved and the next batch reaches {next}; run {}",
+                self.command("approve")
+            );
+            self.wait(Health::Reconciling, &Cause::new(Reason::AwaitingApproval, message));
+            self.plan.status.phase = Phase::Paused;
+            return;
+        }
+        let next = next.min(point);
+
+        let has_gap_below = (members.pods.range(..window.start).count() as u32) < window.start;
+        if (members.has_surplus || has_gap_below) && !recovery::may_unblock(self.rollout, members) {
+            return self.wait(Health::Reconciling, &self.blocked().unwrap_or_else(scaling));
+        }
+        match self.clearance(next) {
+            Clearance::UpTo(affordable) => self.release(affordable),
+            Clearance::Consented(cause) => {
+                self.release(next);
+                self.working(&cause);
+            }
+            Clearance::Blocked(cause) => {
+                // A budget may cover pods that no watch shows.
+                if !self.budgets.used_up.is_empty() {
+                    self.plan.wake_by(Some(members.now.plus_seconds(BUDGET_POLL_SECONDS)));
+                }
+                self.wait(Health::Reconciling, &cause);
+            }
+        }
+    }
+
+    fn release(&mut self, next: u32) {
+        let status = &mut self.plan.status;
+        let (before, next) = (status.allowance().cast_signed(), next.cast_signed());
+        status.record.released_again = (next < status.released).then_some(next);
+        status.released = status.released.max(next);
+        status.released_at = Some(time::time(self.members.now));
+        status.record.batch_size = next - before;
+        status.record.most_available = 0;
+        deadline::restart(&mut status.record);
+        self.plan.follows_plugin = true;
+        self.working(&self.awaiting_batch());
+        // If escaped pods fill the batch, no write follows that would wake us.
+        self.plan.wake_by(Some(self.members.now));
+    }
+
+    fn awaiting_batch(&self) -> Cause {
+        if let Some(blocked) = self.blocked() {
+            let Some(broken) = self.broken_pods() else { return blocked };
+            return Cause::new(
+                blocked.reason,
+                format!("waiting for {broken}; {}", blocked.message),
+            );
+        }
+        if self.members.has_surplus && self.is_held_up() {
+            return scaling();
+        }
+        let status = self.status();
+        let awaited =
+            self.awaited_pod().unwrap_or_else(|| "Kubernetes to make the revision current".into());
+        let place = format!("batch {} of {}", current_batch(status) + 1, status.targets.len());
+        Cause::new(Reason::Updating, format!("{place}: waiting for {awaited}"))
+    }
+}

@@ -1,0 +1,158 @@
+//! Whether a rollout may govern its StatefulSet, and from when.
+
+use kube_core::ResourceExt;
+use trimtab_api::{
+    BatchRollout, Reason,
+    rollout::{Claim, HOLD, RolloutStatus},
+};
+use trimtab_decision::Timestamp;
+
+use super::{Plan, Planner, recovery};
+use crate::{
+    Cause,
+    conditions::Health,
+    rollout::{pods::Pod, workload::Workload},
+};
+
+/// Whether the rollout has taken this very StatefulSet over, even if the annotation was since wiped.
+pub fn is_ours(rollout: &BatchRollout, set: &Workload) -> bool {
+    let claim = rollout.status.as_ref().and_then(|status| status.claim.as_ref());
+    claim.is_some_and(|claim| set.metadata.uid.as_ref() == Some(&claim.uid))
+}
+
+pub fn missing(rollout: &BatchRollout, now: Timestamp) -> Plan {
+    let cause = Cause::new(
+        Reason::WaitingForStatefulSet,
+        format!("the StatefulSet {} does not exist", rollout.spec.stateful_set),
+    );
+    let mut plan = Plan::unchanged(rollout, now);
+    plan.forget();
+    plan.unclaimed(rollout, Health::Reconciling, &cause);
+    plan
+}
+
+/// `siblings` are the rollouts that name the set. A claim by one that no longer exists is void.
+pub fn refusal<'a>(
+    rollout: &BatchRollout,
+    set: &Workload,
+    siblings: impl Iterator<Item = &'a BatchRollout>,
+    now: Timestamp,
+) -> Option<Plan> {
+    let name = set.name_any();
+    let rank = |other: &BatchRollout| {
+        let is_named = set.claim() == other.metadata.uid.as_ref();
+        (
+            !is_named,
+            !is_ours(other, set),
+            other.metadata.creation_timestamp.clone(),
+            other.name_any(),
+        )
+    };
+    let ahead = siblings.filter(|other| {
+        other.spec.stateful_set == name
+            && other.uid() != rollout.uid()
+            && rank(other) < rank(rollout)
+    });
+    let cause = if let Some(owner) =
+        set.owner_references().iter().find(|owner| owner.controller == Some(true))
+    {
+        Cause::new(
+            Reason::ControlledByOwner,
+            format!(
+                "{name} is controlled by the {} {}, which may set the partition itself",
+                owner.kind, owner.name
+            ),
+        )
+    } else if let Some(other) = ahead.min_by_key(|other| rank(other)) {
+        Cause::new(
+            Reason::ClaimedByAnother,
+            format!("{name} is governed by the BatchRollout {}", other.name_any()),
+        )
+    } else if !set.is_rolling() {
+        Cause::new(
+            Reason::OnDeleteStrategy,
+            format!(
+                "{name} has the update strategy OnDelete, which has no partition; use RollingUpdate"
+            ),
+        )
+    } else {
+        return None;
+    };
+    let mut plan = Plan::unchanged(rollout, now);
+    plan.status.observed_workload_generation = set.metadata.generation;
+    super::deadline::restart(&mut plan.status.record);
+    plan.unclaimed(rollout, Health::Stalled, &cause);
+    Some(plan)
+}
+
+impl Plan {
+    fn forget(&mut self) {
+        let mut conditions = std::mem::take(&mut self.status.conditions);
+        conditions
+            .retain(|condition| !["Failed", "PodsEscaped"].contains(&condition.type_.as_str()));
+        let old = std::mem::replace(
+            &mut self.status,
+            RolloutStatus { conditions, ..RolloutStatus::default() },
+        );
+        (self.status.record.handled_abort, self.status.record.handled_retry) =
+            (old.record.handled_abort, old.record.handled_retry);
+    }
+
+    fn unclaimed(&mut self, rollout: &BatchRollout, health: Health, cause: &Cause) {
+        self.say(rollout, health, cause);
+        self.conditions(rollout).set("Claimed", false, cause);
+    }
+}
+
+impl Planner<'_> {
+    /// False while it is too early. Held before it ever worked, a set could not be given a better
+    /// image; and the admission policy holds whatever is claimed, so the claim waits too.
+    pub(super) fn claim(&mut self) -> bool {
+        let (members, set) = (self.members, self.members.set);
+        if !is_ours(self.rollout, set) {
+            self.plan.forget();
+            // A set that is recreated around its pods has worked before, and is updating them now.
+            let is_inherited =
+                |pod: &Pod| pod.metadata.creation_timestamp < set.metadata.creation_timestamp;
+            let mut working = members.pods.values().filter(|pod| members.is_available(pod));
+            let is_held_already = set.claim().is_some()
+                || working.any(|pod| set.partition() > Some(0) || is_inherited(pod));
+            let awaited = match members.first_unavailable() {
+                _ if is_held_already => None,
+                Some(index) => Some(members.describe(index)),
+                None if set.replicas() == 0 => Some("it to have a replica".into()),
+                // Until then its pods would look as if they had escaped a rollout.
+                None if !set.revisions_agree() && members.outdated().next().is_none() => {
+                    Some("Kubernetes to make its revision current".into())
+                }
+                None => members.has_surplus.then(|| "it to finish scaling down".into()),
+            };
+            if let Some(awaited) = awaited {
+                let message = format!(
+                    "{} is not held until it has been available once; waiting for {awaited}",
+                    set.name_any()
+                );
+                self.plan.unclaimed(
+                    self.rollout,
+                    Health::Reconciling,
+                    &Cause::new(Reason::WaitingForAvailability, message),
+                );
+                self.plan.status.observed_workload_generation = set.metadata.generation;
+                self.plan.wake_by(members.next_to_be_available());
+                if !self.rollout.spec.paused && members.pods.values().all(|pod| pod.is_unready()) {
+                    self.plan
+                        .delete
+                        .extend(recovery::released_blocker(members, set.partition().unwrap_or(0)));
+                }
+                return false;
+            }
+            // Restoring a hold that an earlier rollout left would freeze the set with nobody to say so.
+            let found_partition =
+                set.partition().map(|found| if found >= HOLD { 0 } else { found });
+            self.plan.status.claim =
+                Some(Claim { uid: set.uid().unwrap_or_default(), found_partition });
+        }
+        self.plan.conditions(self.rollout).set("Claimed", true, &Cause::new(Reason::Claimed, ""));
+        true
+    }
+}

@@ -1,0 +1,137 @@
+//! Every reason for which the host deletes a pod: rolling back, and freeing a stuck set.
+
+use trimtab_api::Reason;
+use trimtab_api::{
+    BatchRollout,
+    rollout::{OnFailure, UNBLOCKED_REVISION},
+};
+
+use super::Planner;
+use crate::{
+    Cause,
+    conditions::Health,
+    rollout::{pods::Members, window::Window},
+};
+
+/// Unready pods that would come back on another revision, and that Kubernetes leaves as they are.
+pub fn stuck_pods(members: &Members, partition: i32) -> Vec<u32> {
+    let is_abandoned = |revision| {
+        revision != members.set.current_revision() && revision != members.set.update_revision()
+    };
+    let abandoned =
+        members.pods.iter().filter(|(_, pod)| pod.is_unready() && is_abandoned(pod.revision()));
+    let mut stuck: Vec<_> = abandoned.map(|(index, _)| *index).collect();
+    stuck.extend(released_blocker(members, partition).filter(|index| !stuck.contains(index)));
+    stuck
+}
+
+/// An outdated pod above the partition, which an ordered set waits for instead of replacing it.
+pub fn released_blocker(members: &Members, partition: i32) -> Option<u32> {
+    let index = members
+        .first_unavailable()
+        .filter(|index| members.set.is_ordered() && *index >= partition.unsigned_abs())?;
+    members
+        .pods
+        .get(&index)
+        .filter(|pod| pod.is_unready() && !members.is_updated(pod))
+        .map(|_| index)
+}
+
+/// The released pod of a Parallel set whose turn it is, once every released pod that has been
+/// replaced works. One that is down goes before any that serves.
+pub fn next_to_replace(members: &Members, partition: u32) -> Option<u32> {
+    let released = members.pods.range(partition..);
+    let has_gap =
+        (released.clone().count() as u32) < members.set.replicas().saturating_sub(partition);
+    let is_under_way = released.clone().any(|(_, pod)| {
+        pod.is_terminating() || (members.is_updated(pod) && !members.is_available(pod))
+    });
+    if members.set.is_ordered() || has_gap || is_under_way {
+        return None;
+    }
+    let outdated = released.filter(|(_, pod)| !members.is_updated(pod));
+    outdated.max_by_key(|(index, pod)| (pod.is_unready(), **index)).map(|(index, _)| *index)
+}
+
+/// A released pod that the host replaces in Kubernetes' stead. With the `MaxUnavailableStatefulSet`
+/// gate on, Kubernetes replaces none while the set is short, not even the pod that is down.
+pub fn left_behind(rollout: &BatchRollout, members: &Members, partition: i32) -> Option<u32> {
+    let index = next_to_replace(members, partition.unsigned_abs())?;
+    let is_short = members.first_unavailable().is_some();
+    let may_go = members.pods.get(&index)?.is_unready() || may_unblock(rollout, members);
+    (is_short && may_go).then_some(index)
+}
+
+/// A position below the window, with no working pod and no updated one, that an ordered set waits for.
+pub fn outside_blocker(members: &Members, window: &Window) -> Option<u32> {
+    let index = members
+        .first_unavailable()
+        .filter(|index| members.set.is_ordered() && *index < window.start)?;
+    let pod = members.pods.get(&index);
+    pod.is_none_or(|pod| !members.is_updated(pod) && (pod.is_unready() || pod.is_terminating()))
+        .then_some(index)
+}
+
+pub fn may_unblock(rollout: &BatchRollout, members: &Members) -> bool {
+    !rollout.spec.paused
+        && rollout
+            .annotation(UNBLOCKED_REVISION)
+            .is_some_and(|revision| revision == members.set.update_revision())
+}
+
+/// The position to lower the partition to, until the blocker there has been replaced in place of a
+/// released pod. Nothing above it moves meanwhile, since the set is waiting for that very pod.
+pub fn unblocking(rollout: &BatchRollout, members: &Members, window: &Window) -> Option<u32> {
+    let has_room = window.updated_count() < window.released();
+    outside_blocker(members, window).filter(|_| has_room && may_unblock(rollout, members))
+}
+
+impl Planner<'_> {
+    pub(super) fn after_failure(&mut self) {
+        let failure = self.failure();
+        let way_on = format!("Change the template, or run {}", self.command("retry"));
+        let (reason, state) = match self.rollout.spec.on_failure {
+            OnFailure::Hold => (failure.reason.clone(), "The set is held".into()),
+            OnFailure::Rollback => self.roll_back(),
+        };
+        let cause = Cause::new(reason, format!("{}. {state}. {way_on}", failure.message));
+        self.plan.say(self.rollout, Health::Stalled, &cause);
+    }
+
+    /// Under the hold, a deleted pod returns on the current revision. The template is not touched.
+    fn roll_back(&mut self) -> (Reason, String) {
+        let (members, current) = (self.members, self.members.set.current_revision());
+        if members.set.revisions_agree() {
+            return (
+                Reason::RollbackUnavailable,
+                format!(
+                    "Kubernetes has made {current} the current revision, so a deleted pod would return on it"
+                ),
+            );
+        }
+        let changed: Vec<_> =
+            members.pods.iter().filter(|(_, pod)| pod.revision() != current).collect();
+        // An ordered set recreates nothing above an unready pod, so these cannot wait their turn.
+        self.plan.delete =
+            changed.iter().filter(|(_, pod)| pod.is_unready()).map(|(index, _)| **index).collect();
+        let awaited = members.first_unavailable();
+        if awaited.is_none() {
+            self.plan.delete.extend(changed.first().map(|(index, _)| **index));
+        }
+        let was_done = self
+            .rollout
+            .status
+            .as_ref()
+            .and_then(|status| trimtab_api::find_condition(&status.conditions, "Ready"));
+        let was_done = was_done.is_some_and(|ready| ready.reason == Reason::RolledBack.as_str());
+        let state = match awaited {
+            _ if changed.is_empty() && (awaited.is_none() || was_done) => {
+                return (Reason::RolledBack, format!("Every pod is back on {current}"));
+            }
+            _ if self.rollout.spec.paused => "spec.paused is set".into(),
+            Some(index) => format!("waiting for {}", members.describe(index)),
+            None => format!("{} to go", changed.len()),
+        };
+        (Reason::RollingBack, format!("Returning pods to {current}: {state}"))
+    }
+}

@@ -1,0 +1,104 @@
+//! Keeps a release from taking a healthy pod out of a set that is already short of them.
+
+use trimtab_api::Reason;
+
+use super::{Planner, recovery};
+use crate::{
+    Cause,
+    rollout::{pods::PodList, window::Window},
+};
+
+pub enum Clearance {
+    /// Release up to this many pods.
+    UpTo(u32),
+    /// Release the whole batch, since `unblock` consents to the loss that the cause describes.
+    Consented(Cause),
+    Blocked(Cause),
+}
+
+impl Planner<'_> {
+    /// How much of the release up to `next` pods the set can afford.
+    pub(super) fn clearance(&self, next: u32) -> Clearance {
+        let (members, window) = (self.members, self.window());
+        let added = Window::new(members, next).start..window.start;
+        // Highest first, as Kubernetes takes them.
+        let going: Vec<u32> = (members.pods.range(..window.start).rev())
+            .filter(|(index, pod)| {
+                added.contains(index) && pod.is_serving() && !members.is_updated(pod)
+            })
+            .map(|(index, _)| *index)
+            .collect();
+        let (Some(first), Some(shortage)) = (going.first(), self.shortage(&going)) else {
+            return Clearance::UpTo(next);
+        };
+
+        let healthy = PodList::at(members, &going);
+        // Kubernetes itself takes no pod from an ordered set that is short.
+        let is_stuck = members.set.is_ordered() && members.first_unavailable().is_some();
+        if recovery::may_unblock(self.rollout, members) {
+            if is_stuck {
+                return Clearance::UpTo(next);
+            }
+            let message = format!("unblocked: {healthy} will go down although {shortage}");
+            return Clearance::Consented(Cause::new(Reason::Unblocked, message));
+        }
+        // Pods that are down already cost nothing to update.
+        let harmless = window.allowance_above(*first);
+        if harmless > window.released() {
+            return Clearance::UpTo(harmless);
+        }
+        let unblock = self.command("unblock");
+        let way_on = if is_stuck {
+            format!("have what is down updated first with {unblock}")
+        } else {
+            format!("take {healthy} down all the same with {unblock}")
+        };
+        let message =
+            format!("no healthy pod is released while {shortage}. Mend that, or {way_on}");
+        Clearance::Blocked(Cause::new(Reason::BlockedByPod, message))
+    }
+
+    /// Why the pods at `going` cannot be spared, as a clause that names the pods that are down.
+    fn shortage(&self, going: &[u32]) -> Option<String> {
+        let (down, tolerance) = (self.members.unavailable(), self.tolerance());
+        if down.count > tolerance.into() {
+            return Some(format!(
+                "the set is short of {down}, and the batch tolerates {tolerance}"
+            ));
+        }
+        let pods = || going.iter().filter_map(|index| self.members.pods.get(index));
+        let mut budgets = self.budgets.used_up.iter();
+        let budget = budgets.find(|budget| pods().any(|pod| budget.covers(pod)))?;
+        Some(format!("the PodDisruptionBudget {} is used up by {}", budget.name, budget.down))
+    }
+
+    /// Names the pods below the window that keep Kubernetes from replacing the released ones.
+    pub(super) fn blocked(&self) -> Option<Cause> {
+        let (members, window) = (self.members, self.window());
+        if recovery::may_unblock(self.rollout, members) {
+            return None;
+        }
+        let unblock = self.command("unblock");
+        if members.set.is_ordered() {
+            let index = recovery::outside_blocker(members, &window)?;
+            members.pods.get(&index).filter(|pod| pod.is_unready())?;
+            let message = format!(
+                "{} is outside the batch, and under OrderedReady nothing moves until it is ready. Mend it, or have it updated first with {unblock}",
+                members.describe(index),
+            );
+            return Some(Cause::new(Reason::BlockedByPod, message));
+        }
+
+        let next = recovery::next_to_replace(members, window.start)?;
+        let down = members.unavailable();
+        let is_at_limit = members.set.max_unavailable().is_some_and(|most| down.count >= most);
+        if !is_at_limit || !members.pods.get(&next)?.is_serving() {
+            return None;
+        }
+        let message = format!(
+            "Kubernetes replaces no pod while the set is short of {down}. Mend that, or take {} down all the same with {unblock}",
+            members.name_of(next),
+        );
+        Some(Cause::new(Reason::BlockedByPod, message))
+    }
+}

@@ -1,0 +1,56 @@
+//! What the batch plugin is shown.
+
+use std::collections::BTreeMap;
+
+use kube_core::ResourceExt;
+use trimtab_api::{BatchRollout, rollout::RolloutStatus};
+use trimtab_decision::batch;
+
+use super::{
+    batches,
+    pods::{Members, Pod},
+    window::Window,
+};
+use crate::{metadata, time};
+
+pub const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
+
+pub fn build(
+    rollout: &BatchRollout,
+    status: &RolloutStatus,
+    members: &Members,
+    window: &Window,
+    previous_images: BTreeMap<String, String>,
+    zone_of: impl Fn(&str) -> Option<String>,
+) -> batch::Request {
+    let started_at = status.started_at.as_ref().map_or(members.now, time::timestamp);
+    // After a revert, a pod that never left the revision says nothing about this rollout.
+    let is_bystander = |pod: &Pod| {
+        members.set.revisions_agree()
+            && pod.metadata.creation_timestamp < Some(time::time(started_at))
+    };
+    let pods = members.pods.iter().map(|(index, pod)| batch::Pod {
+        index: *index,
+        labels: pod.labels().clone().into_iter().collect(),
+        node: pod.node().into(),
+        zone: zone_of(pod.node()).unwrap_or_default(),
+        updated: window.has_updated(*index, pod) && !is_bystander(pod),
+        available_since: members.available_since(pod),
+        restarts: pod.restarts(),
+        waiting_reason: pod.waiting_reason().cloned(),
+    });
+    batch::Request {
+        context: Default::default(),
+        rollout: metadata::meta(&rollout.metadata),
+        workload: metadata::meta(&members.set.metadata),
+        images: members.set.template().images.clone().into_iter().collect(),
+        previous_images: previous_images.into_iter().collect(),
+        started_at,
+        replicas: members.set.replicas(),
+        batches: batches::sizes(&rollout.spec),
+        num_batches: rollout.spec.num_batches.map(i32::unsigned_abs),
+        released: status.released.unsigned_abs(),
+        released_at: status.released_at.as_ref().map(time::timestamp),
+        pods: pods.collect(),
+    }
+}

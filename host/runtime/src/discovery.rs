@@ -1,0 +1,145 @@
+//! Asks the API server what it serves. A miss is never kept: the kind may come later.
+
+use std::collections::HashMap;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIGroup;
+use kube::{
+    Api, Client,
+    api::{ApiResource, DynamicObject, ListParams},
+};
+use trimtab_api::Reason;
+use trimtab_plan::Cause;
+
+use crate::{
+    error::{failure, status_code},
+    parsed,
+};
+
+/// One resource in one served version.
+#[derive(Clone, Debug)]
+pub struct Served {
+    pub resource: ApiResource,
+    pub namespaced: bool,
+    pub verbs: Vec<String>,
+    /// Whether its status is written through a subresource.
+    pub has_status: bool,
+}
+
+impl Served {
+    /// In one namespace or all. A cluster-scoped kind ignores the namespace.
+    pub fn api(&self, client: Client, namespace: Option<&str>) -> Api<DynamicObject> {
+        match namespace.filter(|_| self.namespaced) {
+            Some(namespace) => Api::namespaced_with(client, namespace, &self.resource),
+            None => Api::all_with(client, &self.resource),
+        }
+    }
+
+    /// Lists page by page. An error means that some objects were not visited.
+    pub async fn for_each_object(
+        &self,
+        client: &Client,
+        namespace: Option<&str>,
+        mut visit: impl FnMut(DynamicObject),
+    ) -> Result<(), Cause> {
+        let (api, mut params) =
+            (self.api(client.clone(), namespace), ListParams::default().limit(500));
+        loop {
+            let failed = |error| failure(&format!("list {}", self.resource.plural), &error);
+            let page = parsed::list(&api, &params).await.map_err(failed)?;
+            if let Some(object) = page.unreadable.first() {
+                return Err(object.cause(&self.resource.kind));
+            }
+            page.readable.into_iter().for_each(&mut visit);
+            params.continue_token = page.continue_token;
+            if params.continue_token.is_none() {
+                return Ok(());
+            }
+        }
+    }
+}
+
+pub async fn require_kind(client: &Client, api_version: &str, kind: &str) -> Result<Served, Cause> {
+    let found = served_in(client, api_version)
+        .await
+        .map_err(|error| failure(&format!("look up {kind}"), &error))?;
+    let found = found.into_iter().find(|served| served.resource.kind == kind);
+    found.ok_or_else(|| {
+        Cause::new(
+            Reason::NotServed,
+            format!("the API server does not serve {kind} in {api_version}"),
+        )
+    })
+}
+
+/// The kinds of one cluster that have been found.
+#[derive(Default)]
+pub struct Kinds(HashMap<(String, String), Served>);
+
+impl Kinds {
+    pub async fn require(
+        &mut self,
+        client: &Client,
+        api_version: &str,
+        kind: &str,
+    ) -> Result<Served, Cause> {
+        let key = (api_version.to_owned(), kind.to_owned());
+        if let Some(known) = self.0.get(&key) {
+            return Ok(known.clone());
+        }
+        let found = require_kind(client, api_version, kind).await?;
+        Ok(self.0.entry(key).or_insert(found).clone())
+    }
+}
+
+/// The most preferred version that has the resource.
+pub async fn find_plural(
+    client: &Client,
+    group: &str,
+    plural: &str,
+) -> kube::Result<Option<Served>> {
+    let versions = if group.is_empty() {
+        vec!["v1".to_owned()]
+    } else {
+        let request = http::Request::get(format!("/apis/{group}")).body(Vec::new());
+        let found = client.request::<APIGroup>(request.map_err(kube::Error::HttpError)?).await;
+        let versions = unless_missing(found)?.into_iter().flat_map(|group| group.versions);
+        versions.map(|version| version.group_version).collect()
+    };
+    for api_version in versions {
+        let mut served = served_in(client, &api_version).await?.into_iter();
+        if let Some(found) = served.find(|served| served.resource.plural == plural) {
+            return Ok(Some(found));
+        }
+    }
+    Ok(None)
+}
+
+/// Empty if the version is not served.
+pub async fn served_in(client: &Client, api_version: &str) -> kube::Result<Vec<Served>> {
+    let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
+    let list = match group {
+        "" => client.list_core_api_resources(version).await,
+        _ => client.list_api_group_resources(api_version).await,
+    };
+    let all = unless_missing(list)?.map(|list| list.resources).unwrap_or_default();
+    let served = all.iter().filter(|found| !found.name.contains('/')).map(|found| Served {
+        resource: ApiResource {
+            group: group.into(),
+            version: version.into(),
+            api_version: api_version.into(),
+            kind: found.kind.clone(),
+            plural: found.name.clone(),
+        },
+        namespaced: found.namespaced,
+        verbs: found.verbs.clone(),
+        has_status: all.iter().any(|other| other.name.strip_suffix("/status") == Some(&found.name)),
+    });
+    Ok(served.collect())
+}
+
+fn unless_missing<T>(result: kube::Result<T>) -> kube::Result<Option<T>> {
+    match result {
+        Err(error) if status_code(&error) == Some(404) => Ok(None),
+        other => other.map(Some),
+    }
+}

@@ -1,0 +1,155 @@
+//! Keeps a [`Store`] up to date, and tells of its changes.
+
+mod changes;
+mod follower;
+pub mod set;
+pub mod store;
+mod unreadable;
+
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+use kube::{Api, Client, ResourceExt, api::{ApiResource, DynamicObject}, runtime::watcher};
+use tokio::sync::{broadcast, watch};
+use tokio_util::task::AbortOnDropHandle;
+use trimtab_plan::Cause;
+
+use self::{follower::Follower, store::{Store, WatchState}};
+use crate::{backoff::Backoff, client::Object, discovery};
+
+/// A watch of some objects, with their [`Store`]. Clones share one watch, which stops with the last of them.
+#[derive(Clone)]
+pub struct Watch<K> {
+    store: watch::Receiver<Store<K>>,
+    changes: Changes<K>,
+    _tasks: Vec<Arc<AbortOnDropHandle<()>>>,
+}
+
+/// Each object that changed or went. None means that any may have.
+type Changes<K> = broadcast::Sender<Option<Arc<K>>>;
+/// A listener that falls further behind is told that anything may have changed.
+const CHANGES_BUFFERED: usize = 256;
+
+/// Selects one object, whatever characters its name holds.
+pub fn by_name(name: &str) -> watcher::Config {
+    let escaped = name.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\=");
+    watcher::Config::default().fields(&format!("metadata.name={escaped}"))
+}
+
+impl<K: Object> Watch<K> {
+    pub fn start(what: impl Into<String>, api: Api<K>, config: watcher::Config) -> Self
+    where
+        K: Object<DynamicType = ()>,
+    {
+        let client = api.clone().into_client();
+        let mut watch =
+            Self::start_with(what, config, |_| {}, move || std::future::ready(Ok(api.clone())));
+        let reporter =
+            unreadable::keep_reporting(watch.store.clone(), client, ApiResource::erase::<K>(&()));
+        watch._tasks.push(Arc::new(AbortOnDropHandle::new(tokio::spawn(reporter))));
+        watch
+    }
+
+    /// `locate` runs before each list, so the kind may come to be served later.
+    pub fn start_with<F>(
+        what: impl Into<String>,
+        config: watcher::Config,
+        trim: fn(&mut K),
+        locate: impl Fn() -> F + Send + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<Api<K>, Cause>> + Send + 'static,
+    {
+        let changes = Changes::new(CHANGES_BUFFERED);
+        let (sender, store) = watch::channel(Store::empty());
+        let follower = Follower { what: what.into(), config, trim, store: sender, changes: changes.clone(), backoff: Backoff::default() };
+        let task = tokio::spawn(follower.run(locate));
+        Self { store, changes, _tasks: vec![Arc::new(AbortOnDropHandle::new(task))] }
+    }
+
+    /// Do not hold the store across an await.
+    pub fn store(&self) -> watch::Ref<'_, Store<K>> {
+        self.store.borrow()
+    }
+
+    /// Waits for the first list. An error if there has been none and the watch is failing.
+    pub async fn listed(&self) -> Result<(), Cause> {
+        self.until(|store| store.state != WatchState::Starting).await;
+        match &*self.store() {
+            Store { listed: false, state: WatchState::Broken(cause), .. } => Err(cause.clone()),
+            _ => Ok(()),
+        }
+    }
+
+    /// Calls `changed` for ever, with each object that changes or goes, or with None when any may
+    /// have, as at the start.
+    pub async fn for_each_change(&self, mut changed: impl FnMut(Option<&K>)) {
+        let mut changes = self.changes.subscribe();
+        changed(None);
+        loop {
+            changed(changes.recv().await.ok().flatten().as_deref());
+        }
+    }
+
+    /// Calls `changed` for ever, each time [`Self::next_change`] would end.
+    pub async fn on_next_changes<P>(&self, part: fn(&K) -> P, changed: impl Fn())
+    where
+        P: PartialEq + Send + Sync + 'static,
+    {
+        loop {
+            let next = self.next_change(part);
+            changed();
+            next.await;
+        }
+    }
+
+    /// Ends when, after this call, an object comes, goes or turns unreadable, the `part` of one
+    /// changes, or the state breaks or recovers.
+    pub fn next_change<P>(&self, part: fn(&K) -> P) -> BoxFuture<'static, ()>
+    where
+        P: PartialEq + Send + Sync + 'static,
+    {
+        let summary = move |store: &Store<K>| {
+            let parts: Vec<_> = store.all().map(|object| (object.uid(), part(object))).collect();
+            let unreadable: Vec<_> = (store.unreadable())
+                .map(|object| (object.metadata.uid.clone(), object.metadata.generation))
+                .collect();
+            (store.state.clone(), parts, unreadable)
+        };
+        let (watch, seen) = (self.clone(), summary(&self.store()));
+        Box::pin(async move { watch.until(|store| summary(store) != seen).await })
+    }
+
+    /// Returns as soon as `holds` is true of the store, which may be at once.
+    pub async fn until(&self, mut holds: impl FnMut(&Store<K>) -> bool) {
+        if self.store.clone().wait_for(|store| holds(store)).await.is_err() {
+            std::future::pending::<()>().await;
+        }
+    }
+}
+
+impl Watch<DynamicObject> {
+    /// Every object of a kind, in one namespace or all, once the kind is served.
+    pub fn of_kind(
+        client: &Client,
+        api_version: &str,
+        kind: &str,
+        namespace: Option<&str>,
+        trim: fn(&mut DynamicObject),
+    ) -> Self {
+        let what = format!(
+            "{kind} objects{}",
+            namespace.map(|namespace| format!(" in {namespace}")).unwrap_or_default()
+        );
+        let wanted =
+            (client.clone(), api_version.to_owned(), kind.to_owned(), namespace.map(str::to_owned));
+        Self::start_with(what, watcher::Config::default(), trim, move || {
+            let (client, api_version, kind, namespace) = wanted.clone();
+            async move {
+                Ok(discovery::require_kind(&client, &api_version, &kind)
+                    .await?
+                    .api(client, namespace.as_deref()))
+            }
+        })
+    }
+}
