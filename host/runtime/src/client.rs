@@ -18,6 +18,7 @@ use crate::{
 
 /// The API server gives up on a request after 60 seconds, and its reply says why.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(70);
+
 /// A Kubernetes object that can be watched, read and written.
 pub trait Object:
     Resource + Clone + Debug + Serialize + DeserializeOwned + Send + Sync + 'static
@@ -31,10 +32,11 @@ impl<K: Resource + Clone + Debug + Serialize + DeserializeOwned + Send + Sync + 
 /// The clients of one cluster. All of them pass the fence, and sanitize what they read.
 #[derive(Clone)]
 pub struct Cluster {
-    /// Never retries by itself: a controller looks again before it tries again.
+    /// It never retries by itself: a controller looks again before it tries again.
     pub client: Client,
+    /// This one waits longer for a reply, as a quiet watch must.
     pub watch_client: Client,
-    /// The others leave out `managedFields`.
+    /// Only this one keeps `managedFields` in what it reads.
     pub managed_fields_client: Client,
     pub(crate) fence: Fence,
 }
@@ -62,7 +64,7 @@ impl Cluster {
                     })
                 })
             });
-            let fenced = layer_fn(|inner| Fenced(inner, fence.clone()));
+            let fenced = layer_fn(|inner| Fenced { inner, fence: fence.clone() });
             ClientBuilder::try_from(config)
                 .map(|builder| builder.with_layer(&layer).with_layer(&fenced).build())
         };

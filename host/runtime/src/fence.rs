@@ -3,31 +3,27 @@
 //! Ending the controllers is not enough: a process that was paused past its lease would write before
 //! it noticed. So each write looks at the clock as it leaves.
 
-use std::{
-    task::{Context, Poll},
-    time::Instant,
-};
+use std::task::{Context, Poll};
 
 use futures::{
     FutureExt,
-    future::{
-        BoxFuture, {self},
-    },
+    future::{self, BoxFuture},
 };
 use http::{Method, Request};
-use tokio::sync::watch;
+use tokio::{sync::watch, time::Instant};
 use tower::Service;
 
 #[derive(Clone, Copy, Default)]
-struct State {
+struct FenceState {
     /// None if writes need no lease.
     deadline: Option<Instant>,
     is_closed: bool,
     in_flight: usize,
 }
 
+/// Says whether writes may leave. Clones share one fence.
 #[derive(Clone, Default)]
-pub struct Fence(watch::Sender<State>);
+pub struct Fence(watch::Sender<FenceState>);
 
 impl Fence {
     pub fn allow_until(&self, deadline: Instant) {
@@ -44,26 +40,31 @@ impl Fence {
         self.0.borrow().is_closed
     }
 
-    fn pass(&self) -> Option<Pass> {
+    fn pass(&self) -> Option<InFlight> {
         let is_open = self.0.send_if_modified(|state| {
             let is_open =
                 !state.is_closed && state.deadline.is_none_or(|deadline| Instant::now() < deadline);
             state.in_flight += usize::from(is_open);
             is_open
         });
-        is_open.then(|| Pass(self.clone()))
+        if is_open { Some(InFlight(self.clone())) } else { None }
     }
 }
 
-struct Pass(Fence);
+/// Counts one write as in flight until it is dropped.
+struct InFlight(Fence);
 
-impl Drop for Pass {
+impl Drop for InFlight {
     fn drop(&mut self) {
         self.0.0.send_modify(|state| state.in_flight -= 1);
     }
 }
 
-pub struct Fenced<S>(pub S, pub Fence);
+/// The layer of a client that holds back every request but a GET while the fence is shut.
+pub struct Fenced<S> {
+    pub inner: S,
+    pub fence: Fence,
+}
 
 impl<S, B> Service<Request<B>> for Fenced<S>
 where
@@ -74,15 +75,15 @@ where
     type Future = BoxFuture<'static, Result<S::Response, S::Error>>;
 
     fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
-        self.0.poll_ready(context)
+        self.inner.poll_ready(context)
     }
 
     fn call(&mut self, request: Request<B>) -> Self::Future {
         if request.method() == Method::GET {
-            return self.0.call(request).boxed();
+            return self.inner.call(request).boxed();
         }
-        match self.1.pass() {
-            Some(pass) => self.0.call(request).inspect(move |_| drop(pass)).boxed(),
+        match self.fence.pass() {
+            Some(pass) => self.inner.call(request).inspect(move |_| drop(pass)).boxed(),
             // Its task is about to be dropped, and must not take this for the server's answer.
             None => future::pending().boxed(),
         }
@@ -98,8 +99,8 @@ mod tests {
     #[test]
     fn only_reads_pass_after_the_deadline() {
         let fence = Fence::default();
-        let mut service =
-            Fenced(tower::service_fn(async |_: Request<()>| Ok::<_, ()>(())), fence.clone());
+        let inner = tower::service_fn(async |_: Request<()>| Ok::<_, ()>(()));
+        let mut service = Fenced { inner, fence: fence.clone() };
         let mut passes = |method| {
             service
                 .call(Request::builder().method(method).body(()).unwrap())

@@ -14,6 +14,8 @@ pub mod discovery;
 pub mod error;
 pub mod events;
 pub mod executor;
+#[cfg(test)]
+mod fake_server;
 pub mod fence;
 pub mod leader;
 pub mod metrics;

@@ -1,43 +1,67 @@
 //! Leader election on a Lease, for each controller: see [`roster`]. Times in the Lease are for people:
 //! each host measures on its own monotonic clock how long another's entry has been unchanged.
 
+mod error;
 mod kind;
 pub mod roster;
+#[cfg(test)]
+mod tests;
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures::future::BoxFuture;
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::{Api, ResourceExt};
 use parking_lot::Mutex;
+use tokio::time::{Instant, timeout, timeout_at};
 use trimtab_plan::hash;
 
-pub use self::kind::ControllerKind;
-pub use crate::leader::roster::holder;
+pub use self::{
+    error::{LeadershipLost, LeaseError},
+    kind::ControllerKind,
+    roster::holder,
+};
 use crate::{
     client::Cluster,
-    error::{describe, status_code},
     executor::write,
     fence::Fence,
     leader::roster::{Duties, Entry, Peers, Roster},
     primary::is_no_older,
-    watch::{
-        Watch, {self},
-    },
+    watch::{self, Watch},
 };
 
+/// The name of the Lease.
 pub const NAME: &str = "trimtab";
 /// Another host's lease may be much shorter than ours.
 pub const LONGEST_POLL: Duration = Duration::from_secs(2);
 /// Hosts that lead side by side renew the same Lease, so now and then one loses a race.
 const CONFLICT_RETRY: Duration = Duration::from_millis(100);
 
+/// What one acquisition or renewal of the Lease allows.
+pub struct Term {
+    /// The time until which this host may write.
+    pub deadline: Instant,
+    pub duties: Duties,
+}
+
+enum Attempt {
+    Leading(Term),
+    /// Other hosts have every wanted controller. The text says so for the log.
+    StandingBy(String),
+}
+
+enum Renewal {
+    Renewed(Term),
+    Lost(LeadershipLost),
+}
+
+/// Takes part in the election for one host.
 pub struct Elector {
     /// Its clients are not fenced.
     cluster: Cluster,
     namespace: String,
     leases: Api<Lease>,
-    /// Only for hearing at once that a host has come or gone.
+    /// This is only for hearing at once that a host has come or gone.
     watch: Watch<Lease>,
     identity: String,
     duration: Duration,
@@ -73,12 +97,12 @@ impl Elector {
         }
     }
 
-    fn retry(&self) -> Duration {
+    fn retry_period(&self) -> Duration {
         self.duration * 2 / 15
     }
 
     /// The last third of the lease is left for writes that are on their way.
-    fn term(&self) -> Duration {
+    fn term_length(&self) -> Duration {
         self.duration * 2 / 3
     }
 
@@ -96,7 +120,7 @@ impl Elector {
         let (mut peers, now) = (self.peers.lock(), Instant::now());
         let Some(lease) = lease else {
             // Their last renewal may be later than the last that we saw.
-            return peers.alive_at(now.checked_sub(self.retry()).unwrap_or(now));
+            return peers.alive_at(now.checked_sub(self.retry_period()).unwrap_or(now));
         };
         let mut others = roster::read(lease, self.seconds());
         others.remove(&self.identity);
@@ -104,113 +128,118 @@ impl Elector {
         peers.alive_at(now)
     }
 
-    /// Ends when this host leads for some controller, with the time until which it may write.
-    pub async fn acquire(&self) -> (Instant, Duties) {
-        let mut said = String::new();
+    /// Ends when this host leads for some controller.
+    pub async fn acquire(&self) -> Term {
+        let mut last_logged = String::new();
         loop {
-            let released = self.roster_changed();
-            let attempt = async {
-                let lease = self.leases.get_opt(NAME).await?;
-                let others = self.others(lease.as_ref());
-                if lease.is_none() && !others.is_empty() {
-                    return Ok(Err(
-                        "standing by: the Lease was deleted, and its holder may not know".into(),
-                    ));
-                }
-                let free = Duties::beside(&others, &self.wanted, false).controllers;
-                if free.is_empty() && !others.is_empty() {
-                    return Ok(Err(standing_by(&others)));
-                }
-                self.write(lease, others).await.map(Ok)
-            };
-            let news = match tokio::time::timeout(self.term(), attempt).await {
-                Ok(Ok(Ok(term))) => return term,
-                Ok(Ok(Err(waiting))) => waiting,
-                Ok(Err(error)) if status_code(&error) == Some(409) => said.clone(),
-                Ok(Err(error)) => format!(
-                    "cannot take the Lease {}/{NAME}: {}; will keep trying",
-                    self.namespace,
-                    describe(&error)
+            let roster_changed = self.roster_changed();
+            let message = match within(self.term_length(), self.try_acquire()).await {
+                Ok(Attempt::Leading(term)) => return term,
+                Ok(Attempt::StandingBy(why)) => format!("standing by: {why}"),
+                // Another host was quicker, and the next attempt will say which.
+                Err(error) if error.is_conflict() => last_logged.clone(),
+                Err(error @ LeaseError::NoAnswer) => format!("{error}; will keep trying"),
+                Err(error) => format!(
+                    "cannot take the Lease {}/{NAME}: {error}; will keep trying",
+                    self.namespace
                 ),
-                Err(_) => "the API server does not answer; will keep trying".into(),
             };
-            if news != said {
-                tracing::info!("{news}");
-                said = news;
+            if message != last_logged {
+                tracing::info!("{message}");
+                last_logged = message;
             }
-            let _ = tokio::time::timeout(self.retry().min(LONGEST_POLL), released).await;
+            let _ = timeout(self.retry_period().min(LONGEST_POLL), roster_changed).await;
         }
     }
 
-    /// Renews the Lease, moving `fence` along and adding to `duties` what other hosts leave. Ends with
-    /// the cause when this host no longer leads.
-    pub async fn hold(
+    async fn try_acquire(&self) -> Result<Attempt, LeaseError> {
+        let lease = self.leases.get_opt(NAME).await?;
+        let others = self.others(lease.as_ref());
+        if !others.is_empty() {
+            if lease.is_none() {
+                let why = "the Lease was deleted, and its holder may not know";
+                return Ok(Attempt::StandingBy(why.into()));
+            }
+            if Duties::beside(&others, &self.wanted, false).controllers.is_empty() {
+                return Ok(Attempt::StandingBy(roster::describe(&others)));
+            }
+        }
+        Ok(Attempt::Leading(self.write(lease, others).await?))
+    }
+
+    /// Renews the Lease, moving `fence` along and adding to `duties` what other hosts leave. It ends
+    /// when this host no longer leads. `deadline` is that of the [`Term`] that was acquired.
+    pub async fn keep_leading(
         &self,
         mut deadline: Instant,
         fence: &Fence,
         duties: &tokio::sync::watch::Sender<Duties>,
-    ) -> String {
-        let mut trouble = "the process did not run".to_owned();
+    ) -> LeadershipLost {
         let mut roster_changed = self.roster_changed();
+        let mut last_error = LeaseError::ProcessPaused;
         loop {
-            let renewal = async {
-                // It must look often enough to notice that another host has died.
-                let is_alone = self.peers.lock().is_empty();
-                let usual_pause =
-                    if is_alone { self.retry() } else { self.retry().min(LONGEST_POLL) };
-                let mut pause = usual_pause;
-                loop {
-                    let _ = tokio::time::timeout(pause, &mut roster_changed).await;
-                    (pause, roster_changed) = (usual_pause, self.roster_changed());
-                    let attempt = async {
-                        let lease = self.leases.get_opt(NAME).await?;
-                        let others = self.others(lease.as_ref());
-                        match lease.as_ref().and_then(|lease| self.why_term_ends(lease)) {
-                            Some(cause) => Ok(Err(cause)),
-                            None => self.write(lease, others).await.map(Ok),
-                        }
-                    };
-                    // One stalled connection must not cost the lease.
-                    match tokio::time::timeout(self.term() / 2, attempt).await {
-                        Ok(Ok(renewed)) => return renewed,
-                        Ok(Err(error)) => {
-                            if status_code(&error) == Some(409) {
-                                pause = CONFLICT_RETRY;
-                            }
-                            trouble = describe(&error);
-                        }
-                        Err(_) => trouble = "the API server does not answer".into(),
-                    }
-                }
+            let renewal = self.renew(&mut roster_changed, &mut last_error);
+            let term = match timeout_at(deadline, renewal).await {
+                Ok(Renewal::Renewed(term)) => term,
+                Ok(Renewal::Lost(why)) => return why,
+                Err(_elapsed) => return LeadershipLost::NotRenewed(last_error),
             };
-            match tokio::time::timeout_at(deadline.into(), renewal).await {
-                Ok(Ok((_, new))) if !new.controllers.is_superset(&duties.borrow().controllers) => {
-                    return "another host has taken one of its controllers".into();
-                }
-                // Past the deadline, the fence may have stopped a write for good.
-                Ok(Ok((later, new))) if Instant::now() < deadline => {
-                    fence.allow_until(later);
-                    if Instant::now() < std::mem::replace(&mut deadline, later) {
-                        duties.send_if_modified(|old| std::mem::replace(old, new.clone()) != new);
-                        continue;
-                    }
-                }
-                Ok(Err(cause)) => return cause.into(),
-                _ => {}
+            if !term.duties.controllers.is_superset(&duties.borrow().controllers) {
+                return LeadershipLost::ControllerTaken;
             }
-            return format!("the Lease was not renewed in time: {trouble}");
+            // Past the deadline, the fence may have stopped a write for good, so the term must end.
+            // The process can be paused at any point, which is why the clock is read on both sides.
+            if Instant::now() >= deadline {
+                return LeadershipLost::NotRenewed(last_error);
+            }
+            fence.allow_until(term.deadline);
+            if Instant::now() >= deadline {
+                return LeadershipLost::NotRenewed(last_error);
+            }
+            deadline = term.deadline;
+            if *duties.borrow() != term.duties {
+                duties.send_replace(term.duties);
+            }
         }
     }
 
-    fn why_term_ends(&self, read: &Lease) -> Option<&'static str> {
-        if !self.is_listed_in(read) {
-            return Some("the Lease was taken");
+    /// Waits until a renewal is due, and tries it until the API server answers.
+    async fn renew(
+        &self,
+        roster_changed: &mut BoxFuture<'static, ()>,
+        last_error: &mut LeaseError,
+    ) -> Renewal {
+        // With other hosts about, it must look often enough to notice that one has died.
+        let is_alone = self.peers.lock().is_empty();
+        let period = self.retry_period();
+        let usual_pause = if is_alone { period } else { period.min(LONGEST_POLL) };
+        let mut pause = usual_pause;
+        loop {
+            let _ = timeout(pause, &mut *roster_changed).await;
+            *roster_changed = self.roster_changed();
+            // One stalled connection must not cost the lease.
+            match within(self.term_length() / 2, self.try_renew()).await {
+                Ok(renewal) => return renewal,
+                Err(error) => {
+                    pause = if error.is_conflict() { CONFLICT_RETRY } else { usual_pause };
+                    *last_error = error;
+                }
+            }
         }
-        // Watches would wait in silence for versions that are yet to come. A new term lists afresh.
-        if !is_no_older(read, &self.written.lock()) {
-            return Some("the Lease has gone back in time, so etcd seems to have been restored");
+    }
+
+    async fn try_renew(&self) -> Result<Renewal, LeaseError> {
+        let lease = self.leases.get_opt(NAME).await?;
+        let others = self.others(lease.as_ref());
+        if let Some(lease) = &lease {
+            if !self.is_listed_in(lease) {
+                return Ok(Renewal::Lost(LeadershipLost::LeaseTaken));
+            }
+            if !is_no_older(lease, &self.written.lock()) {
+                return Ok(Renewal::Lost(LeadershipLost::EtcdRestored));
+            }
         }
-        None
+        Ok(Renewal::Renewed(self.write(lease, others).await?))
     }
 
     fn is_listed_in(&self, lease: &Lease) -> bool {
@@ -219,8 +248,8 @@ impl Elector {
 
     /// Takes or renews `read`, for each wanted controller that `others` do not run. The term counts
     /// from before the request left.
-    async fn write(&self, read: Option<Lease>, others: Roster) -> kube::Result<(Instant, Duties)> {
-        let deadline = Instant::now() + self.term();
+    async fn write(&self, read: Option<Lease>, others: Roster) -> kube::Result<Term> {
+        let deadline = Instant::now() + self.term_length();
         let free = Duties::beside(&others, &self.wanted, false).controllers;
         let entry = Entry {
             controllers: Some(free.iter().map(|controller| controller.name().into()).collect()),
@@ -239,44 +268,39 @@ impl Elector {
         let duties = Duties::beside(&others, &self.wanted, is_holder);
         self.peers.lock().observe(others, Instant::now());
         *self.written.lock() = written;
-        Ok((deadline, duties))
+        Ok(Term { deadline, duties })
     }
 
     /// Lets another host lead at once. Call it when no write is in flight.
     pub async fn release(&self) {
         // Another host's renewal, or one of ours that was given up on, may land in between.
         for _ in 0..5 {
-            let released = async {
-                let lease = self.leases.get_opt(NAME).await?;
-                let Some(mut lease) = lease.filter(|lease| self.is_listed_in(lease)) else {
-                    return Ok(());
-                };
-                let others = self.others(Some(&lease));
-                roster::write(&mut lease, &others);
-                self.leases.replace(NAME, &write::post_params(), &lease).await.map(drop)
-            };
-            match released.await {
-                Err(error) if status_code(&error) == Some(409) => {}
-                Err(error) => {
-                    return tracing::warn!(error = describe(&error), "cannot release the Lease");
-                }
+            match self.try_release().await {
                 Ok(()) => return,
+                Err(error) if error.is_conflict() => {}
+                Err(error) => {
+                    tracing::warn!(error = error.to_string(), "cannot release the Lease");
+                    return;
+                }
             }
         }
     }
+
+    async fn try_release(&self) -> Result<(), LeaseError> {
+        if let Some(mut lease) = self.leases.get_opt(NAME).await?
+            && self.is_listed_in(&lease)
+        {
+            let others = self.others(Some(&lease));
+            roster::write(&mut lease, &others);
+            self.leases.replace(NAME, &write::post_params(), &lease).await?;
+        }
+        Ok(())
+    }
 }
 
-/// Why a host has nothing to do.
-fn standing_by(others: &Roster) -> String {
-    let describe = |(identity, entry): (&String, &Entry)| match &entry.controllers {
-        Some(names) => {
-            let names: Vec<_> = names.iter().map(String::as_str).collect();
-            format!("{identity:?} leads for {}", names.join(", "))
-        }
-        None => format!(
-            "{identity:?} leads, and is too old to share the Lease: the resources of any controller \
-            that it does not run go unserved until it is upgraded or stopped"
-        ),
-    };
-    format!("standing by: {}", others.iter().map(describe).collect::<Vec<_>>().join("; "))
+async fn within<T>(
+    limit: Duration,
+    requests: impl Future<Output = Result<T, LeaseError>>,
+) -> Result<T, LeaseError> {
+    timeout(limit, requests).await.unwrap_or(Err(LeaseError::NoAnswer))
 }

@@ -1,4 +1,4 @@
-//! Which host runs which controller, as the Lease records it. No I/O.
+//! Which host runs which controller, as the Lease records it.
 //!
 //! Hosts with different `--controllers` lead side by side. They share the one Lease: an annotation lists
 //! each with its controllers, and each renews its own entry. One of them is the Lease's holder. Older
@@ -10,7 +10,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use k8s_openapi::{
@@ -19,6 +19,7 @@ use k8s_openapi::{
 };
 use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
 
 use super::ControllerKind;
 
@@ -41,14 +42,14 @@ impl Entry {
     }
 }
 
-/// By identity.
+/// The hosts that lead, by their identities.
 pub type Roster = BTreeMap<String, Entry>;
 
 pub fn holder(lease: &Lease) -> Option<&str> {
     lease.spec.as_ref()?.holder_identity.as_deref().filter(|holder| !holder.is_empty())
 }
 
-/// `default_seconds` is for a holder that states no duration.
+/// The roster in the Lease. `default_seconds` is for a holder that states no duration.
 pub fn read(lease: &Lease, default_seconds: i32) -> Roster {
     let Some(holder) = holder(lease) else { return Roster::new() };
     let listed =
@@ -86,6 +87,21 @@ pub fn write(lease: &mut Lease, roster: &Roster) {
         ..LeaseSpec::default()
     });
     lease.annotations_mut().insert(ANNOTATION.into(), serde_json::json!(roster).to_string());
+}
+
+/// Says who leads for what, for the log of a host that has nothing to do.
+pub fn describe(roster: &Roster) -> String {
+    let describe_host = |(identity, entry): (&String, &Entry)| match &entry.controllers {
+        Some(names) => {
+            let names: Vec<_> = names.iter().map(String::as_str).collect();
+            format!("{identity:?} leads for {}", names.join(", "))
+        }
+        None => format!(
+            "{identity:?} leads, and is too old to share the Lease: the resources of any controller \
+            that it does not run go unserved until it is upgraded or stopped"
+        ),
+    };
+    roster.iter().map(describe_host).collect::<Vec<_>>().join("; ")
 }
 
 /// The other hosts as they were last seen, each with when its entry is sure to have run out.

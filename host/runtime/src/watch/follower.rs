@@ -114,8 +114,10 @@ impl<K: Object> Follower<K> {
             if !is_transient(&error) {
                 return Err(explain(&error));
             }
-            let outage = outage
-                .get_or_insert_with(|| Outage { since: Instant::now(), patience: RESUME_WHILE_BUSY });
+            let outage = outage.get_or_insert_with(|| Outage {
+                since: Instant::now(),
+                patience: RESUME_WHILE_BUSY,
+            });
             if !was_open && status_code(&error).is_none() {
                 outage.patience = RESUME_WHILE_AWAY;
             }

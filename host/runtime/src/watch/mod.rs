@@ -4,17 +4,26 @@ mod changes;
 mod follower;
 pub mod set;
 pub mod store;
+#[cfg(test)]
+mod tests;
 mod unreadable;
 
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
-use kube::{Api, Client, ResourceExt, api::{ApiResource, DynamicObject}, runtime::watcher};
+use kube::{
+    Api, Client, ResourceExt,
+    api::{ApiResource, DynamicObject},
+    runtime::watcher,
+};
 use tokio::sync::{broadcast, watch};
 use tokio_util::task::AbortOnDropHandle;
 use trimtab_plan::Cause;
 
-use self::{follower::Follower, store::{Store, WatchState}};
+use self::{
+    follower::Follower,
+    store::{Store, WatchState},
+};
 use crate::{backoff::Backoff, client::Object, discovery};
 
 /// A watch of some objects, with their [`Store`]. Clones share one watch, which stops with the last of them.
@@ -62,7 +71,14 @@ impl<K: Object> Watch<K> {
     {
         let changes = Changes::new(CHANGES_BUFFERED);
         let (sender, store) = watch::channel(Store::empty());
-        let follower = Follower { what: what.into(), config, trim, store: sender, changes: changes.clone(), backoff: Backoff::default() };
+        let follower = Follower {
+            what: what.into(),
+            config,
+            trim,
+            store: sender,
+            changes: changes.clone(),
+            backoff: Backoff::default(),
+        };
         let task = tokio::spawn(follower.run(locate));
         Self { store, changes, _tasks: vec![Arc::new(AbortOnDropHandle::new(task))] }
     }
@@ -120,9 +136,9 @@ impl<K: Object> Watch<K> {
         Box::pin(async move { watch.until(|store| summary(store) != seen).await })
     }
 
-    /// Returns as soon as `holds` is true of the store, which may be at once.
-    pub async fn until(&self, mut holds: impl FnMut(&Store<K>) -> bool) {
-        if self.store.clone().wait_for(|store| holds(store)).await.is_err() {
+    /// Returns as soon as `is_met` is true of the store, which may be at once.
+    pub async fn until(&self, mut is_met: impl FnMut(&Store<K>) -> bool) {
+        if self.store.clone().wait_for(|store| is_met(store)).await.is_err() {
             std::future::pending::<()>().await;
         }
     }

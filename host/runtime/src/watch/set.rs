@@ -17,9 +17,7 @@ use crate::{
     client::{Cluster, Object},
     controller::{Trigger, Wakeup},
     remote,
-    watch::{
-        Watch, {self},
-    },
+    watch::{self, Watch},
 };
 
 /// A cluster to work in.

@@ -1,13 +1,9 @@
 //! The objects that a watch has seen, and whether they can be trusted.
 
-use tokio::time::Instant;
-use std::{
-    collections::BTreeMap,
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use kube::ResourceExt;
+use tokio::time::Instant;
 use trimtab_api::Reason;
 use trimtab_plan::Cause;
 

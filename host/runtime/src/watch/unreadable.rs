@@ -17,16 +17,12 @@ use trimtab_plan::{
 };
 
 use crate::{
-    backoff::{
-        Backoff, {self},
-    },
+    backoff::{self, Backoff},
     clock,
     error::describe,
     events,
     executor::write,
-    parsed::{
-        Unreadable, {self},
-    },
+    parsed::{self, Unreadable},
     watch::store::Store,
 };
 
