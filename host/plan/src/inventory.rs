@@ -124,3 +124,107 @@ pub fn prune(
     let uid = our_uid(entry, lookup)?.into();
     Some(Effect::new(target, Change::Delete { uid, dependents }))
 }
+
+#[cfg(test)]
+mod tests {
+    use kube_core::{ApiResource, GroupVersionKind};
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[derive(Clone, Debug, PartialEq)]
+    struct Item {
+        name: u8,
+        uid: Option<String>,
+    }
+
+    impl Entry for Item {
+        type Key = u8;
+
+        fn key(&self) -> u8 {
+            self.name
+        }
+
+        fn uid(&self) -> Option<&str> {
+            self.uid.as_deref()
+        }
+
+        fn inherit(&mut self, recorded: &Self) {
+            self.uid.clone_from(&recorded.uid);
+        }
+    }
+
+    fn target(group: &str, kind: &str) -> Target {
+        Target::new(&ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", kind)), None, "it")
+    }
+
+    fn deleted_uid(item: &Item, target: Target, lookup: &Lookup, shared: bool) -> Option<String> {
+        match prune(item, target, lookup, shared, Dependents::DetachData)?.change {
+            Change::Delete { uid, .. } => Some(uid),
+            other => panic!("{other:?}"),
+        }
+    }
+
+    #[test]
+    fn only_the_object_that_was_recorded_or_bears_our_mark_is_deleted() {
+        let found = |uid: &str, has_our_mark| Lookup::Found { uid: uid.into(), has_our_mark };
+        for (recorded, lookup, expected) in [
+            (Some("a"), Lookup::NotAsked, Some("a")),
+            (Some("a"), found("a", false), Some("a")),
+            (Some("a"), found("b", true), None),
+            (Some("a"), Lookup::Nothing, None),
+            (None, found("b", true), Some("b")),
+            (None, found("b", false), None),
+            (None, Lookup::NotAsked, None),
+        ] {
+            let item = Item { name: 0, uid: recorded.map(Into::into) };
+            let deleted = deleted_uid(&item, target("apps", "Deployment"), &lookup, false);
+            assert_eq!(deleted.as_deref(), expected, "{recorded:?} {lookup:?}");
+        }
+    }
+
+    #[test]
+    fn data_and_shared_objects_are_forgotten_and_not_deleted() {
+        let item = Item { name: 0, uid: Some("a".into()) };
+        for (group, kind, is_shared) in [
+            ("", "PersistentVolumeClaim", false),
+            ("", "PersistentVolume", false),
+            ("", "Namespace", false),
+            ("apiextensions.k8s.io", "CustomResourceDefinition", false),
+            ("", "ConfigMap", true),
+        ] {
+            let deleted = deleted_uid(&item, target(group, kind), &Lookup::NotAsked, is_shared);
+            assert_eq!(deleted, None, "{kind}");
+        }
+    }
+
+    #[test]
+    fn an_object_that_stays_under_another_name_is_not_leaving() {
+        let item = |name, uid: &str| Item { name, uid: Some(uid.into()) };
+        assert_eq!(leaving(&[item(1, "a"), item(2, "b")], &[item(3, "a")]), [item(2, "b")]);
+    }
+
+    proptest! {
+        #[test]
+        fn an_inventory_loses_no_object_and_comes_to_hold_what_is_wanted(
+            before in prop::collection::btree_set(0..8_u8, 0..8),
+            wanted in prop::collection::btree_set(0..8_u8, 0..8),
+        ) {
+            let written = |name: &u8| Item { name: *name, uid: Some(format!("uid-{name}")) };
+            let unwritten = || wanted.iter().map(|name| Item { name: *name, uid: None });
+            let mut inventory: Vec<_> = before.iter().map(written).collect();
+
+            let staying = carry_over(&inventory, unwritten());
+            record(&mut inventory, staying.clone());
+            prop_assert!(before.iter().all(|name| inventory.contains(&written(name))));
+            prop_assert_eq!(inventory.len(), before.union(&wanted).count());
+
+            let gone = leaving(&inventory, &staying);
+            prop_assert_eq!(&gone, &before.difference(&wanted).map(written).collect::<Vec<_>>());
+
+            inventory.retain(|item| !gone.contains(item));
+            prop_assert_eq!(&carry_over(&inventory, unwritten()), &staying);
+            prop_assert_eq!(leaving(&inventory, &staying), []);
+        }
+    }
+}

@@ -22,9 +22,8 @@ pub async fn publish_change<K>(
 ) where
     K: Resource<DynamicType = ()>,
 {
-    if let Some((health, cause)) =
-        after.filter(|(_, new)| before.is_none_or(|(_, old)| old.reason != new.reason))
-    {
+    let Some((health, cause)) = after else { return };
+    if before.is_none_or(|(_, old)| old.reason != cause.reason) {
         publish(client, object, health, &cause).await;
     }
 }

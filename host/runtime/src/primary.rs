@@ -1,4 +1,6 @@
-//! A reconciler's hold on its own object.
+//! The object that a reconciler looks after, which kube-runtime calls its primary resource.
+//!
+//! Its status and finalizer are written here, each guarded by the version that was read.
 
 use std::sync::Arc;
 
@@ -14,10 +16,11 @@ use crate::{
     watch::Watch,
 };
 
+/// Reads one object from its watch, and never shows an older version than it last wrote.
 pub struct Primary<K> {
     pub api: Api<K>,
     watch: Watch<K>,
-    /// As the watch has it, or as we last wrote it if the watch has not caught up.
+    /// The object as the watch has it, or as we last wrote it if the watch has not caught up.
     latest: Arc<K>,
     /// The watch's count of lists when it was last consulted.
     listings: u64,
@@ -27,6 +30,7 @@ impl<K> Primary<K>
 where
     K: Object<DynamicType = ()> + HasStatus<Status: Clone + Default + PartialEq>,
 {
+    /// For a cluster-scoped object.
     pub fn new(client: &Client, watch: &Watch<K>, object: &Arc<K>) -> Self {
         Self::through(Api::all(client.clone()), watch, object)
     }
@@ -36,6 +40,7 @@ where
         Self { api, watch: watch.clone(), latest: object.clone(), listings: 0 }
     }
 
+    /// The newest version of the object that is known.
     pub fn object(&mut self) -> Arc<K> {
         let store = self.watch.store();
         // After etcd is restored, the newest object has a lower version than the one we remember.
@@ -54,15 +59,17 @@ where
         self.latest.clone()
     }
 
-    /// Stale unless the API server still has the object as it was `read`.
+    /// Fails as stale unless the API server still has the object as it was `read`.
     pub async fn confirm(&mut self, read: &K) -> Result<(), ReconcileError> {
         let live = self.api.get_opt(&read.name_any()).await;
         let live = live.map_err(|error| failure(&format!("read the {}", K::kind(&())), &error))?;
-        let live =
-            self.saw(live.filter(|live| live.uid() == read.uid()).ok_or(ReconcileError::Stale)?);
-        (live.resource_version() == read.resource_version())
-            .then_some(())
-            .ok_or(ReconcileError::Stale)
+        let Some(live) = live.filter(|live| live.uid() == read.uid()) else {
+            return Err(ReconcileError::Stale);
+        };
+        if self.saw(live).resource_version() != read.resource_version() {
+            return Err(ReconcileError::Stale);
+        }
+        Ok(())
     }
 
     /// The object, and a copy of its status to edit.
@@ -83,14 +90,13 @@ where
         }
         let mut edited = K::clone(read);
         *edited.status_mut() = Some(status);
-        let saved =
-            write::replace_status(&self.api, &edited).await.map_err(|error| match is_transient(
-                &error,
-            ) {
-                true => ReconcileError::StatusNotSaved(failure("write the status", &error)),
-                false => ReconcileError::writing("write the status")(error),
-            })?;
-        Ok(self.saw(saved))
+        match write::replace_status(&self.api, &edited).await {
+            Ok(saved) => Ok(self.saw(saved)),
+            Err(error) if is_transient(&error) => {
+                Err(ReconcileError::StatusNotSaved(failure("write the status", &error)))
+            }
+            Err(error) => Err(ReconcileError::writing("write the status")(error)),
+        }
     }
 
     /// Saves `status`, and records an Event if the reason in its `conditions` is new.
@@ -107,6 +113,7 @@ where
         Ok(saved)
     }
 
+    /// Adds or removes a finalizer, unless `read` is as it should be.
     pub async fn set_finalizer(
         &mut self,
         read: &Arc<K>,

@@ -22,6 +22,7 @@ pub fn is_cut(value: &Value) -> bool {
     }
 }
 
+/// Filters one response. It keeps its place between chunks, which may end anywhere.
 #[derive(Clone, Default)]
 pub struct Sanitizer {
     keeps_managed_fields: bool,
@@ -80,12 +81,14 @@ impl Sanitizer {
     fn enter(&mut self) -> Option<String> {
         // An object's own metadata, alone, in a watch event or in a list; not a look-alike in its spec.
         let in_metadata = self.open.last() == Some(&true) && self.open.len() <= 4;
-        let replacement =
-            if in_metadata && self.last_string == b"managedFields" && !self.keeps_managed_fields {
-                Some("null".into())
-            } else {
-                (self.open.len() >= DEEPEST).then(|| format!("\"{MARK}\""))
-            };
+        let is_managed_fields = in_metadata && self.last_string == b"managedFields";
+        let replacement = if is_managed_fields && !self.keeps_managed_fields {
+            Some("null".into())
+        } else if self.open.len() >= DEEPEST {
+            Some(format!("\"{MARK}\""))
+        } else {
+            None
+        };
         match replacement {
             Some(_) => self.dropping = 1,
             None => self.open.push(self.last_string == b"metadata"),
@@ -97,6 +100,7 @@ impl Sanitizer {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
     use serde_json::json;
 
     use super::*;
@@ -125,5 +129,74 @@ mod tests {
         let list = sanitized(&text, Sanitizer::default());
         assert!(is_cut(&list[0]));
         assert_eq!(list[1], json!({"a": [1]}));
+    }
+
+    /// Text that a reader of bytes could take for structure.
+    fn tricky_text() -> impl Strategy<Value = String> {
+        prop_oneof![
+            3 => Just("metadata".into()),
+            3 => Just("managedFields".into()),
+            1 => Just("managedFieldsAndMore".into()),
+            3 => r#"[\\"{}\[\],: aé\n]{0,6}"#,
+        ]
+    }
+
+    fn any_json() -> impl Strategy<Value = Value> {
+        let leaf =
+            prop_oneof![Just(Value::Null), Just(json!(1)), tricky_text().prop_map(Value::from)];
+        leaf.prop_recursive(6, 40, 4, |inner| {
+            let fields = prop::collection::vec((tricky_text(), inner.clone()), 0..4);
+            prop_oneof![
+                4 => fields.prop_map(Value::from_iter),
+                2 => prop::collection::vec(inner.clone(), 0..4).prop_map(Value::from),
+                1 => (inner, 110..125).prop_map(|(value, depth)| {
+                    (0..depth).fold(value, |value, _| Value::Array(vec![value]))
+                }),
+            ]
+        })
+    }
+
+    /// The same rules on a parsed tree. `keys` leads to `value`, with None for an array's item.
+    fn expected<'a>(value: &'a Value, keys: &mut Vec<Option<&'a str>>, keeps: bool) -> Value {
+        if !value.is_object() && !value.is_array() {
+            return value.clone();
+        }
+        if !keeps && keys.len() <= 4 && keys.ends_with(&[Some("metadata"), Some("managedFields")]) {
+            return Value::Null;
+        }
+        if keys.len() >= 120 {
+            return MARK.into();
+        }
+        let mut below = |key, child| {
+            keys.push(key);
+            let child = expected(child, keys, keeps);
+            keys.pop();
+            child
+        };
+        match value {
+            Value::Object(fields) => {
+                fields.iter().map(|(key, child)| (key, below(Some(key), child))).collect()
+            }
+            _ => value.as_array().unwrap().iter().map(|child| below(None, child)).collect(),
+        }
+    }
+
+    proptest! {
+        #[test]
+        fn any_json_in_any_chunks_loses_only_managed_fields_and_what_is_too_deep(
+            value in any_json(),
+            chunk_bytes in 1..40_usize,
+            is_indented: bool,
+            keeps: bool,
+        ) {
+            // Indenting thousands of levels would only be slow.
+            let text = value.to_string();
+            let text = if is_indented && text.len() < 200 { format!("{value:#}") } else { text };
+            let mut sanitizer = Sanitizer { keeps_managed_fields: keeps, ..Sanitizer::default() };
+            let chunks = text.as_bytes().chunks(chunk_bytes);
+            let bytes: Vec<u8> = chunks.flat_map(|chunk| sanitizer.filter(chunk)).collect();
+            let parsed: Value = serde_json::from_slice(&bytes).unwrap();
+            prop_assert_eq!(parsed, expected(&value, &mut Vec::new(), keeps));
+        }
     }
 }

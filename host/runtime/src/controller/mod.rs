@@ -5,6 +5,8 @@
 //! task along at once, even in the middle of a pass.
 
 mod task;
+#[cfg(test)]
+mod tests;
 mod wakeup;
 
 use std::{

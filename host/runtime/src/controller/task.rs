@@ -8,9 +8,7 @@ use tracing::Instrument;
 
 use super::{Reconciler, Trigger, Wakeup};
 use crate::{
-    backoff::{
-        Backoff, {self},
-    },
+    backoff::{self, Backoff},
     error::ReconcileError,
     metrics::METRICS,
 };
@@ -99,40 +97,4 @@ pub fn panic_message(panic: &(dyn Any + Send)) -> &str {
         return formatted;
     }
     panic.downcast_ref::<&str>().copied().unwrap_or("no message")
-}
-
-#[cfg(test)]
-mod tests {
-    use tokio::sync::mpsc;
-    use tokio_util::task::AbortOnDropHandle;
-    use trimtab_api::Reason;
-    use trimtab_plan::Cause;
-
-    use super::*;
-    use crate::controller::ReconcileResult;
-
-    struct Faulty(mpsc::UnboundedSender<Cause>);
-
-    impl Reconciler for Faulty {
-        async fn reconcile(&mut self) -> ReconcileResult {
-            panic!("{} is out of range", 7)
-        }
-
-        async fn report(&mut self, cause: Cause) {
-            self.0.send(cause).unwrap();
-        }
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn a_panic_is_reported_and_the_task_goes_on() {
-        let (sender, mut reports) = mpsc::unbounded_channel();
-        let task = reconcile_forever("Kind".into(), "it".into(), Faulty(sender), Wakeup::default());
-        let _task = AbortOnDropHandle::new(tokio::spawn(task));
-        for _ in 0..2 {
-            assert_eq!(
-                reports.recv().await,
-                Some(Cause::new(Reason::Panic, "a bug in trimtab: 7 is out of range"))
-            );
-        }
-    }
 }

@@ -43,26 +43,26 @@ const POLL: Duration = Duration::from_millis(200);
 const POLLS: usize = 100;
 
 /// What came of looking for data among an object's dependents.
-pub enum Check {
-    /// With a warning if StatefulSets could only be read one by one.
+pub enum DataCheck {
+    /// No data would go with it. There is a warning if StatefulSets could only be read one by one.
     Safe(Option<Cause>),
     /// The host may not list claims, or read one of their owners. Nothing was changed.
     Forbidden(Cause),
 }
 
 /// Makes it safe to delete `target`, or says why it cannot.
-pub async fn protect_data(client: &Client, target: &ObjectId) -> Result<Check, Cause> {
+pub async fn protect_data(client: &Client, target: &ObjectId) -> Result<DataCheck, Cause> {
     let at_risk = |why: &str| Cause::new(Reason::ClaimsAtRisk, format!("{target} is kept: {why}"));
     for _ in 0..ROUNDS {
         let mut owners = Owners::new(client);
         let dependents = dependents(client, &mut owners, target).await?;
         if let Some(cause) = owners.forbidden {
-            return Ok(Check::Forbidden(cause));
+            return Ok(DataCheck::Forbidden(cause));
         }
         let has_dependents = !dependents.is_empty();
         let sets = unsafe_sets(client, &mut owners, target, has_dependents).await?;
         if sets.is_empty() && !has_dependents {
-            return Ok(Check::Safe(owners.forbidden.map(|cause| {
+            return Ok(DataCheck::Safe(owners.forbidden.map(|cause| {
                 let unchecked = format!("it is unchecked whether {target} owned any data");
                 Cause::new(Reason::ClaimsUnchecked, format!("{unchecked}: {}", cause.message))
             })));
@@ -89,7 +89,7 @@ struct Dependent {
     other_owners: Vec<OwnerReference>,
 }
 
-/// It may lack some if `owners` notes a read as forbidden.
+/// Finds the target's [`Dependent`]s. The list may lack some if `owners` notes a read as forbidden.
 async fn dependents(
     client: &Client,
     owners: &mut Owners<'_>,
@@ -126,10 +126,11 @@ async fn is_ephemeral(
     claim: &ObjectId,
     owner: &ObjectId,
 ) -> Result<bool, Cause> {
+    if !owner.is("v1", "Pod") {
+        return Ok(false);
+    }
     let volume_name = claim.name.strip_prefix(&format!("{}-", owner.name));
-    let (true, Some(namespace), Some(volume_name)) =
-        (owner.is("v1", "Pod"), &claim.namespace, volume_name)
-    else {
+    let (Some(namespace), Some(volume_name)) = (&claim.namespace, volume_name) else {
         return Ok(false);
     };
     let resource = ApiResource::erase::<Pod>(&());

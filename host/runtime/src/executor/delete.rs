@@ -12,15 +12,11 @@ use trimtab_api::Reason;
 use trimtab_plan::{
     Cause,
     effect::{Dependents, Done, EffectError, EffectResult, Target},
-    object::{
-        ObjectId, {self},
-    },
+    object::{self, ObjectId},
 };
 
 use super::{
-    cascade::{
-        Check, {self},
-    },
+    cascade::{self, DataCheck},
     write,
 };
 use crate::error::effect_error;
@@ -46,9 +42,9 @@ pub async fn clear(
     }
 
     let check = match dependents {
-        Dependents::NotChecked => Check::Safe(None),
+        Dependents::NotChecked => DataCheck::Safe(None),
         Dependents::DetachDataOrOrphan { forbidden: Some(cause) } => {
-            Check::Forbidden(cause.clone())
+            DataCheck::Forbidden(cause.clone())
         }
         Dependents::DetachData | Dependents::DetachDataOrOrphan { forbidden: None } => {
             cascade::protect_data(client, &id).await?
@@ -56,13 +52,13 @@ pub async fn clear(
     };
     let may_orphan = matches!(dependents, Dependents::DetachDataOrOrphan { .. });
     let (params, warning) = match check {
-        Check::Safe(warning) => (DeleteParams::background(), warning),
+        DataCheck::Safe(warning) => (DeleteParams::background(), warning),
         // Otherwise one database operator that the host may not read would stop all pruning.
-        Check::Forbidden(cause) if may_orphan && can_go_alone(target) => {
+        DataCheck::Forbidden(cause) if may_orphan && can_go_alone(target) => {
             let message = format!("{id} leaves behind whatever it owned: the host {cause}");
             (DeleteParams::orphan(), Some(Cause::new(Reason::ClaimsUnchecked, message)))
         }
-        Check::Forbidden(cause) => return Err(kept_unchecked(&id, cause)),
+        DataCheck::Forbidden(cause) => return Err(kept_unchecked(&id, cause)),
     };
     let api = match &target.namespace {
         Some(namespace) => Api::namespaced_with(client.clone(), namespace, resource),
@@ -84,8 +80,8 @@ impl Cleared {
 pub async fn detach_data(client: &Client, target: &Target, uid: &str) -> EffectResult {
     let id = id_of(target, uid);
     match cascade::protect_data(client, &id).await.map_err(EffectError::NotSent)? {
-        Check::Safe(warning) => Ok(Done { warning, ..Done::default() }),
-        Check::Forbidden(cause) => Err(EffectError::NotSent(kept_unchecked(&id, cause))),
+        DataCheck::Safe(warning) => Ok(Done { warning, ..Done::default() }),
+        DataCheck::Forbidden(cause) => Err(EffectError::NotSent(kept_unchecked(&id, cause))),
     }
 }
 

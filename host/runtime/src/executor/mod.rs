@@ -10,6 +10,8 @@
 mod cascade;
 mod delete;
 mod request;
+#[cfg(test)]
+mod tests;
 pub mod write;
 
 use kube::Client;
