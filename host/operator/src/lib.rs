@@ -1,15 +1,14 @@
-//! Decision policies, and the controllers that ask them.
+//! The controllers, and the host that runs them while it leads.
 //!
 //! ```text
-//! DecisionPolicy ──► policy ──► Policies::decide ◄── one controller for each other kind
-//!                   (loads and swaps revisions)      (checks against live state, and acts)
+//! observe ──► decide ──────► plan ────────► execute
+//! (here)      trimtab-policy trimtab-plan   trimtab-runtime
 //! ```
 //!
 //! All progress lives in Kubernetes objects, so the host may be killed at any point.
 
 mod account_holders;
 mod controllers;
-pub mod duration;
 mod http_server;
 mod released;
 pub mod uninstall;
@@ -32,7 +31,7 @@ use trimtab_runtime::{
     client::Cluster,
     fence::Fence,
     leader::{
-        ControllerKind, Elector,
+        ControllerKind, Elector, Term,
         roster::{Duties, Roster},
     },
     metrics::METRICS,
@@ -101,7 +100,9 @@ pub async fn run(
     options: Options,
     stop: impl Future<Output = ()>,
 ) -> Result<(), RunError> {
-    let (engine, unfenced) = (Engine::new()?, Cluster::connect(config.clone(), Fence::default())?);
+    let engine = Engine::new()?;
+    report_pooling(&engine);
+    let unfenced = Cluster::connect(config.clone(), Fence::default())?;
     let mut servers = JoinSet::new();
     if let (Some(port), Some(state_dir)) = (options.journal_port, &options.state_dir) {
         let (listener, address) = listen((Ipv4Addr::LOCALHOST, port).into()).await?;
@@ -131,12 +132,12 @@ pub async fn run(
                     watch::channel(Duties::beside(&Roster::new(), &options.controllers, true));
                 return control(cluster, &engine, &options, duties).await;
             };
-            let (deadline, duties) = elector.acquire().await;
+            let Term { deadline, duties } = elector.acquire().await;
             fence.allow_until(deadline);
             tracing::info!("leading");
             let duties = watch::Sender::new(duties);
             tokio::select! {
-                cause = elector.hold(deadline, &fence, &duties) => tracing::warn!("no longer leading: {cause}"),
+                cause = elector.keep_leading(deadline, &fence, &duties) => tracing::warn!("no longer leading: {cause}"),
                 ended = control(cluster, &engine, &options, duties.subscribe()) => ended?,
             }
             Ok(())
@@ -149,7 +150,7 @@ pub async fn run(
         tokio::select! {
             ended = term => ended?,
             is_drained = drained => {
-                if let Some(elector) = elector.as_ref().filter(|_| is_drained) {
+                if is_drained && let Some(elector) = &elector {
                     let _ = tokio::time::timeout(STOP_PATIENCE, elector.release()).await;
                 }
                 return Ok(());
@@ -160,6 +161,16 @@ pub async fn run(
             return Ok(());
         }
         let _ = tokio::time::timeout(Duration::ZERO, fence.close()).await;
+    }
+}
+
+/// Without the pooling allocator every call to a plugin is slower, which should be no mystery.
+fn report_pooling(engine: &Engine) {
+    match engine.pooling_failure() {
+        None => {
+            METRICS.pooling.set(1);
+        }
+        Some(why) => tracing::warn!("plugins run without the pooling allocator, and slower: {why}"),
     }
 }
 

@@ -33,6 +33,7 @@ pub struct Metrics {
     pub migration_remaining: Gauge,
     pub standby_oldest_sync: Gauge,
     pub leader: Gauge,
+    pub pooling: Gauge,
 }
 
 fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
@@ -114,6 +115,12 @@ impl Metrics {
                 all,
                 "leader",
                 "1 while this replica leads for some controller",
+                Gauge::default(),
+            ),
+            pooling: add(
+                all,
+                "pooling_allocator",
+                "1 if plugins run in the pooling allocator, and 0 if the host had to do without it",
                 Gauge::default(),
             ),
             registry,
