@@ -31,4 +31,5 @@ pub mod standby {
     pub use crate::controllers::standby::transition;
 }
 
+pub use trimtab_plan::duration;
 pub use trimtab_runtime::leader::ControllerKind as Controller;

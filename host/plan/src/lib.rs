@@ -20,6 +20,7 @@ pub mod accounts;
 mod cause;
 pub mod conditions;
 pub mod config_map;
+pub mod duration;
 pub mod effect;
 pub mod fingerprint;
 pub mod hash;

@@ -7,12 +7,11 @@ use trimtab_api::{
     DecisionPolicy, Reason,
     policy::{LoadedRevision, Pin, PolicySpec, Rejection, RevisionSpec, Verify},
 };
-use trimtab_decision::FaultReason;
 use trimtab_engine::PluginRef;
 use trimtab_plan::{Cause, time};
 use trimtab_runtime::{
     backoff::{
-        Backoff, {self},
+        Backoff, self,
     },
     clock,
     metrics::METRICS,
@@ -22,14 +21,14 @@ use crate::{
     PolicyContext,
     archive::{KeptCopy, Role},
     crash_guard::{
-        CrashGuard, Slot, {self},
+        CrashGuard, Slot, self,
     },
     gate::{
-        Question, {self},
+        Question, self,
     },
     keeper::Followed,
     origin::{
-        Fetched, Origin, is_builtin, {self},
+        Fetched, Origin, is_builtin, self,
     },
     probation,
     revision::Revision,
@@ -241,7 +240,7 @@ impl Active<'_> {
             self.now.rejected = Some(Rejection {
                 digest,
                 spec_hash: spec_hash.into(),
-                reason,
+                reason: reason.to_string(),
                 message,
                 subject: Some(about.to_string()),
             });
@@ -364,7 +363,7 @@ impl Active<'_> {
             self.now.rejected = Some(Rejection {
                 digest,
                 spec_hash: spec_hash.into(),
-                reason,
+                reason: reason.to_string(),
                 message,
                 subject: None,
             });

@@ -25,7 +25,7 @@ use trimtab_runtime::{
 
 use crate::{
     config_map::{
-        PLUGIN_KEY, {self},
+        PLUGIN_KEY, self,
     },
     revision::blocking,
     source::Bytes,

@@ -9,23 +9,23 @@ use trimtab_api::{
     DecisionPolicy, Reason,
     policy::{CandidateStatus, Divergence, Pin},
 };
-use trimtab_decision::{DecisionKind, FaultReason, text, wire::Mirror};
+use trimtab_decision::{DecisionKind, text, wire::Mirror};
 use trimtab_engine::{
     Backlog, Digest, Outcome, WasmDecision,
     journal::{About, Author, Record},
 };
 use trimtab_plan::{Cause, time};
-use trimtab_runtime::{backoff, clock, metrics::METRICS};
+use trimtab_runtime::{backoff, metrics::METRICS};
 
 use crate::{
     FAULT_RETRY,
     archive::Role,
     crash_guard::{
-        CrashGuard, Slot, {self},
+        CrashGuard, Slot, self,
     },
     keeper::Followed,
     origin::{
-        Origin, {self},
+        Origin, self,
     },
     revision::Revision,
 };

@@ -18,7 +18,7 @@ use trimtab_runtime::{
     error::failure,
     metrics::METRICS,
     parsed::{
-        Listed, {self},
+        Listed, self,
     },
 };
 
@@ -250,7 +250,7 @@ impl Policies {
             };
             let loaded = self.0.loaded.borrow().get(&policy.uid().unwrap_or_default()).cloned();
             match loaded {
-                Some(Loaded { tried, active, candidate }) => {
+                Some(Loaded { tried, active, candidate, .. }) => {
                     return Ok((
                         Some(ObjectMeta { generation: tried, ..policy.metadata }),
                         active?,

@@ -12,7 +12,7 @@ use trimtab_runtime::watch::store::Store;
 use crate::{
     Loaded, PolicyContext, active,
     candidate::{
-        Tally, Trial, {self},
+        Tally, Trial, self,
     },
     crash_guard::Begun,
     origin,

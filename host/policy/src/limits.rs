@@ -5,8 +5,7 @@ use std::time::Duration;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use trimtab_api::policy;
 use trimtab_engine::Limits;
-
-use crate::duration;
+use trimtab_plan::duration;
 
 /// All that 32-bit WebAssembly can address.
 const MOST_MEMORY: f64 = (4u64 << 30) as f64;

@@ -13,7 +13,7 @@ use trimtab_api::{
 use trimtab_engine::{
     Digest, PluginRef,
     oci::{
-        Access, Artifact, Login, PublicKey, {self},
+        Access, Artifact, Login, PublicKey, self,
     },
 };
 use trimtab_plan::Cause;
@@ -148,7 +148,7 @@ impl Origin {
         };
         let pulled = oci::pull(&wanted, &access, key.as_ref()).await;
         let pulled =
-            pulled.map_err(|error| Cause::new(error.reason(), format!("{artifact}: {error}")))?;
+            pulled.map_err(|error| Cause::new(error.reason().into(), format!("{artifact}: {error}")))?;
 
         let manifest = pulled.manifest.to_string();
         let fetched = Fetched::new(pulled.bytes.into(), Some(manifest.clone())).await;

@@ -70,7 +70,7 @@ pub async fn failure(
             tokio::time::sleep(backoff.next_delay()).await;
             continue;
         };
-        let mut primary = 0;
+        let mut own = 0;
         for (count, question) in faults {
             // A request that neither can answer says nothing against the new one.
             own += if question.fault_of(revision).await.is_none() { count } else { 0 };
@@ -101,7 +101,7 @@ mod tests {
     use trimtab_decision::promotion::{Promotion, Request};
 
     use super::*;
-    use crate::policy::Subject;
+    use crate::Subject;
 
     #[test]
     fn remembered_faults_are_bounded_by_bytes_but_suffice_for_a_rollback() {

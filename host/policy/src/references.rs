@@ -18,7 +18,7 @@ use trimtab_runtime::{
     watch::{
         Watch,
         store::WatchState,
-        {self},
+        self,
     },
 };
 

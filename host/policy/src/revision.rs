@@ -60,7 +60,7 @@ impl Revision {
             plugin.accepts(kind, &given, &limits).map(|()| plugin)
         })
         .await
-        .map_err(|error| Cause::new(error.reason(), format!("{}: {error}", spec.plugin)))?;
+        .map_err(|error| Cause::new(error.reason().as_str().into(), format!("{}: {error}", spec.plugin)))?;
 
         Ok(Self {
             record: LoadedRevision {

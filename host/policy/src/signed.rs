@@ -4,15 +4,16 @@
 //! `verify` as it is now. Remembering the check lets it do so while the registry is down. The record
 //! is the message of the condition `Verified`, because older CRDs would prune a new field.
 
+use trimtab_api::Reason;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use trimtab_api::{
     find_condition,
     policy::{LoadedRevision, Verify},
 };
-use trimtab_plan::{Cause, time};
+use trimtab_plan::Cause;
 
 use crate::origin::{
-    is_builtin, {self},
+    is_builtin, self,
 };
 
 pub const CONDITION: &str = "Verified";
@@ -56,10 +57,10 @@ impl Signed {
     /// The status and cause of the condition.
     pub fn condition(&self, active: Option<&LoadedRevision>, verify: &Verify) -> (bool, Cause) {
         let (holds, reason) = match active {
-            None => (false, "NotLoaded"),
-            Some(active) if is_builtin(active) => (true, "BuiltIn"),
-            Some(active) if self.meets(active, Some(verify)) => (true, "Signed"),
-            Some(_) => (false, "NotVerified"),
+            None => (false, Reason::NotLoaded),
+            Some(active) if is_builtin(active) => (true, Reason::BuiltIn),
+            Some(active) if self.meets(active, Some(verify)) => (true, Reason::Signed),
+            Some(_) => (false, Reason::NotVerified),
         };
         (holds, Cause::new(reason, self.0.join(SEPARATOR)))
     }
@@ -70,7 +71,8 @@ mod tests {
     use trimtab_api::policy::RevisionSpec;
 
     use super::*;
-    use crate::{clock, report::Conditions};
+    use trimtab_plan::{conditions::Conditions, time};
+    use trimtab_runtime::clock;
 
     fn record(plugin: &str, digest: &str) -> LoadedRevision {
         let spec = RevisionSpec { plugin: plugin.into(), ..RevisionSpec::default() };

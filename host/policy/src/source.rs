@@ -14,7 +14,7 @@ use trimtab_plan::Cause;
 use trimtab_runtime::watch::{
     Watch,
     store::WatchState,
-    {self},
+    self,
 };
 
 use crate::{PolicyContext, config_map::bytes_in, revision::blocking};

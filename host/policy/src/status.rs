@@ -15,7 +15,7 @@ use trimtab_plan::{
 };
 use trimtab_runtime::{
     backoff::{
-        Backoff, {self},
+        Backoff, self,
     },
     clock,
     error::{describe, status_code},
@@ -112,7 +112,7 @@ fn health(standing: &active::Standing) -> (Health, Cause) {
     let plugin = format!("{} ({})", active.record.spec.plugin, active.record.digest);
     match (&standing.refusal, active.references.read()) {
         (Some(Cause { reason, message }), _) => {
-            (Health::Stalled, Cause::new(reason, format!("{message}; {plugin} stays active")))
+            (Health::Stalled, Cause::new(reason.clone(), format!("{message}; {plugin} stays active")))
         }
         (None, Err(unreadable)) => (Health::Stalled, unreadable),
         (None, Ok(_)) => (Health::Ready, Cause::new(Reason::Active, format!("{plugin} is active"))),

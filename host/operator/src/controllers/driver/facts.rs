@@ -139,7 +139,7 @@ fn gather(
             Some(("gate", name)) => {
                 let mistake = || {
                     Cause::new(
-                        "",
+                        Reason::FactsUnreadable,
                         format!(
                             "{key} in the ConfigMap {CONFIG_MAP} is {value:?}; write true or false"
                         ),

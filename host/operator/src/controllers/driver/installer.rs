@@ -13,14 +13,14 @@ use trimtab_engine::Digest;
 use trimtab_plan::{
     Cause,
     accounts::{
-        Account, {self},
+        Account, self,
     },
     fingerprint,
     json::items,
 };
 use trimtab_runtime::{
     discovery::{
-        Served, {self},
+        Served, self,
     },
     error::{describe, failure, status_code},
     executor::write,
@@ -31,7 +31,7 @@ use super::{
     INSTALLED,
     manifests::{Manifest, Stage},
     replacement::{
-        REPLACES, {self},
+        REPLACES, self,
     },
 };
 

@@ -2,7 +2,7 @@
 
 use trimtab_plan::{
     accounts::{
-        Account, Holder, {self},
+        Account, Holder, self,
     },
     health::WorkloadHealth,
 };

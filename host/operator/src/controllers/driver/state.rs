@@ -34,11 +34,11 @@ impl State {
         let workloads = |Cause { reason, message }: &Cause| {
             // Half an install is not available, however well its first parts do.
             workloads.clone().filter(|_| !is_installing).unwrap_or_else(|| {
-                HealthConditions::healthy().with("Available", Status::False, reason, message)
+                HealthConditions::healthy().with("Available", Status::False, reason.as_str(), message)
             })
         };
         let raise = |type_, cause: &Cause| {
-            workloads(cause).with(type_, Status::True, &cause.reason, &cause.message)
+            workloads(cause).with(type_, Status::True, cause.reason.as_str(), &cause.message)
         };
         let (phase, verdict) = match self {
             Self::Running => (
@@ -50,7 +50,7 @@ impl State {
                 HealthConditions::healthy().with(
                     "Available",
                     Status::True,
-                    &cause.reason,
+                    cause.reason.as_str(),
                     &cause.message,
                 ),
             ),

@@ -11,7 +11,7 @@ use trimtab_engine::Digest;
 use trimtab_plan::Cause;
 use trimtab_runtime::{
     backoff::{
-        Backoff, {self},
+        Backoff, self,
     },
     error::failure,
     executor::write,

@@ -118,7 +118,7 @@ impl Definition {
             let status = if holds { "True" } else { "False" };
             let unmoved = old.first().filter(|old| old["status"] == status);
             let since = unmoved.map_or_else(|| json!(time::time(clock::now())), |old| old["lastTransitionTime"].clone());
-            json!({"type": CONDITION, "status": status, "reason": reason, "message": message, "lastTransitionTime": since})
+            json!({"type": CONDITION, "status": status, "reason": reason.as_str(), "message": message, "lastTransitionTime": since})
         });
         if new.as_ref() == old.first() && (only_stored.is_none() || !self.has_old_versions()) {
             return Ok(());

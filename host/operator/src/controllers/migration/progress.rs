@@ -123,7 +123,7 @@ impl Progress<'_> {
         tally.failures.sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
         self.cursor().transient_failures |= tally.transient;
         self.status.rewritten = self.status.rewritten.saturating_add(tally.done);
-        crate::metrics::METRICS.migrated.inc_by(tally.done.try_into().unwrap_or(0));
+        trimtab_runtime::metrics::METRICS.migrated.inc_by(tally.done.try_into().unwrap_or(0));
         self.status.failed = self.status.failed.saturating_add(tally.failures.len() as i64);
         self.status.failures.extend_from_slice(&tally.failures);
         self.status.failures.truncate(FAILURES_IN_STATUS);

@@ -17,7 +17,7 @@ use trimtab_plan::Cause;
 use trimtab_policy::{Evaluation, FAULT_RETRY, Policies, Subject};
 use trimtab_runtime::{
     backoff::{
-        Backoff, {self},
+        Backoff, self,
     },
     clock,
     error::{failure, status_code},
@@ -30,10 +30,10 @@ use super::{
     baseline::Baseline,
     field_loss, queue,
     state::{
-        State, {self},
+        State, self,
     },
     upstream::{
-        Upstream, {self},
+        Upstream, self,
     },
     worker::{Directive, Verdict, Worker},
 };

@@ -8,7 +8,7 @@ use trimtab_api::{
 use trimtab_plan::{
     Cause,
     conditions::{
-        Conditions, Health, {self},
+        Conditions, Health, self,
     },
     time,
 };

@@ -51,7 +51,8 @@ pub async fn release_all(uninstall: &mut Uninstall) {
         if !uninstall.is_dry_run {
             let written =
                 executor::execute(&client, &set.set_claim_and_partition(None, partition)).await;
-            if uninstall.attempt(&name, "release it", written).is_none() {
+            if let Err(error) = written {
+                uninstall.note(&name, Fate::Failed, error.cause("release it").message);
                 continue;
             }
             events::publish(&client, set, health, &cause).await;

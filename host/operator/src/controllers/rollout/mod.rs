@@ -66,7 +66,7 @@ impl RolloutContext {
 fn is_blocked(rollout: &BatchRollout) -> bool {
     let ready =
         rollout.status.as_ref().and_then(|status| find_condition(&status.conditions, "Ready"));
-    ready.is_some_and(|ready| ready.reason == Reason::BlockedByPod)
+    ready.is_some_and(|ready| ready.reason == Reason::BlockedByPod.as_str())
 }
 
 pub(crate) async fn run(cluster: Cluster, policies: Policies) {

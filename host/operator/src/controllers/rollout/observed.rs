@@ -8,7 +8,7 @@ use trimtab_plan::{
     rollout::{
         budget::Budgets,
         plan::{
-            Plan, {self},
+            Plan, self,
         },
         pods::{Members, Pod},
         workload::Workload,

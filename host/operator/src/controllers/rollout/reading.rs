@@ -9,7 +9,7 @@ use trimtab_plan::{
     Cause,
     rollout::{
         budget::{
-            Budgets, Counted, {self},
+            Budgets, Counted, self,
         },
         pods::Pod,
         workload::Workload,
@@ -18,7 +18,7 @@ use trimtab_plan::{
 use trimtab_runtime::{
     error::{failure, status_code},
     parsed::{
-        Unreadable, {self},
+        Unreadable, self,
     },
     watch::store::WatchState,
 };

@@ -15,7 +15,7 @@ use trimtab_plan::{
     conditions::Health,
     rollout::{
         plan::{
-            Plan, Step, {self},
+            Plan, Step, self,
         },
         pods::Pod,
         request,
@@ -295,7 +295,7 @@ impl RolloutReconciler {
     async fn announce(&self, before: &BatchRollout, after: &BatchRollout) {
         let (old, new) =
             (before.status.clone().unwrap_or_default(), after.status.clone().unwrap_or_default());
-        for (health, cause) in super::news::between(&old, &new) {
+        for (health, cause) in trimtab_plan::rollout::events::between(&old, &new) {
             events::publish(&self.context.client, after, health, &cause).await;
         }
     }

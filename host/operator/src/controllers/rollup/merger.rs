@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use kube::ResourceExt;
 use trimtab_api::{Reason, StatusRollup, rollup::RollupStatus};
 use trimtab_decision::conditions::{
-    Conditions as Merging, HOST_TYPES, Merged, STANDARD_TYPES, Status, {self},
+    Conditions as Merging, HOST_TYPES, Merged, STANDARD_TYPES, Status, self,
 };
 use trimtab_plan::{Cause, conditions::Conditions, health::WorkloadHealth, metadata, time};
 use trimtab_policy::{FAULT_RETRY, Subject};
@@ -156,10 +156,10 @@ fn show_trouble(
         .collect();
     if merged.is_empty() {
         merged =
-            STANDARD_TYPES.map(|(type_, _)| Merged::new(type_, Status::Unknown, reason, "")).into();
+            STANDARD_TYPES.map(|(type_, _)| Merged::new(type_, Status::Unknown, reason.as_str(), "")).into();
     }
     merged.retain(|condition| condition.type_ != "Degraded");
-    merged.push(Merged::new("Degraded", Status::True, reason, message));
+    merged.push(Merged::new("Degraded", Status::True, reason.as_str(), message));
     show(rollup, status, &merged);
 }
 
@@ -193,7 +193,7 @@ fn show_version(rollup: &StatusRollup, status: &mut RollupStatus, awaits: Option
 #[cfg(test)]
 mod tests {
     use trimtab_plan::conditions::{
-        Health, {self},
+        Health, self,
     };
 
     use super::*;

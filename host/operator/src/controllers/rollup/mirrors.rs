@@ -167,7 +167,7 @@ impl Reconciler for Mirrors {
             .filter_map(|entry| Some(format!("{}: {}", entry.target, entry.message.as_ref()?)));
         let failing: Vec<_> = failing.collect();
         let cause = Cause::new(
-            if failing.is_empty() { "Synced" } else { "MirrorUnreachable" },
+            if failing.is_empty() { Reason::Synced } else { Reason::MirrorUnreachable },
             failing.join("; "),
         );
         Conditions {

@@ -6,7 +6,7 @@ use trimtab_api::StatusRollup;
 use trimtab_plan::{
     Cause,
     accounts::{
-        Account, {self},
+        Account, self,
     },
 };
 use trimtab_runtime::{discovery, error::failure, parsed};

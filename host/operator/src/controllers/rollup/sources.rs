@@ -57,7 +57,7 @@ pub fn judge(
         match pods {
             // Something is amiss, and a crash loop cannot be ruled out.
             Err(Cause { reason, message }) if verdict != HealthConditions::healthy() => {
-                verdict.with("Degraded", true.into(), reason, message)
+                verdict.with("Degraded", true.into(), reason.as_str(), message)
             }
             _ => verdict,
         }

@@ -8,7 +8,7 @@ use trimtab_api::Reason;
 use trimtab_plan::Cause;
 use trimtab_runtime::{
     discovery::{
-        Served, {self},
+        Served, self,
     },
     error::failure,
 };

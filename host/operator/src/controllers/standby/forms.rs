@@ -146,7 +146,7 @@ fn stash(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::standby::inventory::Identity;
+    use crate::controllers::standby::inventory::Identity;
 
     #[test]
     fn no_plugin_makes_a_dormant_set_delete_its_claims() {

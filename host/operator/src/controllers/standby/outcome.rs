@@ -15,7 +15,7 @@ pub fn note(status: &mut StandbyStatus, object: impl ToString, Cause { reason, m
         if reason == Reason::Conflict { &mut status.conflicts } else { &mut status.failures };
     list.push(Problem {
         object: text::printable(&object.to_string()).into(),
-        reason,
+        reason: reason.to_string(),
         message: text::cut(&message, PROBLEM_BYTES).into(),
     });
 }
@@ -28,7 +28,7 @@ pub fn summarize(status: &mut StandbyStatus) -> (Health, Cause) {
         Some(Problem { object, reason, message }) => (
             Health::Stalled,
             Cause::new(
-                reason,
+                reason.as_str().into(),
                 format!(
                     "{object}: {message} ({failures} failed and {conflicts} in conflict in all)"
                 ),

@@ -6,7 +6,7 @@ use kube::ResourceExt;
 use serde_json::Value;
 use trimtab_api::{DecidedBy, Reason, Standby};
 use trimtab_decision::placement::{
-    COPY_KINDS, Placement, StandbyPlacement, {self},
+    COPY_KINDS, Placement, StandbyPlacement, self,
 };
 use trimtab_plan::{Cause, json::items, metadata};
 use trimtab_policy::{Evaluation, Policies, PolicySnapshot, Subject};

@@ -26,21 +26,21 @@ use trimtab_runtime::{
 use super::{
     StandbyContext, collect,
     entries::{
-        Entries, {self},
+        Entries, self,
     },
     forms::{
-        Wanted, {self},
+        Wanted, self,
     },
     freshness::Freshness,
     inventory::{
-        FORMAT, Form, Identity, Inventory, Ledger, State, {self},
+        FORMAT, Form, Identity, Inventory, Ledger, State, self,
     },
     outcome::{PROBLEMS_NAMED, note, summarize},
     placing::{
-        Evaluations, Fate, {self},
+        Evaluations, Fate, self,
     },
     sync::{
-        Writer, {self},
+        Writer, self,
     },
 };
 

@@ -12,7 +12,7 @@ use trimtab_api::Reason;
 use trimtab_plan::{Cause, fingerprint, object::ObjectId};
 use trimtab_runtime::{
     discovery::{
-        Kinds, {self},
+        Kinds, self,
     },
     error::{describe, failure, status_code},
     executor::write,
@@ -169,7 +169,7 @@ impl<'a> Writer<'a> {
             }
         };
         let applied = applied.map_err(|error| {
-            let reason = if status_code(&error) == Some(403) { "Forbidden" } else { "WriteFailed" };
+            let reason = if status_code(&error) == Some(403) { Reason::Forbidden } else { Reason::WriteFailed };
             Cause::new(reason, portable::scrub(&entry.identity, body, &describe(&error)))
         })?;
         (entry.uid, entry.applied) =

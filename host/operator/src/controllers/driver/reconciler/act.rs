@@ -19,7 +19,7 @@ use crate::controllers::driver::{
     INSTALLED,
     installer::Installer,
     manifests::{
-        Manifest, Stage, {self},
+        Manifest, Stage, self,
     },
     removal, replacement,
     state::State,

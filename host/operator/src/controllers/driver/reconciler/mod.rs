@@ -14,7 +14,7 @@ use trimtab_api::{
 use trimtab_decision::{
     Timestamp,
     driver::{
-        DriverStart, Registration, Verdict as Decided, {self},
+        DriverStart, Registration, Verdict as Decided, self,
     },
 };
 use trimtab_plan::{
@@ -36,7 +36,7 @@ use self::basis::Basis;
 use super::{
     DriverContext, FINALIZER, facts,
     installer::{
-        Kinds, {self},
+        Kinds, self,
     },
     manifests::Manifest,
     state::State,

@@ -10,7 +10,7 @@ use trimtab_api::{
 use trimtab_plan::{
     Cause,
     accounts::{
-        Account, {self},
+        Account, self,
     },
     json::word,
     object::ObjectId,
@@ -22,7 +22,7 @@ use crate::controllers::driver::{
     manifests::Stage,
     permissions, removal,
     replacement::{
-        DROP, Kept, Live, Vital, {self},
+        DROP, Kept, Live, Vital, self,
     },
     state::State,
 };

@@ -17,7 +17,7 @@ use trimtab_api::{
 use trimtab_plan::Cause;
 use trimtab_runtime::{
     backoff::{
-        Backoff, {self},
+        Backoff, self,
     },
     error::{failure, status_code},
     executor::write,
@@ -29,7 +29,7 @@ use super::{
     objects::Objects,
     pacer::Pacer,
     state::{
-        State, {self},
+        State, self,
     },
 };
 

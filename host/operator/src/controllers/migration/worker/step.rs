@@ -20,12 +20,12 @@ use crate::controllers::migration::{
     field_loss,
     objects::Objects,
     progress::{
-        Progress, {self},
+        Progress, self,
     },
     queue,
     state::State,
     upstream::{
-        Upstream, {self},
+        Upstream, self,
     },
 };
 
@@ -37,7 +37,7 @@ const DISCOVERY_POLL: Duration = Duration::from_millis(500);
 pub(super) type Stepped = Result<(Option<State>, Next), Cause>;
 
 pub(super) fn running(reason: &str, message: impl AsRef<str>, next: Next) -> Stepped {
-    Ok((Some(State::running(Cause::new(reason, message))), next))
+    Ok((Some(State::running(Cause::new(reason.into(), message))), next))
 }
 
 impl Worker {

@@ -13,21 +13,20 @@ use kube::{
 use serde_json::{Value, json};
 use trimtab_engine::Digest;
 use trimtab_runtime::{
-    discovery::{self},
     error::status_code,
     executor::write,
-    trimtab_plan::object::group_of,
 };
+use trimtab_plan::object::group_of;
 
 use super::{Outcome, Place, Refusal, TRIES, Transition};
 use crate::controllers::standby::{
     OWNER, PART, claims,
     forms::STASHED_OBJECT,
     inventory::{
-        Entry, Form, Identity, Inventory, State, {self},
+        Entry, Form, Identity, Inventory, State, self,
     },
     portable::{
-        UNSTASHED, {self},
+        UNSTASHED, self,
     },
 };
 

@@ -21,7 +21,7 @@ use trimtab_runtime::{
 use super::{
     DORMANT, OWNER, claims,
     inventory::{
-        Entry, Identity, Inventory, Ledger, State, {self},
+        Entry, Identity, Inventory, Ledger, State, self,
     },
 };
 

@@ -1,3 +1,5 @@
+//! Durations as flags and policies write them.
+
 use std::time::Duration;
 
 /// Long enough for any flag, and far from where adding it to a clock would overflow.
