@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// The API server gives up on a request after 60 seconds, and its reply says why.
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(70);
+pub(crate) const REQUEST_TIMEOUT: Duration = Duration::from_secs(70);
 
 /// A Kubernetes object that can be watched, read and written.
 pub trait Object:

@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
-use crate::{client::Cluster, fence::Fence};
+use crate::{client::{Cluster, REQUEST_TIMEOUT}, fence::Fence};
 
 type Reply = Response<StreamBody<BoxStream<'static, Result<Frame<Bytes>, Infallible>>>>;
 
@@ -136,7 +136,11 @@ impl Connection {
             Network::Up => {}
             Network::Refusing(code) => return Ok(reply(code, status(code))),
             Network::Down => return Err(io::ErrorKind::ConnectionRefused.into()),
-            Network::Silent => std::future::pending().await,
+            Network::Silent => {
+                // A real client gives up at this point.
+                tokio::time::sleep(REQUEST_TIMEOUT).await;
+                return Err(io::ErrorKind::TimedOut.into());
+            }
         }
         let (head, body) = request.into_parts();
         let parameter = |name: &str| {
