@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use trimtab_decision::Timestamp;
 
-/// In whole seconds, as the API server stores it, so that a status compares equal once written.
+/// The time in whole seconds, as the API server stores it, so that a status compares equal once written.
 pub fn now() -> Timestamp {
     Timestamp(jiff::Timestamp::now().as_second())
 }

@@ -26,12 +26,14 @@ pub struct Served {
 }
 
 impl Served {
-    /// In one namespace or all. A cluster-scoped kind ignores the namespace.
+    /// An API for one namespace or all. A cluster-scoped kind ignores the namespace.
     pub fn api(&self, client: Client, namespace: Option<&str>) -> Api<DynamicObject> {
-        match namespace.filter(|_| self.namespaced) {
-            Some(namespace) => Api::namespaced_with(client, namespace, &self.resource),
-            None => Api::all_with(client, &self.resource),
+        if self.namespaced
+            && let Some(namespace) = namespace
+        {
+            return Api::namespaced_with(client, namespace, &self.resource);
         }
+        Api::all_with(client, &self.resource)
     }
 
     /// Lists page by page. An error means that some objects were not visited.
@@ -58,6 +60,7 @@ impl Served {
     }
 }
 
+/// Finds a kind, or fails with the reason `NotServed`.
 pub async fn require_kind(client: &Client, api_version: &str, kind: &str) -> Result<Served, Cause> {
     let found = served_in(client, api_version)
         .await
@@ -114,7 +117,7 @@ pub async fn find_plural(
     Ok(None)
 }
 
-/// Empty if the version is not served.
+/// The resources of one API version. The list is empty if the version is not served.
 pub async fn served_in(client: &Client, api_version: &str) -> kube::Result<Vec<Served>> {
     let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
     let list = match group {

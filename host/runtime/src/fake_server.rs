@@ -16,7 +16,10 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
-use crate::{client::{Cluster, REQUEST_TIMEOUT}, fence::Fence};
+use crate::{
+    client::{Cluster, REQUEST_TIMEOUT},
+    fence::Fence,
+};
 
 type Reply = Response<StreamBody<BoxStream<'static, Result<Frame<Bytes>, Infallible>>>>;
 

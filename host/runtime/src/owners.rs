@@ -26,7 +26,7 @@ impl<'a> Owners<'a> {
         Self { client, kinds: Kinds::default(), read: HashMap::new(), forbidden: None }
     }
 
-    /// None for a Forbidden, which is noted.
+    /// Passes a result on, but notes a Forbidden in [`Self::forbidden`] and turns it into None.
     pub fn unless_forbidden<T>(&mut self, result: Result<T, Cause>) -> Result<Option<T>, Cause> {
         match result {
             Err(cause) if cause.reason == Reason::Forbidden => {
@@ -37,7 +37,7 @@ impl<'a> Owners<'a> {
         }
     }
 
-    /// None if there can be no such object.
+    /// The API through which to read an object, or None if there can be no such object.
     pub async fn api_for(&mut self, id: &ObjectId) -> Result<Option<Api<DynamicObject>>, Cause> {
         if !id.can_exist() {
             return Ok(None);

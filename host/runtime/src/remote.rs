@@ -15,7 +15,7 @@ const KEY: &str = "kubeconfig";
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(20);
 
-/// An error completes the sentence "the Secret …", and never quotes it.
+/// Connects to the Secret's cluster. An error completes the sentence "the Secret …", and never quotes it.
 pub async fn connect(secret: &Secret, fence: Fence) -> Result<Cluster, String> {
     let bytes =
         secret.data.as_ref().and_then(|data| data.get(KEY)).ok_or(format!("has no key {KEY:?}"))?;

@@ -29,7 +29,7 @@ pub async fn send(client: &Client, effect: &Effect, mode: Mode) -> EffectResult 
     Ok(Done { written: Some(written), ..Done::default() })
 }
 
-/// None for a change that is not one request.
+/// Builds the effect's request, or returns None for a change that takes more than one.
 fn build(effect: &Effect, mode: Mode) -> Result<Option<http::Request<Vec<u8>>>, BuildError> {
     let Target { resource, namespace, name, .. } = &effect.target;
     let url = Request::new(DynamicObject::url_path(resource, namespace.as_deref()));

@@ -1,4 +1,6 @@
-//! Writes that fail with 409 unless the object is still as it was read.
+//! Single writes, for the runtime itself and for the commands. A controller uses effects instead.
+//!
+//! Each that is given the object as it was `read` fails with 409 if the object has changed since.
 
 use k8s_openapi::{NamespaceResourceScope, api::core::v1::Namespace};
 use kube::{
@@ -110,7 +112,7 @@ pub async fn delete<K: Object>(api: &Api<K>, read: &impl Resource) -> kube::Resu
     delete_by_uid(api, &read.name_any(), read.uid()).await.map(drop)
 }
 
-/// False if it was gone already.
+/// Deletes the object with this UID, and returns false if it was gone already.
 pub async fn delete_by_uid<K: Object>(
     api: &Api<K>,
     name: &str,

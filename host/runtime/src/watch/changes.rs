@@ -40,7 +40,7 @@ impl<K: Object> Watch<K> {
 struct Parts<P>(HashMap<String, P>);
 
 impl<P: PartialEq> Parts<P> {
-    /// Takes in one event, and returns whether it is news.
+    /// Takes in one event, and returns whether the part has changed.
     fn update(&mut self, uid: String, part: Option<P>, is_gone: bool) -> bool {
         let old = self.0.remove(&uid);
         if is_gone {

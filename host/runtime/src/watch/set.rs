@@ -24,10 +24,12 @@ use crate::{
 #[derive(Clone)]
 pub struct Connection {
     pub cluster: Cluster,
-    /// The Secret's name and resourceVersion, so that rotating it replaces every watch. None at home.
+    /// The Secret's name and resourceVersion, so that rotating it replaces every watch. It is None for
+    /// the host's own cluster.
     secret: Option<(String, String)>,
 }
 
+/// What one shared watch covers.
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Scope {
     secret: Option<(String, String)>,
@@ -56,6 +58,7 @@ impl<K: Eq + Hash, V> Pool<K, V> {
     }
 }
 
+/// The watches that all reconcilers share.
 pub struct WatchPool {
     home: Connection,
     namespace: String,
@@ -77,7 +80,7 @@ impl WatchPool {
     /// `wakeup` is woken by every change to what the set is asked to watch.
     pub fn watch_set(self: &Arc<Self>, wakeup: Wakeup) -> WatchSet {
         WatchSet {
-            all: self.clone(),
+            pool: self.clone(),
             wakeup,
             objects: HashMap::new(),
             secrets: HashMap::new(),
@@ -86,6 +89,7 @@ impl WatchPool {
     }
 }
 
+/// Keeps a shared watch running, and wakes one reconciler on its changes.
 struct Subscription<K> {
     watch: Arc<Watch<K>>,
     is_used: bool,
@@ -101,7 +105,7 @@ impl<K: Object> Subscription<K> {
         Self { watch, is_used: true, _waker: AbortOnDropHandle::new(waker) }
     }
 
-    fn take(&mut self) -> Arc<Watch<K>> {
+    fn mark_used(&mut self) -> Arc<Watch<K>> {
         self.is_used = true;
         self.watch.clone()
     }
@@ -109,7 +113,7 @@ impl<K: Object> Subscription<K> {
 
 /// One reconciler's share of the watches.
 pub struct WatchSet {
-    all: Arc<WatchPool>,
+    pool: Arc<WatchPool>,
     wakeup: Wakeup,
     objects: HashMap<Scope, Subscription<DynamicObject>>,
     secrets: HashMap<String, Subscription<Secret>>,
@@ -117,14 +121,15 @@ pub struct WatchSet {
 }
 
 impl WatchSet {
+    /// The host's own cluster.
     pub fn home(&self) -> Connection {
-        self.all.home.clone()
+        self.pool.home.clone()
     }
 
     /// The cluster that a kubeconfig Secret leads to, or our own for None.
     pub async fn connect(&mut self, secret: Option<&str>) -> Result<Connection, Cause> {
         let Some(name) = secret else { return Ok(self.home()) };
-        let WatchPool { home, namespace, secrets, .. } = &*self.all;
+        let WatchPool { home, namespace, secrets, .. } = &*self.pool;
         let place = format!("the Secret {namespace}/{name}");
         let subscribe = || {
             let api = Api::namespaced(home.cluster.watch_client.clone(), namespace);
@@ -134,7 +139,7 @@ impl WatchSet {
                 "Secret",
             )
         };
-        let watch = self.secrets.entry(name.into()).or_insert_with(subscribe).take();
+        let watch = self.secrets.entry(name.into()).or_insert_with(subscribe).mark_used();
         watch.listed().await?;
 
         let unusable = |why: &str| Cause::new(Reason::InvalidKubeconfig, format!("{place} {why}"));
@@ -144,13 +149,13 @@ impl WatchSet {
         let secret =
             watch.store().all().next().cloned().ok_or_else(|| unusable("does not exist"))?;
         let identity = Some((name.to_owned(), secret.resource_version().unwrap_or_default()));
-        if let Some(connection) =
-            self.connections.get(name).filter(|connection| connection.secret == identity)
+        if let Some(connection) = self.connections.get(name)
+            && connection.secret == identity
         {
             return Ok(connection.clone());
         }
         let connection = Connection {
-            cluster: remote::connect(&secret, self.all.home.cluster.fence.clone())
+            cluster: remote::connect(&secret, self.pool.home.cluster.fence.clone())
                 .await
                 .map_err(|why| unusable(&why))?,
             secret: identity,
@@ -183,9 +188,13 @@ impl WatchSet {
             )
         };
         let subscribe = || {
-            Subscription::new(self.all.objects.get(scope.clone(), start), self.wakeup.clone(), kind)
+            Subscription::new(
+                self.pool.objects.get(scope.clone(), start),
+                self.wakeup.clone(),
+                kind,
+            )
         };
-        self.objects.entry(scope.clone()).or_insert_with(subscribe).take()
+        self.objects.entry(scope.clone()).or_insert_with(subscribe).mark_used()
     }
 
     /// Lets go of whatever has not been asked for since the last call.

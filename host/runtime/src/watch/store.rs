@@ -9,6 +9,7 @@ use trimtab_plan::Cause;
 
 use crate::parsed::Unreadable;
 
+/// Whether a watch is keeping its store up to date.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum WatchState {
     Starting,
@@ -16,6 +17,7 @@ pub enum WatchState {
     Broken(Cause),
 }
 
+/// The objects of one watch, like the store of a kube-runtime reflector.
 pub struct Store<K> {
     pub state: WatchState,
     /// Whether a list ever completed. Until then, no object is known to be absent.
@@ -136,8 +138,8 @@ impl<K> Store<K> {
         }))
     }
 
-    /// As [`Self::current`], but None also early in an outage: a restart of the API server is no
-    /// news about the objects.
+    /// As [`Self::current`], but None also early in an outage: a restart of the API server says
+    /// nothing about the objects.
     pub fn snapshot(&self) -> Option<Result<Vec<Arc<K>>, Cause>> {
         const GRACE: Duration = Duration::from_secs(30);
         if let WatchState::Broken(cause) = &self.state
