@@ -8,7 +8,7 @@ export RUST_TEST_THREADS ?= 4
 # Their errors say what was awaited, and a backtrace through the runtime only buries that.
 export RUST_LIB_BACKTRACE ?= 0
 
-.PHONY: build release demo test test-cluster soak bench lint image dist manifests toolchain
+.PHONY: build release demo unit test test-cluster soak bench lint image dist manifests toolchain
 
 build: toolchain
 	cargo build --locked --workspace
@@ -18,6 +18,11 @@ release: toolchain
 
 demo: build
 	@exec $(TARGET_DIR)/debug/trimtab-demo
+
+# The tests that need no cluster. Of the commands' tests, only the tutorial's starts one.
+unit: toolchain
+	cargo test --locked --workspace --no-fail-fast --lib --bins --test decision --test engine
+	cargo test --locked --workspace --test e2e -- cli:: guarantees::each structure:: --skip the_tutorial
 
 test: toolchain
 	cargo test --locked --workspace --no-fail-fast
