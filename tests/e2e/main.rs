@@ -12,4 +12,5 @@ mod policy;
 mod rollout;
 mod rollup;
 mod standby;
+mod structure;
 mod unreadable;
