@@ -1,1 +1,24 @@
-//! Plans of the policy controller.
+//! The rules of a DecisionPolicy: which subjects it decides for, and which of its revisions serves.
+//!
+//! ```text
+//! new revision ──► trial ──► gate ──► active, on probation ──► active
+//!                    │         │                │
+//!                    └─────────┴────────────────┴──► the last good revision serves
+//! ```
+//!
+//! A revision is a plugin's bytes with its settings, references and limits. The crate `trimtab-policy`
+//! fetches, compiles and calls plugins, and brings what came of that here as plain data.
+
+pub mod candidate;
+pub mod copies;
+pub mod gate;
+pub mod identity;
+pub mod probation;
+pub mod routing;
+pub mod signed;
+pub mod status;
+pub mod swap;
+pub mod trial;
+
+#[cfg(test)]
+mod tests;
