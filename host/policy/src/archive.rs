@@ -1,11 +1,10 @@
 //! Copies of the plugins that policies have loaded, so that the last good one survives a restart.
 //!
-//! Each is an immutable ConfigMap named by its digest. The state folder holds those too large for one.
+//! Each is an immutable ConfigMap named by its digest. The state folder has those too large for one.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     path::Path,
-    sync::Arc,
 };
 
 use k8s_openapi::api::core::v1::ConfigMap;
@@ -13,27 +12,21 @@ use kube::{Api, Client, ResourceExt, api::ListParams, core::PartialObjectMeta, r
 use parking_lot::Mutex;
 use trimtab_api::DecisionPolicy;
 use trimtab_engine::{Digest, files::ByteCache};
-use trimtab_plan::Cause;
+use trimtab_plan::{Cause, effect::EffectError, policy::copies};
 use trimtab_runtime::{
     backoff::Backoff,
     client::Cluster,
-    error::failure,
-    executor::write,
-    parsed,
+    error::effect_error,
+    executor, parsed,
     watch::{Watch, store::Store},
 };
 
-use crate::{
-    config_map::{
-        PLUGIN_KEY, {self},
-    },
-    revision::blocking,
-    source::Bytes,
-};
+use crate::{blocking::blocking, config_map, fetched::Fetched};
 
+/// The label of each copy.
 pub const LABEL: &str = "trimtab.dev/plugin-copy";
-const PREFIX: &str = "trimtab-plugin-";
 
+/// The copies in the host's namespace and in its state folder.
 pub struct Archive {
     client: Client,
     namespace: String,
@@ -41,25 +34,25 @@ pub struct Archive {
     copies: Watch<PartialObjectMeta<ConfigMap>>,
     cache: Option<ByteCache>,
     /// The digests that each policy is about to name in its status, by UID.
-    claims: Mutex<BTreeMap<(String, Role), Digest>>,
-    /// A sweep must not delete a copy that a keeper has just found to exist.
+    claims: Mutex<BTreeMap<(String, CopyRole), Digest>>,
+    /// A sweep must not delete a copy that a reconciler has just found to exist.
     turn: tokio::sync::Mutex<()>,
 }
 
+/// Which of a policy's revisions needs a copy.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Role {
+pub enum CopyRole {
     Active,
     Previous,
     Candidate,
 }
 
 /// A copy in the cluster, as it was when its bytes were known to be right.
+#[derive(Clone)]
 pub struct KeptCopy {
     name: String,
     version: Option<String>,
 }
-
-type Copies = Store<PartialObjectMeta<ConfigMap>>;
 
 /// The plugins that these policies' statuses name.
 pub fn digests_named<'a>(policies: impl Iterator<Item = &'a DecisionPolicy>) -> BTreeSet<Digest> {
@@ -73,24 +66,21 @@ fn digests_of(policy: &DecisionPolicy) -> Vec<Digest> {
     loaded.chain(candidate).filter_map(|digest| digest.parse().ok()).collect()
 }
 
-/// The ConfigMap that holds the host's copy of a plugin, under the key `plugin.wasm`.
+/// The ConfigMap that has the host's copy of a plugin, under the key `plugin.wasm`.
 pub fn copy_name(digest: &Digest) -> String {
-    format!("{PREFIX}{}", digest.hex())
+    format!("{}{}", copies::NAME_PREFIX, digest.hex())
 }
 
 impl Archive {
+    /// Starts to watch the copies in `namespace`.
     pub fn new(cluster: &Cluster, namespace: &str, state_dir: Option<&Path>) -> Self {
-        let (client, watched) =
-            (cluster.client.clone(), Api::namespaced(cluster.watch_client.clone(), namespace));
+        let watched = Api::namespaced(cluster.watch_client.clone(), namespace);
+        let labelled = watcher::Config::default().labels(LABEL);
         Self {
-            copies: Watch::start(
-                "copies of plugins",
-                watched,
-                watcher::Config::default().labels(LABEL),
-            ),
-            config_maps: Api::namespaced(client.clone(), namespace),
-            client,
+            client: cluster.client.clone(),
             namespace: namespace.into(),
+            config_maps: Api::namespaced(cluster.client.clone(), namespace),
+            copies: Watch::start("copies of plugins", watched, labelled),
             cache: state_dir.map(ByteCache::new),
             claims: Mutex::default(),
             turn: tokio::sync::Mutex::default(),
@@ -98,7 +88,7 @@ impl Archive {
     }
 
     /// Spares a copy from sweeps, in place of the one that had this role.
-    pub fn claim(&self, policy_uid: &str, role: Role, digest: Option<&str>) {
+    pub fn claim(&self, policy_uid: &str, role: CopyRole, digest: Option<&str>) {
         let (mut claims, key) = (self.claims.lock(), (policy_uid.into(), role));
         match digest.and_then(|digest| digest.parse().ok()) {
             Some(digest) => claims.insert(key, digest),
@@ -107,62 +97,69 @@ impl Archive {
     }
 
     /// Drops the claims of the policies, by UID, that this host no longer follows.
-    pub fn release_claims(&self, is_gone: impl Fn(&String) -> bool) {
-        self.claims.lock().retain(|(uid, _), _| !is_gone(uid));
+    pub fn retain_claims(&self, is_followed: impl Fn(&str) -> bool) {
+        self.claims.lock().retain(|(uid, _), _| is_followed(uid));
     }
 
-    /// Claim it first. Ok(None) if the plugin is too large to be kept in the cluster.
-    pub async fn keep(
-        &self,
-        digest: &Digest,
-        bytes: Arc<Bytes>,
-    ) -> Result<Option<KeptCopy>, Cause> {
+    /// Makes sure that there is a copy of a plugin, which the caller has claimed. It returns None if the
+    /// plugin is too large to be kept in the cluster.
+    pub async fn keep(&self, plugin: &Fetched) -> Result<Option<KeptCopy>, Cause> {
         let _turn = self.turn.lock().await;
         if let Some(cache) = self.cache.clone() {
-            let (digest, bytes) = (digest.clone(), bytes.clone());
-            if let Err(error) = blocking(move || cache.put(&digest, &bytes)).await {
+            let plugin = plugin.clone();
+            if let Err(error) = blocking(move || cache.put(&plugin.digest, &plugin.bytes)).await {
                 tracing::warn!(%error, "cannot write to the state folder");
             }
         }
-        if bytes.len() > config_map::MOST_BYTES {
+        if plugin.bytes.len() > config_map::MOST_BYTES {
             return Ok(None);
         }
         let doing = format!("keep a copy of the plugin in the namespace {}", self.namespace);
-        let stored = self.store(digest, &bytes).await.map_err(|error| failure(&doing, &error))?;
-        Ok(Some(KeptCopy { name: stored.name_any(), version: stored.resource_version() }))
+        self.store(plugin).await.map(Some).map_err(|error| error.cause(&doing))
     }
 
-    async fn store(&self, digest: &Digest, bytes: &[u8]) -> kube::Result<ConfigMap> {
-        let name = copy_name(digest);
-        if let Some(existing) = self.config_maps.get_opt(&name).await? {
-            if config_map::bytes_in(&existing, PLUGIN_KEY).is_ok_and(|stored| stored == bytes) {
-                return Ok(existing);
-            }
-            write::delete(&self.config_maps, &existing).await?;
+    async fn store(&self, plugin: &Fetched) -> Result<KeptCopy, EffectError> {
+        let name = copy_name(&plugin.digest);
+        let existing =
+            self.config_maps.get_opt(&name).await.map_err(|error| effect_error(&error))?;
+        let mut wanted = config_map::carrying(&name, LABEL, plugin.bytes.to_vec());
+        wanted.metadata.namespace = Some(self.namespace.clone());
+
+        let mut version = existing.as_ref().and_then(ResourceExt::resource_version);
+        for effect in copies::plan_copy(&wanted, existing.as_ref()) {
+            let done = match executor::execute(&self.client, &effect).await {
+                // Only a create can fail in this way, and it means that the namespace is missing.
+                Err(error) if error.code() == Some(404) => {
+                    let namespace = copies::create_namespace(&self.namespace);
+                    executor::execute(&self.client, &namespace).await?;
+                    executor::execute(&self.client, &effect).await?
+                }
+                result => result?,
+            };
+            version = done.written.and_then(|written| written.resource_version());
         }
-        let copy = config_map::carrying(&name, LABEL, bytes.into());
-        write::create_at_home(&self.client, &self.namespace, &copy).await
+        Ok(KeptCopy { name, version })
     }
 
-    /// Ends when someone has deleted, replaced or edited the copy.
-    pub async fn lost(&self, kept: Option<&KeptCopy>) {
+    /// Ends when someone has deleted, replaced or edited the copy. With no copy it never ends.
+    pub async fn lost(&self, kept: Option<KeptCopy>) {
         let Some(KeptCopy { name, version }) = kept else { return std::future::pending().await };
-        let is_watched = |store: &Copies| {
-            store.get(&self.namespace, name).is_some_and(|copy| copy.resource_version() == *version)
+        let is_watched = |store: &Store<PartialObjectMeta<ConfigMap>>| {
+            store.get(&self.namespace, &name).is_some_and(|copy| copy.resource_version() == version)
         };
         let mut backoff = Backoff::default();
         loop {
             self.copies.until(|store| !is_watched(store)).await;
             // The watch may be behind, and may never show a copy that soon went. So ask the server.
-            match self.config_maps.get_metadata_opt(name).await {
+            match self.config_maps.get_metadata_opt(&name).await {
                 Ok(None) => return,
-                Ok(Some(live)) if live.resource_version() != *version => return,
+                Ok(Some(live)) if live.resource_version() != version => return,
                 Ok(Some(_)) | Err(_) => tokio::time::sleep(backoff.next_delay()).await,
             }
         }
     }
 
-    /// None if no undamaged copy exists.
+    /// The bytes of a plugin, or None if no undamaged copy exists.
     pub async fn fetch(&self, digest: &Digest) -> kube::Result<Option<Vec<u8>>> {
         let (cache, wanted) = (self.cache.clone(), digest.clone());
         if let Some(bytes) = blocking(move || cache?.get(&wanted)).await {
@@ -172,26 +169,18 @@ impl Archive {
         Ok(copy.and_then(|copy| config_map::plugin_in(&copy, digest)))
     }
 
-    /// Removes the copies that no policy names in its status, or is about to. Returns the plugins
+    /// Removes the copies that no policy names in its status, or is about to. It returns the plugins
     /// that are in use.
-    pub async fn sweep(&self) -> kube::Result<BTreeSet<Digest>> {
+    pub async fn sweep(&self) -> Result<BTreeSet<Digest>, EffectError> {
         let _turn = self.turn.lock().await;
-        let copies = self.config_maps.list_metadata(&ListParams::default().labels(LABEL)).await?;
-        let policies = Api::<DecisionPolicy>::all(self.client.clone());
-        let policies = parsed::list_with_remains(&policies, &ListParams::default()).await?;
+        // The copies are listed first, so that none is newer than the statuses that it is judged by.
+        let listed = self.config_maps.list_metadata(&ListParams::default().labels(LABEL)).await;
+        let listed = listed.map_err(|error| effect_error(&error))?;
+        let used = self.read_used().await.map_err(|error| effect_error(&error))?;
 
-        let mut used = digests_named(policies.iter());
-        self.claims.lock().retain(|(uid, _), digest| {
-            let exists = policies.iter().any(|policy| policy.metadata.uid.as_ref() == Some(uid));
-            used.extend(exists.then(|| digest.clone()));
-            exists
-        });
-
-        let names: BTreeSet<_> = used.iter().map(copy_name).collect();
-        for copy in copies {
-            if copy.name_any().starts_with(PREFIX) && !names.contains(&copy.name_any()) {
-                write::delete(&self.config_maps, &copy).await?;
-            }
+        let names = used.iter().map(copy_name).collect();
+        for effect in copies::plan_sweep(&listed.items, &names) {
+            executor::execute(&self.client, &effect).await?;
         }
         let wanted = used.clone();
         if let Some(cache) = self.cache.clone()
@@ -203,10 +192,22 @@ impl Archive {
         Ok(used)
     }
 
+    /// The plugins that policies name or claim. The claims of a policy that is gone are dropped.
+    async fn read_used(&self) -> kube::Result<BTreeSet<Digest>> {
+        let api = Api::<DecisionPolicy>::all(self.client.clone());
+        let policies = parsed::list_with_remains(&api, &ListParams::default()).await?;
+        let uids: BTreeSet<_> = policies.iter().filter_map(ResourceExt::uid).collect();
+        self.retain_claims(|uid| uids.contains(uid));
+        let mut used = digests_named(policies.iter());
+        used.extend(self.claims.lock().values().cloned());
+        Ok(used)
+    }
+
     /// Ends when there is a copy of a plugin that is not among `used`.
     pub async fn has_copy_besides(&self, used: &BTreeSet<Digest>) {
-        let names: BTreeSet<_> = used.iter().map(copy_name).collect();
-        let is_unused = |name: String| name.starts_with(PREFIX) && !names.contains(&name);
-        self.copies.until(|store| store.all().any(|copy| is_unused(copy.name_any()))).await;
+        let names = used.iter().map(copy_name).collect();
+        self.copies
+            .until(|store| store.all().any(|copy| copies::is_unused(&copy.name_any(), &names)))
+            .await;
     }
 }

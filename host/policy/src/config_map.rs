@@ -20,7 +20,7 @@ pub fn bytes_in(config_map: &ConfigMap, key: &str) -> Result<Vec<u8>, String> {
     }
 }
 
-/// An immutable one, with `label` set to "true".
+/// An immutable ConfigMap that has the plugin, with `label` set to "true".
 pub fn carrying(name: &str, label: &str, plugin: Vec<u8>) -> ConfigMap {
     let labels = Some([(label.into(), "true".into())].into());
     ConfigMap {

@@ -8,7 +8,13 @@ use trimtab_decision::DecisionKind;
 use trimtab_engine::WasmDecision;
 use trimtab_runtime::controller::{Trigger, Wakeup};
 
-use crate::{Evaluation, Policies, Subject, routing};
+use crate::{
+    ask::ask,
+    context::PolicyContext,
+    evaluation::Evaluation,
+    route::{Route, RouteKey},
+    subject::Subject,
+};
 
 /// Asks for the decision `D` on behalf of one reconciler.
 ///
@@ -20,8 +26,9 @@ pub struct Decider<D> {
     _decision: PhantomData<fn() -> D>,
 }
 
+/// What a decider shares with the task that follows changes for it.
 struct Interest {
-    policies: Policies,
+    context: Arc<PolicyContext>,
     kind: DecisionKind,
     wakeup: Wakeup,
     state: Mutex<InterestState>,
@@ -29,55 +36,38 @@ struct Interest {
 
 #[derive(Default)]
 struct InterestState {
-    /// None until something is asked.
-    asked: Option<(Subject, Route)>,
+    /// The subject that was last asked about, and the route that the reconciler knows of.
+    asked: Option<(Subject, RouteKey)>,
     changes: u64,
+    /// How many calls of [`Decider::decide`] are under way.
+    calls: usize,
 }
 
-/// Differs whenever the same request about a subject might get another answer.
-#[derive(PartialEq)]
-enum Route {
-    Default,
-    /// A policy that cannot be read might be the subject's. This is what is wrong with it.
-    Unreadable(String),
-    Policy {
-        uid: String,
-        epoch: Option<u64>,
-    },
-}
-
-impl Policies {
-    pub fn decider<D: WasmDecision>(&self, wakeup: Wakeup) -> Decider<D> {
-        let interest = Arc::new(Interest {
-            policies: self.clone(),
-            kind: D::KIND,
-            wakeup,
-            state: Mutex::default(),
-        });
-        let (followed, mut loaded) = (interest.clone(), self.0.loaded.subscribe());
-        let follower = tokio::spawn(async move {
-            while loaded.changed().await.is_ok() {
-                followed.wake_if_concerned();
-            }
-        });
-        Decider { interest, _follower: AbortOnDropHandle::new(follower), _decision: PhantomData }
-    }
-}
+/// Counts as a call under way, until the call ends or its caller gives up.
+struct CallUnderWay<'a>(&'a Interest);
 
 impl<D: WasmDecision> Decider<D> {
+    pub(crate) fn new(context: Arc<PolicyContext>, wakeup: Wakeup) -> Self {
+        let mut changes = context.serving.subscribe();
+        let interest =
+            Arc::new(Interest { context, kind: D::KIND, wakeup, state: Mutex::default() });
+        let followed = interest.clone();
+        let follower = tokio::spawn(async move {
+            while changes.changed().await.is_ok() {
+                followed.wake_if_concerned(&mut followed.state.lock());
+            }
+        });
+        Self { interest, _follower: AbortOnDropHandle::new(follower), _decision: PhantomData }
+    }
+
     /// Fills in the request's context, calls the subject's plugin and checks its answer.
     ///
-    /// It waits while the subject's policy is loading for the first time.
+    /// It waits while the subject's policy is loading for the first time. If the caller gives up on
+    /// that, it is woken once the policy has loaded.
     pub async fn decide(&self, subject: Subject, request: D::Request) -> Evaluation<D> {
-        let interest = &self.interest;
-        interest.policies.0.specs.until(|store| store.listed).await;
-        // One pass may ask many times, and must hear of a change between two of them.
-        interest.wake_if_concerned();
-        {
-            let mut state = interest.state.lock();
-            state.asked = Some((subject.clone(), interest.route(&subject)));
-        }
-        interest.policies.decide(subject, request).await
+        let interest = &*self.interest;
+        let _call = CallUnderWay::begin(interest);
+        ask(&interest.context, subject, request, |subject| interest.follow(subject)).await
     }
 
     /// How often it has woken the reconciler. One that skips needless passes compares this.
@@ -87,30 +77,53 @@ impl<D: WasmDecision> Decider<D> {
 }
 
 impl Interest {
-    fn wake_if_concerned(&self) {
+    /// Finds the subject's route, and follows it from now on.
+    ///
+    /// The route that is remembered must be the very one that the request takes. If each were looked up
+    /// by itself, a policy that came and went between them would leave a stale answer and no wake.
+    fn follow(&self, subject: &Subject) -> Route {
         let mut state = self.state.lock();
-        let Some((subject, seen)) = &mut state.asked else { return };
         let route = self.route(subject);
-        if route != *seen {
-            *seen = route;
+        // One pass may ask many times, and must hear of a change between two of them. This comes after
+        // the new route is read, so any change is either seen here or differs from what is remembered.
+        self.wake_if_concerned(&mut state);
+        state.asked = Some((subject.clone(), route.key()));
+        route
+    }
+
+    fn wake_if_concerned(&self, state: &mut InterestState) {
+        let Some((subject, known)) = &mut state.asked else { return };
+        // A call that is waiting for the first load will get the answer by itself.
+        if *known == RouteKey::Loading && state.calls > 0 {
+            return;
+        }
+        let current = self.route(subject).key();
+        if current != *known {
+            *known = current;
             state.changes += 1;
             self.wakeup.wake(Trigger::PolicyChanged);
         }
     }
 
     fn route(&self, subject: &Subject) -> Route {
-        let context = &self.policies.0;
-        let uid = {
-            let store = context.specs.store();
-            if let Some(cause) = routing::unreadable_match(store.unreadable(), self.kind, subject) {
-                return Route::Unreadable(cause.message);
-            }
-            match routing::winner(store.all().map(Arc::as_ref), self.kind, subject) {
-                Some(policy) => policy.metadata.uid.clone().unwrap_or_default(),
-                None => return Route::Default,
-            }
-        };
-        let epoch = context.loaded.borrow().get(&uid).map(|loaded| loaded.epoch);
-        Route::Policy { uid, epoch }
+        Route::find(&self.context, subject.selectable(self.kind))
+    }
+}
+
+impl<'a> CallUnderWay<'a> {
+    fn begin(interest: &'a Interest) -> Self {
+        interest.state.lock().calls += 1;
+        Self(interest)
+    }
+}
+
+impl Drop for CallUnderWay<'_> {
+    fn drop(&mut self) {
+        let mut state = self.0.state.lock();
+        state.calls -= 1;
+        // The policy may have loaded just before the caller gave up.
+        if matches!(state.asked, Some((_, RouteKey::Loading))) {
+            self.0.wake_if_concerned(&mut state);
+        }
     }
 }

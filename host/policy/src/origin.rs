@@ -1,62 +1,38 @@
 //! Gets the bytes that a policy names, from wherever they are, and pins what a tag meant.
 
-use std::{borrow::Cow, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use futures::{FutureExt, future::BoxFuture};
+use futures::FutureExt;
 use k8s_openapi::api::core::v1::Secret;
 use kube::Api;
-use serde_json::json;
 use trimtab_api::{
     Reason,
-    policy::{LoadedRevision, Pin, PolicySpec},
+    policy::{Pin, PolicySpec},
 };
 use trimtab_engine::{
-    Digest, PluginRef,
-    oci::{
-        Access, Artifact, Login, PublicKey, {self},
-    },
+    PluginRef,
+    oci::{self, Access, Artifact, Login, PublicKey},
 };
 use trimtab_plan::Cause;
 use trimtab_runtime::{backoff::Backoff, error::failure};
 
 use crate::{
-    PolicyContext,
-    revision::blocking,
-    signed::Signed,
-    source::{Bytes, Source},
+    context::PolicyContext,
+    fetched::Fetched,
+    source::{Source, SourceChange, never},
 };
 
-/// Registries limit their clients' rates.
+/// Registries limit their clients' rates, so a pull is retried more slowly than other things.
 const LONGEST_RETRY: Duration = Duration::from_secs(60);
 
-#[derive(Clone)]
-pub struct Fetched {
-    pub bytes: Arc<Bytes>,
-    pub digest: Digest,
-    pub manifest: Option<String>,
-}
-
-impl Fetched {
-    pub async fn new(bytes: Bytes, manifest: Option<String>) -> Self {
-        blocking(move || Self { digest: Digest::of(&bytes), bytes: Arc::new(bytes), manifest })
-            .await
-    }
-}
-
-/// Differs when the spec does. Trying a candidate is no change to the active plugin's spec.
-pub fn spec_hash(spec: &PolicySpec) -> String {
-    hash(&PolicySpec { candidate: None, ..spec.clone() })
-}
-
-pub fn hash(value: &impl serde::Serialize) -> String {
-    Digest::of(json!(value).to_string().as_bytes()).short(16).into()
-}
-
+/// Reads the plugin of one slot of one policy, again and again.
 pub struct Origin {
     context: Arc<PolicyContext>,
+    /// The latest reference and its source, which may have a watch running.
     opened: Option<(String, Source)>,
+    /// What the reference meant when it was resolved, if it is to a registry.
     pub pin: Option<Pin>,
-    /// What `pin` names.
+    /// The plugin that `pin` names.
     pulled: Option<Fetched>,
     backoff: Backoff,
 }
@@ -72,23 +48,23 @@ impl Origin {
         }
     }
 
-    /// The plugin as it is now, and a future that ends when it is worth asking again. A tag is
-    /// resolved once for each `spec_hash`.
+    /// The plugin as it is now, and when it is worth asking again. It has met the policy's `verify`. A tag
+    /// is resolved once for each `spec_hash`.
     pub async fn read(
         &mut self,
         policy: &PolicySpec,
         reference: &str,
         spec_hash: &str,
-    ) -> (Result<Fetched, Cause>, BoxFuture<'static, ()>) {
+    ) -> (Result<Fetched, Cause>, SourceChange) {
         if self.pin.as_ref().is_none_or(|pin| pin.spec_hash != spec_hash) {
-            (self.pin, self.pulled) = (None, None);
+            self.pin = None;
+            self.pulled = None;
         }
         self.opened.take_if(|(open, _)| open != reference);
-        let never = std::future::pending().boxed();
         let source = match (reference.parse(), self.opened.take()) {
             (Ok(PluginRef::Oci(artifact)), _) => {
                 return match self.pull(policy, &artifact, spec_hash).await {
-                    Ok(fetched) => (Ok(fetched), never),
+                    Ok(fetched) => (Ok(fetched), never()),
                     Err(cause) => {
                         (Err(cause), tokio::time::sleep(self.backoff.next_delay()).boxed())
                     }
@@ -96,20 +72,21 @@ impl Origin {
             }
             (Ok(PluginRef::Builtin(name)), _) => Source::Builtin(name),
             (Err(error), _) => {
-                return (Err(Cause::new(Reason::InvalidReference, error.to_string())), never);
+                return (Err(Cause::new(Reason::InvalidReference, error.to_string())), never());
             }
             _ if policy.verify.is_some() => {
                 let message = format!(
                     "{reference}: verify is set, and only a plugin in a registry has a signature"
                 );
-                return (Err(Cause::new(Reason::SignatureInvalid, message)), never);
+                return (Err(Cause::new(Reason::SignatureInvalid, message)), never());
             }
             (_, Some((_, open))) => open,
             (Ok(PluginRef::File(path)), _) => {
                 Source::File(self.context.plugin_folder.clone(), path)
             }
             (Ok(PluginRef::ConfigMap { name, key }), _) => {
-                Source::config_map(&self.context, &name, key)
+                let PolicyContext { cluster, namespace, .. } = &*self.context;
+                Source::config_map(&cluster.watch_client, namespace, &name, key)
             }
         };
         let (_, source) = self.opened.insert((reference.into(), source));
@@ -119,6 +96,7 @@ impl Origin {
         }
     }
 
+    /// What is pinned comes from memory or from the host's copy, and only then from the registry.
     async fn pull(
         &mut self,
         policy: &PolicySpec,
@@ -147,8 +125,8 @@ impl Origin {
             insecure: self.context.insecure_registries.clone(),
         };
         let pulled = oci::pull(&wanted, &access, key.as_ref()).await;
-        let pulled =
-            pulled.map_err(|error| Cause::new(error.reason(), format!("{artifact}: {error}")))?;
+        let pulled = pulled
+            .map_err(|error| Cause::new(error.reason().into(), format!("{artifact}: {error}")))?;
 
         let manifest = pulled.manifest.to_string();
         let fetched = Fetched::new(pulled.bytes.into(), Some(manifest.clone())).await;
@@ -178,61 +156,4 @@ impl Origin {
             .ok_or_else(|| unusable("it has no key .dockerconfigjson"))?;
         Login::from_config(&config.0, artifact.registry()).map_err(|why| unusable(&why))
     }
-
-    /// The bytes of a revision that was once active: the host's copy, or else its source's. It must
-    /// meet the policy's `verify`, which may be newer than it is.
-    pub async fn recover(
-        context: &Arc<PolicyContext>,
-        policy: &PolicySpec,
-        record: &LoadedRevision,
-        signed: &Signed,
-    ) -> Result<Fetched, Cause> {
-        if !signed.meets(record, policy.verify.as_ref()) {
-            return Self::verify_again(context, policy, record).await;
-        }
-        let lost = |message: String| Cause::new(Reason::PluginUnavailable, message);
-        let digest: Digest = record.digest.parse().map_err(lost)?;
-        let copy = context.archive.fetch(&digest).await;
-        if let Some(bytes) = copy.map_err(|error| failure("read its copy", &error))? {
-            return Ok(Fetched::new(Cow::Owned(bytes), record.manifest.clone()).await);
-        }
-        let pin = record.manifest.clone().map(|manifest| Pin {
-            manifest,
-            digest: record.digest.clone(),
-            spec_hash: String::new(),
-        });
-        // These bytes are known to meet `verify`, and their digest is compared below.
-        let policy = PolicySpec { verify: None, ..policy.clone() };
-        let (fetched, _) = Self::new(context, pin).read(&policy, &record.spec.plugin, "").await;
-        // A built-in is whatever this release ships under that name.
-        fetched
-            .ok()
-            .filter(|fetched| is_builtin(record) || fetched.digest == digest)
-            .ok_or_else(|| lost(format!("no copy of {digest} is left")))
-    }
-
-    /// Pulls the very artifact that a revision came from. The host's copy has no signature.
-    async fn verify_again(
-        context: &Arc<PolicyContext>,
-        policy: &PolicySpec,
-        record: &LoadedRevision,
-    ) -> Result<Fetched, Cause> {
-        let manifest = record.manifest.as_ref().and_then(|manifest| manifest.parse().ok());
-        let reference = match (record.spec.plugin.parse(), manifest) {
-            (Ok(PluginRef::Oci(artifact)), Some(manifest)) => {
-                artifact.pinned_to(manifest).to_string()
-            }
-            _ => record.spec.plugin.clone(),
-        };
-        let fetched = Self::new(context, None).read(policy, &reference, "").await.0?;
-        if fetched.digest.to_string() != record.digest {
-            let message = format!("{reference} does not hold {}", record.digest);
-            return Err(Cause::new(Reason::DigestMismatch, message));
-        }
-        Ok(fetched)
-    }
-}
-
-pub fn is_builtin(record: &LoadedRevision) -> bool {
-    matches!(record.spec.plugin.parse(), Ok(PluginRef::Builtin(_)))
 }

@@ -1,6 +1,6 @@
 //! The objects that a policy shows to its plugin.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use futures::future;
 use kube::{
@@ -15,33 +15,32 @@ use trimtab_runtime::{
     discovery,
     error::describe,
     sanitize,
-    watch::{
-        Watch,
-        store::WatchState,
-        {self},
-    },
+    watch::{self, Watch, store::WatchState},
 };
 
-#[derive(Default)]
-pub struct References(Vec<Watched>);
+const FIRST_ANSWER_WAIT: Duration = Duration::from_secs(10);
 
-struct Watched {
+/// The references of one revision, each with a watch of its own.
+#[derive(Default)]
+pub struct References(Vec<WatchedReference>);
+
+struct WatchedReference {
     alias: String,
     reference: Reference,
     watch: Watch<DynamicObject>,
 }
 
-/// The resourceVersion of each reference, None for an absent one.
+/// The resourceVersion of each reference, which is None for an absent one.
 pub type Versions = Vec<Option<String>>;
 
 impl References {
-    /// Returns once each has been read, or has failed to be.
+    /// Starts the watches, and returns once each has been read, or has failed to be.
     pub async fn watch(cluster: &Cluster, references: &BTreeMap<String, Reference>) -> Self {
         let start = |(alias, reference): (&String, &Reference)| {
             let (client, wanted) = (cluster.watch_client.clone(), reference.clone());
             let what = format!("{} {}", reference.kind, reference.name);
             let locate = move || locate(client.clone(), wanted.clone());
-            Watched {
+            WatchedReference {
                 alias: alias.clone(),
                 reference: reference.clone(),
                 watch: Watch::start_with(what, watch::by_name(&reference.name), |_| {}, locate),
@@ -52,10 +51,11 @@ impl References {
             all.iter().map(|one| one.watch.until(|store| store.state != WatchState::Starting)),
         );
         // One that stays silent is reported as unreadable, like any other.
-        let _ = tokio::time::timeout(std::time::Duration::from_secs(10), answered).await;
+        let _ = tokio::time::timeout(FIRST_ANSWER_WAIT, answered).await;
         Self(all)
     }
 
+    /// The objects that exist, by alias. It fails if one is not known either to exist or to be absent.
     pub fn read(&self) -> Result<(Pairs<Json>, Versions), Cause> {
         let (mut found, mut versions) = (Vec::new(), Vec::new());
         for one in &self.0 {
@@ -75,9 +75,9 @@ impl References {
         Ok((found.into_iter().collect(), versions))
     }
 
-    /// Asks the API server itself, as a watch may be behind.
+    /// The versions that the API server has. A watch may be behind it.
     pub async fn live_versions(&self, client: &Client) -> Result<Versions, Cause> {
-        let version = async |one: &Watched| {
+        let version = async |one: &WatchedReference| {
             let api = locate(client.clone(), one.reference.clone())
                 .await
                 .map_err(|cause| cause.message)?;
@@ -101,7 +101,7 @@ impl References {
     }
 }
 
-impl Watched {
+impl WatchedReference {
     fn unreadable(&self, cause: &str) -> Cause {
         let Reference { kind, name, .. } = &self.reference;
         let message =

@@ -1,4 +1,4 @@
-//! A plugin with its settings, limits and references: what is swapped as one.
+//! A plugin with its settings, limits and references, which are swapped as one.
 
 use std::sync::Arc;
 
@@ -6,44 +6,47 @@ use serde_json::Value;
 use tokio::sync::{Semaphore, watch};
 use trimtab_api::{
     Reason,
-    policy::{LoadedRevision, PolicySpec, RevisionSpec},
+    policy::{LoadedRevision, RevisionSpec},
 };
-use trimtab_decision::{DecisionKind, Json};
-use trimtab_engine::{Limits, Outcome, Plugin, WasmDecision};
-use trimtab_plan::{Cause, time};
-use trimtab_runtime::{clock, sanitize};
+use trimtab_decision::{DecisionKind, Fault, Json, with_decision};
+use trimtab_engine::{Engine, Limits, Outcome, Plugin, WasmDecision};
+use trimtab_plan::{Cause, policy::identity, time};
+use trimtab_runtime::{client::Cluster, clock, sanitize};
 
 use crate::{
-    PolicyContext, limits,
-    origin::{Fetched, Origin},
-    probation::Faults,
+    blocking::blocking,
+    fetched::Fetched,
+    limits,
+    question::{FaultLog, Question},
     references::{References, Versions},
-    signed::Signed,
 };
 
-/// So that a slow plugin with many subjects leaves the engine's other slots free.
+/// A slow plugin with many subjects must leave the engine's other slots free.
 const CALLS_PER_REVISION: usize = 2;
 
+/// A revision that is compiled, and ready to be asked.
 pub struct Revision {
-    /// As the policy's status shows it.
+    /// The revision as the policy's status shows it.
     pub record: LoadedRevision,
     pub kind: DecisionKind,
-    pub faults: watch::Sender<Faults>,
-    settings: Json,
+    /// What it has faulted on while it was active.
+    pub faults: watch::Sender<FaultLog>,
     pub references: References,
-    plugin: Arc<Plugin>,
     pub limits: Limits,
+    settings: Json,
+    plugin: Arc<Plugin>,
     turns: Arc<Semaphore>,
 }
 
 impl Revision {
-    /// Compiles the plugin, and has the plugin check its settings.
-    pub(crate) async fn load(
-        context: &PolicyContext,
+    /// Compiles the plugin, has it check its settings, and starts to watch its references.
+    pub async fn load(
+        engine: &Engine,
+        cluster: &Cluster,
         decision: &str,
         spec: &RevisionSpec,
         fetched: &Fetched,
-    ) -> Result<Self, Cause> {
+    ) -> Result<Arc<Self>, Cause> {
         let kind = decision
             .parse::<DecisionKind>()
             .map_err(|error| Cause::new(Reason::UnknownDecision, error.to_string()))?;
@@ -53,16 +56,16 @@ impl Revision {
             return Err(Cause::new(Reason::InvalidSettings, "the settings are nested too deeply"));
         }
         let settings = Json::from(Value::Object(spec.settings.clone()));
-        let (engine, given, bytes) =
-            (context.engine.clone(), settings.clone(), fetched.bytes.clone());
-        let plugin = blocking(move || {
+        let (engine, given, bytes) = (engine.clone(), settings.clone(), fetched.bytes.clone());
+        let compiled = blocking(move || {
             let plugin = engine.load(&bytes)?;
             plugin.accepts(kind, &given, &limits).map(|()| plugin)
-        })
-        .await
-        .map_err(|error| Cause::new(error.reason(), format!("{}: {error}", spec.plugin)))?;
+        });
+        let plugin = compiled.await.map_err(|error| {
+            Cause::new(error.reason().as_str().into(), format!("{}: {error}", spec.plugin))
+        })?;
 
-        Ok(Self {
+        Ok(Arc::new(Self {
             record: LoadedRevision {
                 spec: spec.clone(),
                 digest: plugin.digest().to_string(),
@@ -71,40 +74,32 @@ impl Revision {
             },
             kind,
             faults: watch::Sender::default(),
-            references: References::watch(&context.cluster, &spec.references).await,
+            references: References::watch(cluster, &spec.references).await,
             turns: Arc::new(Semaphore::new(CALLS_PER_REVISION)),
             settings,
             plugin,
             limits,
-        })
+        }))
     }
 
-    /// Loads one that was active before.
-    pub(crate) async fn restore(
-        context: &Arc<PolicyContext>,
-        spec: &PolicySpec,
-        record: &LoadedRevision,
-        signed: &Signed,
-    ) -> Result<(Arc<Self>, Fetched), Cause> {
-        let fetched = Origin::recover(context, spec, record, signed).await?;
-        Ok((Arc::new(Self::load(context, &spec.decision, &record.spec, &fetched).await?), fetched))
-    }
-
+    /// Whether loading `spec` with these bytes would give this revision again.
     pub fn is(&self, spec: &RevisionSpec, fetched: &Fetched) -> bool {
-        self.record.spec == *spec && self.record.digest == fetched.digest.to_string()
+        identity::is_record_of(&self.record, spec, &fetched.digest.to_string())
     }
 
-    /// Gives `request` this revision's settings and references.
+    /// Gives `request` this revision's settings and references. It fails if a reference cannot be read.
     pub fn prepare<D: WasmDecision>(
         &self,
         mut request: D::Request,
     ) -> Result<(Arc<D::Request>, Versions), Cause> {
         let (references, versions) = self.references.read()?;
         let context = D::context_mut(&mut request);
-        (context.settings, context.references) = (self.settings.clone(), references);
+        context.settings = self.settings.clone();
+        context.references = references;
         Ok((Arc::new(request), versions))
     }
 
+    /// Calls the plugin with a request that has been prepared, and checks its answer.
     pub async fn call<D: WasmDecision>(&self, request: Arc<D::Request>) -> Outcome<D> {
         let turn = self.turns.clone().acquire_owned().await;
         let (plugin, limits) = (self.plugin.clone(), self.limits);
@@ -114,14 +109,15 @@ impl Revision {
         })
         .await
     }
-}
 
-/// Runs `work` off the async workers.
-pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(work).await.map_err(|error| error.try_into_panic()) {
-        Ok(value) => value,
-        Err(Ok(panic)) => std::panic::resume_unwind(panic),
-        // The runtime is shutting down, and this task with it.
-        Err(Err(_)) => std::future::pending().await,
+    /// Asks a remembered request again, and returns the fault if there is one. A reference that cannot
+    /// be read is no fault of the revision: its subjects would wait, and say why.
+    pub async fn replay(&self, question: &Question) -> Option<Fault> {
+        with_decision!(question.kind, D => self.replay_as::<D>(question).await)
+    }
+
+    async fn replay_as<D: WasmDecision>(&self, question: &Question) -> Option<Fault> {
+        let (request, _) = self.prepare::<D>(question.request::<D>()?).ok()?;
+        self.call::<D>(request).await.answer.err()
     }
 }

@@ -4,81 +4,92 @@ use std::{borrow::Cow, path::PathBuf, sync::Arc, time::Duration};
 
 use futures::{FutureExt, future::BoxFuture};
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::{Api, ResourceExt};
+use kube::{Api, Client, ResourceExt};
 use trimtab_api::Reason;
 use trimtab_engine::{
     builtin,
     files::{FileError, PluginFolder},
 };
 use trimtab_plan::Cause;
-use trimtab_runtime::watch::{
-    Watch,
-    store::WatchState,
-    {self},
-};
+use trimtab_runtime::watch::{self, Watch, store::WatchState};
 
-use crate::{PolicyContext, config_map::bytes_in, revision::blocking};
+use crate::{blocking::blocking, config_map::bytes_in, fetched::Bytes};
 
 /// Polling, unlike inotify, sees through the symbolic links of a mounted volume and works on NFS.
 const FILE_POLL: Duration = Duration::from_millis(250);
 
-pub(crate) type Bytes = Cow<'static, [u8]>;
+/// Ends when it is worth reading a plugin again.
+pub type SourceChange = BoxFuture<'static, ()>;
 
-pub(crate) enum Source {
+/// The change of a source that never changes.
+pub fn never() -> SourceChange {
+    std::future::pending().boxed()
+}
+
+/// A place that has a plugin.
+pub enum Source {
     Builtin(String),
     File(PluginFolder, PathBuf),
-    ConfigMap { watch: Watch<ConfigMap>, place: String, key: String },
+    /// `place` names the ConfigMap in messages.
+    ConfigMap {
+        watch: Watch<ConfigMap>,
+        place: String,
+        key: String,
+    },
 }
 
 impl Source {
-    pub fn config_map(context: &PolicyContext, name: &str, key: String) -> Self {
-        let api = Api::namespaced(context.cluster.watch_client.clone(), &context.namespace);
-        let place = format!("the ConfigMap {}/{name}", context.namespace);
+    /// Starts to watch one ConfigMap.
+    pub fn config_map(watch_client: &Client, namespace: &str, name: &str, key: String) -> Self {
+        let api = Api::namespaced(watch_client.clone(), namespace);
+        let place = format!("the ConfigMap {namespace}/{name}");
         Self::ConfigMap { watch: Watch::start(&place, api, watch::by_name(name)), place, key }
     }
 
-    /// The bytes as they are now, and a future that ends when they may have changed.
-    pub async fn read(&self) -> (Result<Bytes, Cause>, BoxFuture<'static, ()>) {
-        let unavailable = |message: String| Cause::new(Reason::PluginUnavailable, message);
-        let never = std::future::pending().boxed();
+    /// The bytes as they are now, and when they may have changed.
+    pub async fn read(&self) -> (Result<Bytes, Cause>, SourceChange) {
         match self {
             Self::Builtin(name) => {
                 let bytes = builtin::bytes(name).map_err(|error| unavailable(error.to_string()));
-                (bytes.map(Cow::Borrowed), never)
+                (bytes.map(Cow::Borrowed), never())
             }
             Self::File(folder, path) => {
+                // The file's stamp is taken first, so a write during the read counts as a change.
                 let changed = file_change(folder.clone(), path.clone()).await;
                 let (folder, path) = (folder.clone(), path.clone());
-                let bytes =
-                    blocking(move || folder.read(&path)).await.map_err(|error| match error {
-                        FileError::Escapes(_) => {
-                            Cause::new(Reason::PathOutsidePluginDir, error.to_string())
-                        }
-                        FileError::TooLarge(_) => {
-                            Cause::new(Reason::PluginTooLarge, error.to_string())
-                        }
-                        _ => unavailable(error.to_string()),
-                    });
-                (bytes.map(Cow::Owned), changed)
+                let bytes = blocking(move || folder.read(&path)).await;
+                (bytes.map(Cow::Owned).map_err(file_failure), changed)
             }
             Self::ConfigMap { watch, place, key } => {
                 watch.until(|store| store.state != WatchState::Starting).await;
                 let found = watch.store().only();
                 let (watch, seen) = (watch.clone(), version(&found));
                 let changed =
-                    async move { watch.until(|store| version(&store.only()) != seen).await }
-                        .boxed();
+                    async move { watch.until(|store| version(&store.only()) != seen).await };
                 let bytes = match found {
                     Ok(Some(config_map)) => {
                         bytes_in(&config_map, key).map_err(|why| format!("{place} {why}"))
                     }
                     Ok(None) => Err(format!("{place} does not exist")),
-                    Err(cause) => Err(cause),
+                    Err(why) => Err(why),
                 };
-                (bytes.map(Cow::Owned).map_err(unavailable), changed)
+                (bytes.map(Cow::Owned).map_err(unavailable), changed.boxed())
             }
         }
     }
+}
+
+fn unavailable(message: String) -> Cause {
+    Cause::new(Reason::PluginUnavailable, message)
+}
+
+fn file_failure(error: FileError) -> Cause {
+    let reason = match error {
+        FileError::Escapes(_) => Reason::PathOutsidePluginDir,
+        FileError::TooLarge(_) => Reason::PluginTooLarge,
+        _ => Reason::PluginUnavailable,
+    };
+    Cause::new(reason, error.to_string())
 }
 
 /// The resourceVersion of a ConfigMap, if it exists and can be read.
@@ -86,7 +97,7 @@ fn version(found: &Result<Option<Arc<ConfigMap>>, String>) -> Result<Option<Stri
     Ok(found.clone()?.and_then(|config_map| config_map.resource_version()))
 }
 
-async fn file_change(folder: PluginFolder, path: PathBuf) -> BoxFuture<'static, ()> {
+async fn file_change(folder: PluginFolder, path: PathBuf) -> SourceChange {
     let stamp = move || {
         let (folder, path) = (folder.clone(), path.clone());
         blocking(move || folder.stamp(&path))

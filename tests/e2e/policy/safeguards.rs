@@ -180,7 +180,7 @@ async fn a_revision_that_keeps_faulting_gives_way_and_stays_out() -> Result<()> 
 async fn a_policy_that_fails_at_once_always_says_so() -> Result<()> {
     let cluster = Cluster::start().await?;
     let _host = cluster.host().await?;
-    // The parts of a keeper start in a random order.
+    // The reconcilers of a policy start in a random order.
     for name in (0..20).map(|number| format!("p{number}")) {
         cluster
             .create_policy(&name, json!({"decision": "batch", "plugin": "builtin:typo"}))

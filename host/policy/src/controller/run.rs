@@ -1,0 +1,76 @@
+//! Starts and stops the task of each policy.
+//!
+//! The runtime's `Controller` would start one for every object. But a policy falls to only one of the
+//! hosts that lead side by side, and which one that is can change.
+
+use std::{collections::HashMap, sync::Arc};
+
+use kube::ResourceExt;
+use tokio::sync::{Notify, watch};
+use tokio_util::task::AbortOnDropHandle;
+use trimtab_api::DecisionPolicy;
+use trimtab_runtime::{leader::roster::Duties, metrics::METRICS};
+
+use super::{sweep, task};
+use crate::{context::PolicyContext, policies::Policies};
+
+/// Runs the DecisionPolicy controller for ever, for the policies that are among this host's `duties`.
+pub async fn run(policies: Policies, duties: watch::Receiver<Duties>) {
+    let context = policies.context;
+    context.policies.until(|store| store.listed).await;
+    // A decider may have seen a policy that came and went, so this must hear of that one too.
+    let spec_changed = Notify::new();
+    let follow_specs = context
+        .policies
+        .on_changes_of(|policy| Some(policy.metadata.generation), || spec_changed.notify_one());
+    tokio::join!(
+        follow_specs,
+        run_tasks(&context, &spec_changed, duties),
+        sweep::run(context.clone()),
+        context.policies.on_next_changes(is_ready, || count_not_ready(&context)),
+    );
+}
+
+async fn run_tasks(
+    context: &Arc<PolicyContext>,
+    spec_changed: &Notify,
+    mut duties: watch::Receiver<Duties>,
+) {
+    let mut tasks = HashMap::new();
+    loop {
+        let ours = policies_among(context, &duties.borrow_and_update());
+        tasks.retain(|uid, _| ours.contains_key(uid));
+        for (uid, policy) in &ours {
+            tasks.entry(uid.clone()).or_insert_with(|| {
+                let task = task::supervise(context.clone(), policy.clone(), task::reconcile_policy);
+                AbortOnDropHandle::new(tokio::spawn(task))
+            });
+        }
+        context.serving.policies_changed(|uid| ours.contains_key(uid));
+        context.archive.retain_claims(|uid| ours.contains_key(uid));
+        tokio::select! {
+            () = spec_changed.notified() => {}
+            Ok(()) = duties.changed() => {}
+        }
+    }
+}
+
+/// The policies that fall to this host, by UID.
+fn policies_among(
+    context: &PolicyContext,
+    duties: &Duties,
+) -> HashMap<String, Arc<DecisionPolicy>> {
+    let store = context.policies.store();
+    let ours = store.all().filter(|policy| duties.has_policies_of(&policy.spec.decision));
+    ours.filter_map(|policy| Some((policy.uid()?, policy.clone()))).collect()
+}
+
+fn count_not_ready(context: &PolicyContext) {
+    let store = context.policies.store();
+    let count = store.all().filter(|policy| !is_ready(policy)).count() + store.unreadable().count();
+    METRICS.policies_not_ready.set(count as i64);
+}
+
+fn is_ready(policy: &DecisionPolicy) -> bool {
+    policy.status.as_ref().is_some_and(|status| trimtab_api::is_true(&status.conditions, "Ready"))
+}
