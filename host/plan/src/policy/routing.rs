@@ -1,67 +1,43 @@
 //! Which policy a subject falls under.
 
-use std::{cmp::Reverse, collections::BTreeMap, sync::Arc};
+use std::{cmp::Reverse, collections::BTreeMap};
 
-use kube::{Resource, ResourceExt};
 use trimtab_api::{DecisionPolicy, Selector};
 use trimtab_decision::DecisionKind;
-use trimtab_engine::journal::About;
-use trimtab_plan::Cause;
-use trimtab_runtime::parsed::Unreadable;
 
-/// What a decision is about, with the labels that selectors look at.
-#[derive(Clone, Debug, Default)]
-pub struct Subject {
-    pub about: About,
-    pub labels: BTreeMap<String, String>,
-    pub namespace_labels: BTreeMap<String, String>,
+/// All that routing knows of a subject.
+#[derive(Clone, Copy, Debug)]
+pub struct Selectable<'a> {
+    pub decision: DecisionKind,
+    pub labels: &'a BTreeMap<String, String>,
+    pub namespace_labels: &'a BTreeMap<String, String>,
 }
 
-impl Subject {
-    pub fn of<K: Resource<DynamicType = ()>>(object: &K) -> Self {
-        let mut subject = Self { labels: object.labels().clone(), ..Self::every::<K>() };
-        (subject.about.namespace, subject.about.name) =
-            (object.namespace().unwrap_or_default(), object.name_any());
-        subject
-    }
-
-    /// For a decision about all objects of a kind at once.
-    pub fn every<K: Resource<DynamicType = ()>>() -> Self {
-        Self { about: About { kind: K::kind(&()).into(), ..About::default() }, ..Self::default() }
-    }
-}
-
-/// Of the policies that match, the highest priority wins, then the lowest name.
+/// The subject's policy. Of those that match, the highest priority wins, and then the lowest name.
 pub fn winner<'a>(
     policies: impl IntoIterator<Item = &'a DecisionPolicy>,
-    kind: DecisionKind,
-    subject: &Subject,
+    subject: Selectable,
 ) -> Option<&'a DecisionPolicy> {
     policies
         .into_iter()
-        .filter(|policy| matches(policy, kind, subject))
+        .filter(|policy| matches(policy, subject))
         .min_by_key(|policy| (Reverse(policy.spec.priority), &policy.metadata.name))
 }
 
-/// Why the subject holds, if a policy that cannot be read might be its own: it may be a freeze.
-/// Leaving a faulty field out only widens a selector, and the priority may be the faulty field.
-pub fn unreadable_match<'a>(
-    unreadable: impl IntoIterator<Item = &'a Arc<Unreadable<DecisionPolicy>>>,
-    kind: DecisionKind,
-    subject: &Subject,
-) -> Option<Cause> {
-    let found = unreadable.into_iter().find(|policy| {
-        policy.remains.as_ref().is_none_or(|remains| matches(remains, kind, subject))
-    });
-    found.map(|policy| policy.cause("DecisionPolicy"))
+/// Whether a policy that cannot be parsed might be the subject's, given what `remains` of it without
+/// its faulty fields. Leaving a field out only widens a selector. The priority does not count, because
+/// it may be the faulty field.
+pub fn might_match(remains: Option<&DecisionPolicy>, subject: Selectable) -> bool {
+    remains.is_none_or(|remains| matches(remains, subject))
 }
 
-fn matches(policy: &DecisionPolicy, kind: DecisionKind, subject: &Subject) -> bool {
-    let selects =
-        |selector: &Option<Selector>, labels| selector.as_ref().is_none_or(|s| s.matches(labels));
-    policy.spec.decision == kind.name()
-        && selects(&policy.spec.selector, &subject.labels)
-        && selects(&policy.spec.namespace_selector, &subject.namespace_labels)
+fn matches(policy: &DecisionPolicy, subject: Selectable) -> bool {
+    let selects = |selector: &Option<Selector>, labels| {
+        selector.as_ref().is_none_or(|selector| selector.matches(labels))
+    };
+    policy.spec.decision == subject.decision.name()
+        && selects(&policy.spec.selector, subject.labels)
+        && selects(&policy.spec.namespace_selector, subject.namespace_labels)
 }
 
 #[cfg(test)]
@@ -81,12 +57,12 @@ mod tests {
             DecisionPolicy::new(name, serde_json::from_value(spec).unwrap())
         };
         let policies: Vec<_> = specs.iter().map(policy).collect();
-        let subject = Subject {
-            about: About::default(),
-            labels: serde_json::from_value(labels).unwrap(),
-            namespace_labels: serde_json::from_value(namespace_labels).unwrap(),
+        let subject = Selectable {
+            decision: DecisionKind::Batch,
+            labels: &serde_json::from_value(labels).unwrap(),
+            namespace_labels: &serde_json::from_value(namespace_labels).unwrap(),
         };
-        winner(&policies, DecisionKind::Batch, &subject)?.metadata.name.clone()
+        winner(&policies, subject)?.metadata.name.clone()
     }
 
     #[test]

@@ -4,30 +4,30 @@
 //! `verify` as it is now. Remembering the check lets it do so while the registry is down. The record
 //! is the message of the condition `Verified`, because older CRDs would prune a new field.
 
-use trimtab_api::Reason;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use trimtab_api::{
-    find_condition,
+    Reason, find_condition,
     policy::{LoadedRevision, Verify},
 };
-use trimtab_plan::Cause;
 
-use crate::origin::{
-    is_builtin, self,
-};
+use super::identity::{self, is_builtin};
+use crate::Cause;
 
+/// The type of the condition that holds the record.
 pub const CONDITION: &str = "Verified";
 const SEPARATOR: &str = "; ";
 
 /// One line for each plugin whose signature was found good.
-#[derive(Clone, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Signed(Vec<String>);
 
 fn line(record: &LoadedRevision, verify: &Verify) -> String {
-    format!("{} is signed with the key {}", record.digest, origin::hash(&verify.public_key.trim()))
+    let key = identity::hash(&verify.public_key.trim());
+    format!("{} is signed with the key {key}", record.digest)
 }
 
 impl Signed {
+    /// The checks that an earlier host recorded.
     pub fn recorded_in(conditions: &[Condition]) -> Self {
         let message = find_condition(conditions, CONDITION).map_or("", |found| &found.message);
         Self(message.split_terminator(SEPARATOR).map(str::to_owned).collect())
@@ -35,7 +35,8 @@ impl Signed {
 
     /// Whether the revision is known to meet `verify`.
     pub fn meets(&self, record: &LoadedRevision, verify: Option<&Verify>) -> bool {
-        verify.is_none_or(|verify| is_builtin(record) || self.0.contains(&line(record, verify)))
+        let Some(verify) = verify else { return true };
+        is_builtin(&record.spec) || self.0.contains(&line(record, verify))
     }
 
     /// Notes that `active` has just met `verify`, and forgets every other plugin but `previous`.
@@ -48,7 +49,7 @@ impl Signed {
         let previous = previous.filter(|previous| previous.digest != active.digest);
         self.0.retain(|line| previous.is_some_and(|previous| line.starts_with(&previous.digest)));
         if let Some(verify) = verify
-            && !is_builtin(active)
+            && !is_builtin(&active.spec)
         {
             self.0.push(line(active, verify));
         }
@@ -56,23 +57,23 @@ impl Signed {
 
     /// The status and cause of the condition.
     pub fn condition(&self, active: Option<&LoadedRevision>, verify: &Verify) -> (bool, Cause) {
-        let (holds, reason) = match active {
+        let (is_true, reason) = match active {
             None => (false, Reason::NotLoaded),
-            Some(active) if is_builtin(active) => (true, Reason::BuiltIn),
+            Some(active) if is_builtin(&active.spec) => (true, Reason::BuiltIn),
             Some(active) if self.meets(active, Some(verify)) => (true, Reason::Signed),
             Some(_) => (false, Reason::NotVerified),
         };
-        (holds, Cause::new(reason, self.0.join(SEPARATOR)))
+        (is_true, Cause::new(reason, self.0.join(SEPARATOR)))
     }
 }
 
 #[cfg(test)]
 mod tests {
     use trimtab_api::policy::RevisionSpec;
+    use trimtab_decision::Timestamp;
 
     use super::*;
-    use trimtab_plan::{conditions::Conditions, time};
-    use trimtab_runtime::clock;
+    use crate::{conditions::Conditions, time};
 
     fn record(plugin: &str, digest: &str) -> LoadedRevision {
         let spec = RevisionSpec { plugin: plugin.into(), ..RevisionSpec::default() };
@@ -80,7 +81,7 @@ mod tests {
             spec,
             digest: digest.into(),
             manifest: None,
-            since: time::time(clock::now()),
+            since: time::time(Timestamp(0)),
         }
     }
 
@@ -93,9 +94,9 @@ mod tests {
         signed.note(&b, Some(&a), Some(&ours));
         signed.note(&c, Some(&b), Some(&theirs));
 
-        let (mut list, (holds, cause)) = (Vec::new(), signed.condition(Some(&c), &theirs));
-        Conditions { list: &mut list, generation: None, now: clock::now() }
-            .set(CONDITION, holds, &cause);
+        let (mut list, (is_true, cause)) = (Vec::new(), signed.condition(Some(&c), &theirs));
+        Conditions { list: &mut list, generation: None, now: Timestamp(0) }
+            .set(CONDITION, is_true, &cause);
         let signed = Signed::recorded_in(&list);
         let meeting = |key| [&a, &b, &c].map(|record| signed.meets(record, key));
         assert_eq!(meeting(Some(&ours)), [false, true, false]);
