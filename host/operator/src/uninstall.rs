@@ -1,35 +1,54 @@
-//! Leaves a cluster that no host runs in any more, with nothing held or undeletable.
+//! Leaves a cluster that no host runs in any more with nothing claimed or undeletable.
+//!
+//! It first takes the claims off StatefulSets, and then the finalizers off the host's own objects. A
+//! step that fails is noted, and the others go on.
 
 use std::time::{Duration, Instant};
 
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::{
     Api, Client, ResourceExt,
-    api::{DynamicObject, ListParams},
+    api::{ApiResource, DynamicObject, ListParams},
 };
 use serde::Serialize;
+use trimtab_api::BatchRollout;
 use trimtab_plan::{
-    json::{items, word},
+    Effect,
+    conditions::Health,
     metadata,
+    rollout::{
+        departure::{self, Departure},
+        pods::{Members, Pod},
+        workload::Workload,
+    },
+    uninstall::leftovers,
 };
 use trimtab_runtime::{
     client::Object,
+    clock,
     error::{failure, status_code},
-    executor::write,
-    leader, parsed,
+    events, executor, leader, parsed,
 };
 
-use crate::controllers::{migration, rollout};
+use crate::controllers::migration;
 
+const LEASE_POLL: Duration = Duration::from_millis(250);
+/// The longest term of a Lease that is waited out.
+const LONGEST_LEASE_SECONDS: i32 = 300;
+
+/// How a [`Step`] ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Fate {
+    /// It was done, or in a dry run it would be.
     Done,
-    /// Left for a person.
+    /// Something is left for a person to do.
     Unfinished,
+    /// It could not be done, and uninstalling should be tried again.
     Failed,
 }
 
+/// One line of the report.
 #[derive(Debug, Serialize)]
 pub struct Step {
     pub object: String,
@@ -37,29 +56,130 @@ pub struct Step {
     pub message: String,
 }
 
-pub(crate) struct Uninstall {
-    pub client: Client,
-    pub is_dry_run: bool,
+/// The name of a host that is seen to renew the Lease, or to take it over. It would undo everything.
+pub async fn running_host(client: &Client, namespace: &str) -> kube::Result<Option<String>> {
+    let leases = Api::<Lease>::namespaced(client.clone(), namespace);
+    let Some(mut seen) = leases.get_opt(leader::NAME).await? else { return Ok(None) };
+    let seconds = match (leader::holder(&seen), &seen.spec) {
+        (Some(_), Some(spec)) => spec.lease_duration_seconds.unwrap_or(0),
+        _ => 0,
+    };
+    let term = Duration::from_secs(seconds.clamp(0, LONGEST_LEASE_SECONDS).unsigned_abs().into());
+    let end = Instant::now() + term + leader::LONGEST_POLL;
+    while Instant::now() < end {
+        tokio::time::sleep(LEASE_POLL).await;
+        let latest = leases.get_opt(leader::NAME).await?.unwrap_or_default();
+        if let Some(holder) = leader::holder(&latest)
+            && latest.resource_version() != seen.resource_version()
+        {
+            return Ok(Some(holder.into()));
+        }
+        seen = latest;
+    }
+    Ok(None)
+}
+
+/// Uninstalls, and reports each step. It deletes nothing, and is safe to repeat.
+pub async fn run(client: Client, is_dry_run: bool) -> Vec<Step> {
+    let mut uninstall = Uninstall { client: client.clone(), is_dry_run, steps: Vec::new() };
+    uninstall.release_sets().await;
+    let are_sets_released = uninstall.steps.iter().all(|step| step.fate != Fate::Failed);
+    for resource in trimtab_api::resources() {
+        let api = Api::<DynamicObject>::all_with(client.clone(), &resource);
+        for object in uninstall.list(&api, &ListParams::default()).await.unwrap_or_default() {
+            uninstall.free(&resource, &object, are_sets_released).await;
+        }
+    }
+    uninstall.steps
+}
+
+struct Uninstall {
+    client: Client,
+    is_dry_run: bool,
     steps: Vec<Step>,
 }
 
 impl Uninstall {
-    pub fn note(&mut self, object: &str, fate: Fate, message: impl Into<String>) {
-        self.steps.push(Step { object: object.into(), fate, message: message.into() });
+    /// Takes the claim off every StatefulSet, even one whose rollout is gone.
+    async fn release_sets(&mut self) {
+        let (client, all) = (self.client.clone(), ListParams::default());
+        let Some(rollouts) = self.list(&Api::<BatchRollout>::all(client.clone()), &all).await
+        else {
+            return;
+        };
+        for set in self.list(&Api::<Workload>::all(client), &all).await.unwrap_or_default() {
+            let Some(claim) = set.claim() else { continue };
+            let rollout = rollouts.iter().find(|one| one.metadata.uid.as_ref() == Some(claim));
+            self.release_set(&set, rollout).await;
+        }
     }
 
-    /// Notes a failure, and goes on.
-    pub fn attempt<T>(&mut self, object: &str, doing: &str, outcome: kube::Result<T>) -> Option<T> {
-        outcome
-            .map_err(|error| self.note(object, Fate::Failed, failure(doing, &error).message))
-            .ok()
+    async fn release_set(&mut self, set: &Workload, rollout: Option<&BatchRollout>) {
+        let name = format!("StatefulSet {}", metadata::path(&set.metadata));
+        if !set.is_observed() {
+            let message = "Kubernetes has not yet seen its latest change; try again";
+            return self.note(&name, Fate::Failed, message);
+        }
+        let api = Api::<Pod>::namespaced(self.client.clone(), &set.namespace().unwrap_or_default());
+        let Some(pods) = self.list(&api, &set.selecting_pods()).await else { return };
+        let members = Members::new(set, &pods, clock::now());
+        let Departure { effect, health, cause } = departure::depart(rollout, &members);
+        if !self.execute(&name, &effect, "release it").await {
+            return;
+        }
+        if !self.is_dry_run {
+            events::publish(&self.client, set, health, &cause).await;
+        }
+        let fate = if health == Health::Ready { Fate::Done } else { Fate::Unfinished };
+        self.note(&name, fate, cause.message);
     }
 
-    /// Empty if its CRD is gone already. Of an unreadable object it has what remains.
-    pub async fn list<K: Object>(&mut self, api: &Api<K>, params: &ListParams) -> Option<Vec<K>> {
+    /// Lets one of the host's own objects be deleted, and notes any work of it that is not done.
+    async fn free(
+        &mut self,
+        resource: &ApiResource,
+        object: &DynamicObject,
+        are_sets_released: bool,
+    ) {
+        let name = format!("{} {}", resource.kind, metadata::path(&object.metadata));
+        let left = leftovers(resource, object, are_sets_released);
+        if let Some(message) = left.unfinished {
+            self.note(&name, Fate::Unfinished, message);
+        }
+        if let Some(target) = left.migrating
+            && !self.is_dry_run
+            && let Err(cause) = migration::clear_crd_condition(&self.client, &target).await
+        {
+            self.note(&name, Fate::Failed, cause.message);
+        }
+        if let Some(effect) = left.finalizer_removal
+            && self.execute(&name, &effect, "remove its finalizer").await
+        {
+            self.note(&name, Fate::Done, "its finalizer is removed");
+        }
+    }
+
+    /// Makes a write, unless this is a dry run. If it fails, this notes that and returns false.
+    async fn execute(&mut self, object: &str, effect: &Effect, doing: &str) -> bool {
+        if !self.is_dry_run
+            && let Err(error) = executor::execute(&self.client, effect).await
+        {
+            self.note(object, Fate::Failed, error.cause(doing).message);
+            return false;
+        }
+        true
+    }
+
+    /// Lists objects, with what remains of each unreadable one. The list is empty if their CRD is gone
+    /// already. If it fails, this notes that and returns None.
+    async fn list<K: Object>(&mut self, api: &Api<K>, params: &ListParams) -> Option<Vec<K>> {
         let listed = match parsed::list(api, params).await {
+            Ok(listed) => listed,
             Err(error) if status_code(&error) == Some(404) => return Some(Vec::new()),
-            listed => self.attempt(api.resource_url(), "list them", listed)?,
+            Err(error) => {
+                self.note(api.resource_url(), Fate::Failed, failure("list them", &error).message);
+                return None;
+            }
         };
         let mut all = listed.readable;
         for object in listed.unreadable {
@@ -70,95 +190,8 @@ impl Uninstall {
         }
         Some(all)
     }
-}
 
-/// A host that is seen to renew the Lease, or to take it over. It would undo everything.
-pub async fn running_host(client: &Client, namespace: &str) -> kube::Result<Option<String>> {
-    let leases = Api::<Lease>::namespaced(client.clone(), namespace);
-    let Some(mut seen) = leases.get_opt(leader::NAME).await? else { return Ok(None) };
-    let seconds =
-        leader::holder(&seen).and(seen.spec.as_ref()).and_then(|spec| spec.lease_duration_seconds);
-    let lasts = Duration::from_secs(seconds.unwrap_or(0).clamp(0, 300).unsigned_abs().into());
-    let end = Instant::now() + lasts + leader::LONGEST_POLL;
-    while Instant::now() < end {
-        tokio::time::sleep(Duration::from_millis(250)).await;
-        let now = leases.get_opt(leader::NAME).await?.unwrap_or_default();
-        if let Some(holder) =
-            leader::holder(&now).filter(|_| now.resource_version() != seen.resource_version())
-        {
-            return Ok(Some(holder.into()));
-        }
-        seen = now;
-    }
-    Ok(None)
-}
-
-/// Safe to repeat. It deletes nothing.
-pub async fn run(client: Client, is_dry_run: bool) -> Vec<Step> {
-    let mut uninstall = Uninstall { client: client.clone(), is_dry_run, steps: Vec::new() };
-    rollout::release_all(&mut uninstall).await;
-    // A rollout knows the partition to restore, and must not vanish before that is done.
-    let are_sets_released = uninstall.steps.iter().all(|step| step.fate != Fate::Failed);
-    for resource in trimtab_api::resources() {
-        let everywhere = Api::<DynamicObject>::all_with(client.clone(), &resource);
-        for object in uninstall.list(&everywhere, &ListParams::default()).await.unwrap_or_default()
-        {
-            let name = format!("{} {}", resource.kind, metadata::path(&object.metadata));
-            if let Some(message) = unfinished(&resource.kind, &object) {
-                uninstall.note(&name, Fate::Unfinished, message);
-            }
-            if resource.kind == "StorageMigration"
-                && object.data["status"]["phase"] == "Running"
-                && !is_dry_run
-            {
-                let cleared =
-                    migration::clear_crd_condition(&client, &object.data["spec"]["resource"]).await;
-                cleared.unwrap_or_else(|cause| uninstall.note(&name, Fate::Failed, cause.message));
-            }
-            let ours =
-                object.finalizers().iter().find(|finalizer| finalizer.starts_with("trimtab.dev/"));
-            let Some(finalizer) =
-                ours.filter(|_| are_sets_released || resource.kind != "BatchRollout")
-            else {
-                continue;
-            };
-            let api = object.namespace().map_or(everywhere.clone(), |namespace| {
-                Api::namespaced_with(client.clone(), &namespace, &resource)
-            });
-            if is_dry_run
-                || uninstall
-                    .attempt(
-                        &name,
-                        "remove its finalizer",
-                        write::set_finalizer(&api, &object, finalizer, false).await,
-                    )
-                    .is_some()
-            {
-                uninstall.note(&name, Fate::Done, "its finalizer is removed");
-            }
-        }
-    }
-    uninstall.steps
-}
-
-fn unfinished(kind: &str, object: &DynamicObject) -> Option<String> {
-    let status = &object.data["status"];
-    let said = items(&status["conditions"])
-        .find(|condition| condition["type"] == "Ready")
-        .map_or("", |ready| word(&ready["message"]));
-    match (kind, word(&status["phase"])) {
-        ("StorageMigration", "" | "Pending" | "Running") => {
-            Some("it has not finished, so the old stored versions are still needed".into())
-        }
-        ("StorageDriver", phase @ ("Installing" | "Removing")) => {
-            Some(format!("it is {phase}, and its objects stay as they are: {said}"))
-        }
-        ("StorageDriver", "Running") if object.data["spec"]["whenDeleted"] == "Remove" => {
-            Some("deleting it will no longer remove the driver".into())
-        }
-        ("Standby", _) => {
-            Some("its copy will go stale; `trimtab standby activate` still works".into())
-        }
-        _ => None,
+    fn note(&mut self, object: &str, fate: Fate, message: impl Into<String>) {
+        self.steps.push(Step { object: object.into(), fate, message: message.into() });
     }
 }

@@ -14,6 +14,7 @@ pub mod policy;
 pub mod rollout;
 pub mod rollup;
 pub mod standby;
+pub mod uninstall;
 
 // What they share.
 pub mod accounts;

@@ -4,7 +4,7 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use trimtab_api::rollout::RolloutSpec;
 use trimtab_decision::batch::Size;
 
-/// The CRD admits no more.
+/// The most batches that the CRD admits.
 const MOST_BATCHES: u32 = 1000;
 
 /// Reads a count or a percentage. The API server admits nothing else.
@@ -39,7 +39,8 @@ pub fn targets(spec: &RolloutSpec, replicas: u32) -> Vec<u32> {
     targets
 }
 
-/// The remainder goes to the last batches, so that the early ones are the small ones.
+/// Splits the pods into `count` batches. The remainder goes to the last ones, so that the early ones
+/// are the small ones.
 fn split_evenly(replicas: u32, count: u32) -> Vec<Size> {
     let count = count.clamp(1, MOST_BATCHES);
     let small_batches = count - replicas % count;

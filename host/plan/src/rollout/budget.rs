@@ -10,6 +10,7 @@ use k8s_openapi::{
     apimachinery::pkg::util::intstr::IntOrString,
 };
 use kube_core::{ResourceExt, Selector, SelectorExt};
+use trimtab_api::Reason;
 use trimtab_decision::Timestamp;
 
 use super::{
@@ -35,6 +36,18 @@ pub struct UsedUp {
     pub down: String,
 }
 
+impl Budgets {
+    /// What is known if budgets cannot be listed. A host whose roles predate this check goes on
+    /// without it, and says so. Any other failure is returned.
+    pub fn unchecked_if_forbidden(failure: Cause) -> Result<Self, Cause> {
+        if failure.reason != Reason::Forbidden {
+            return Err(failure);
+        }
+        let message = r#"PodDisruptionBudgets are not checked; the RBAC rule to add is {apiGroups: ["policy"], resources: [poddisruptionbudgets], verbs: [list, watch]}"#;
+        Ok(Self { used_up: Vec::new(), unchecked: Some(Cause::new(Reason::Forbidden, message)) })
+    }
+}
+
 impl UsedUp {
     pub fn covers(&self, pod: &Pod) -> bool {
         self.selector.matches(pod.labels())
@@ -44,7 +57,7 @@ impl UsedUp {
 /// The budget's selector, if it selects any of `pods`. An absent selector selects nothing.
 pub fn selector_over(budget: &PodDisruptionBudget, pods: &[Arc<Pod>]) -> Option<Selector> {
     let selector = Selector::try_from(budget.spec.as_ref()?.selector.clone()?).ok()?;
-    pods.iter().any(|pod| selector.matches(pod.labels())).then_some(selector)
+    if pods.iter().any(|pod| selector.matches(pod.labels())) { Some(selector) } else { None }
 }
 
 /// The pods of a namespace that a budget is counted against.
@@ -56,7 +69,8 @@ pub enum Counted<'a> {
     Watched(&'a [Arc<Pod>]),
 }
 
-/// None if the budget has room for one more disruption, or could never allow one.
+/// Counts the pods against a budget. None if it has room for one more disruption, or could never
+/// allow one.
 pub fn used_up(
     budget: &PodDisruptionBudget,
     selector: Selector,

@@ -1,39 +1,55 @@
-//! What a deleted rollout, or an uninstalled host, leaves behind.
+//! What a deleted rollout, or an uninstalled host, leaves behind on a StatefulSet.
 
 use trimtab_api::{BatchRollout, Reason, rollout::HOLD};
 
 use super::{plan, pods::Members};
-use crate::{Cause, conditions::Health};
+use crate::{Cause, Effect, conditions::Health};
 
-/// The partition to leave with the claim taken off, and what to say of it.
-pub fn release(rollout: &BatchRollout, members: &Members) -> (Option<i32>, Health, Cause) {
+/// The write that takes the claim off a set, and what to say of it.
+pub struct Departure {
+    pub effect: Effect,
+    /// Stalled if a revision is not out yet, so that a person must take over.
+    pub health: Health,
+    pub cause: Cause,
+}
+
+/// Lets go of a set. `rollout` is the one that claimed it, or None if that is gone.
+///
+/// The partition that the rollout found is restored only if no pod would update because of that. The
+/// caller must first wait for [`super::workload::Workload::is_observed`], as a template that has just
+/// changed would look finished.
+pub fn depart(rollout: Option<&BatchRollout>, members: &Members) -> Departure {
     let set = members.set;
-    let claim = rollout
-        .status
-        .as_ref()
-        .and_then(|status| status.claim.as_ref())
-        .filter(|_| plan::is_ours(rollout, set));
+    let leave = |partition, health, cause| Departure {
+        effect: set.set_claim_and_partition(None, partition),
+        health,
+        cause,
+    };
     if !set.is_rolling() {
-        return (
-            set.partition(),
-            Health::Ready,
-            Cause::new(Reason::Released, "the claim is removed"),
-        );
+        let cause = Cause::new(Reason::Released, "the claim is removed");
+        return leave(set.partition(), Health::Ready, cause);
     }
+    let status = rollout.and_then(|rollout| rollout.status.as_ref());
     if members.is_uniform() {
-        let found = claim.map_or(Some(0), |claim| claim.found_partition);
+        let is_ours = rollout.is_some_and(|rollout| plan::is_ours(rollout, set));
+        let found = match status.and_then(|status| status.claim.as_ref()) {
+            Some(claim) if is_ours => claim.found_partition,
+            _ => Some(0),
+        };
         let message =
             format!("the rollout has let go, and the partition is back at {}", found.unwrap_or(0));
-        return (found, Health::Ready, Cause::new(Reason::Released, message));
+        return leave(found, Health::Ready, Cause::new(Reason::Released, message));
     }
-    // It may be lower than was released, as during an unblock or after a change that we missed.
-    let window = rollout.status.as_ref().and_then(|status| plan::open_window(status, members));
-    let partition =
-        set.partition().unwrap_or(0).max(window.map_or(HOLD, |window| window.partition()));
+
+    // The set's partition may let more out than was released, as during an unblock or after a change
+    // that the host missed.
+    let window = status.and_then(|status| plan::open_window(status, members));
+    let lowest = window.map_or(HOLD, |window| window.partition());
+    let partition = set.partition().unwrap_or(0).max(lowest);
     let message = format!(
         "the rollout let go before {} was out, so the partition is left at {partition} and no further batch is released. \
          Create a new rollout, or lower spec.updateStrategy.rollingUpdate.partition yourself",
         set.update_revision(),
     );
-    (Some(partition), Health::Stalled, Cause::new(Reason::PartitionLeft, message))
+    leave(Some(partition), Health::Stalled, Cause::new(Reason::PartitionLeft, message))
 }

@@ -4,53 +4,54 @@ use trimtab_api::{Reason, find_condition, rollout::RolloutStatus};
 
 use crate::{
     Cause,
-    conditions::{
-        Health, {self},
-    },
+    conditions::{self, Health},
 };
 
-/// These come and go with every pod, and have an Event of their own.
-const ROUTINE: [&str; 2] = ["Updating", "TakingHold"];
+/// These reasons come and go with every pod, and their steps have Events of their own.
+const ROUTINE: [Reason; 2] = [Reason::Updating, Reason::TakingHold];
 
+/// The Events to record, in order, once `new` has replaced `old`.
 pub fn between(old: &RolloutStatus, new: &RolloutStatus) -> Vec<(Health, Cause)> {
-    let mut news = Vec::new();
-    let (revision, is_new) =
-        (new.revision.as_deref().unwrap_or_default(), old.revision != new.revision);
-    if is_new && new.started_at.is_some() {
-        news.push((
-            Health::Reconciling,
-            Cause::new(Reason::RevisionStarted, format!("rolling out {revision}")),
-        ));
+    let mut events = Vec::new();
+    let revision = new.revision.as_deref().unwrap_or_default();
+    let is_new_revision = old.revision != new.revision;
+    if is_new_revision && new.started_at.is_some() {
+        let cause = Cause::new(Reason::RevisionStarted, format!("rolling out {revision}"));
+        events.push((Health::Reconciling, cause));
     }
-    if new.phase.is_active() && new.allowance() > if is_new { 0 } else { old.allowance() } {
+
+    let allowed_before = if is_new_revision { 0 } else { old.allowance() };
+    if new.phase.is_active() && new.allowance() > allowed_before {
         let (batch, batches) = (new.current_batch + 1, new.targets.len());
         let message = format!(
             "batch {batch} of {batches}: {} of {} pods may update to {revision}",
             new.allowance(),
             new.replicas
         );
-        news.push((Health::Reconciling, Cause::new(Reason::BatchReleased, message)));
+        events.push((Health::Reconciling, Cause::new(Reason::BatchReleased, message)));
     }
 
-    let warning = |status: &RolloutStatus, type_| {
-        let condition = find_condition(&status.conditions, type_)
-            .filter(|condition| condition.status == "True");
-        condition.map(Cause::of_condition)
-    };
     for type_ in ["PodsEscaped", "Failed"] {
-        news.extend(
-            warning(new, type_)
-                .filter(|cause| warning(old, type_).as_ref() != Some(cause))
-                .map(|cause| (Health::Stalled, cause)),
-        );
+        if let Some(cause) = warning(new, type_)
+            && warning(old, type_).as_ref() != Some(&cause)
+        {
+            events.push((Health::Stalled, cause));
+        }
     }
 
-    let said = conditions::health(&old.conditions).map(|(_, cause)| cause.reason);
-    let state = conditions::health(&new.conditions).filter(|(_, Cause { reason, .. })| {
-        (is_new || said.as_ref() != Some(reason))
-            && !ROUTINE.contains(&reason.as_str())
-            && news.iter().all(|(_, other)| other.reason != *reason)
-    });
-    news.extend(state);
-    news
+    let old_reason = conditions::health(&old.conditions).map(|(_, cause)| cause.reason);
+    if let Some((health, cause)) = conditions::health(&new.conditions)
+        && (is_new_revision || old_reason.as_ref() != Some(&cause.reason))
+        && !ROUTINE.contains(&cause.reason)
+        && events.iter().all(|(_, other)| other.reason != cause.reason)
+    {
+        events.push((health, cause));
+    }
+    events
+}
+
+/// What the condition of this type says, if it is True.
+fn warning(status: &RolloutStatus, type_: &str) -> Option<Cause> {
+    let condition = find_condition(&status.conditions, type_);
+    condition.filter(|condition| condition.status == "True").map(Cause::of_condition)
 }

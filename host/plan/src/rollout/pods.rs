@@ -10,12 +10,13 @@ use trimtab_decision::Timestamp;
 use super::workload::Workload;
 use crate::time;
 
-/// Kubernetes puts it on every pod of a StatefulSet.
+/// The label that Kubernetes puts on every pod of a StatefulSet.
 pub const NAME_LABEL: &str = "statefulset.kubernetes.io/pod-name";
 const REVISION_LABEL: &str = "controller-revision-hash";
 /// How many pods a message names before it counts the rest.
 pub(super) const NAMED: usize = 5;
 
+/// A pod, cut down to what a rollout reads, since every pod of every StatefulSet is cached.
 #[derive(Clone, Debug, Default, kube_derive::Resource, Serialize, Deserialize)]
 #[resource(inherit = v1::Pod, crates(kube_core = "::kube_core"))]
 #[serde(default)]
@@ -89,17 +90,17 @@ impl Pod {
         self.metadata.deletion_timestamp.is_some()
     }
 
-    /// Completed or evicted. It never runs again.
+    /// Whether it has completed or was evicted, so that it never runs again.
     pub(super) fn is_finished(&self) -> bool {
         self.status.is_finished
     }
 
-    /// Not serving, and not on its way out either.
+    /// Whether it neither serves nor is on its way out.
     pub fn is_unready(&self) -> bool {
         self.status.ready_since.is_none() && !self.is_terminating()
     }
 
-    /// Ready and staying, even if it is still within `minReadySeconds`.
+    /// Whether it is ready and staying, even if it is still within `minReadySeconds`.
     pub fn is_serving(&self) -> bool {
         self.status.ready_since.is_some() && !self.is_terminating()
     }
@@ -112,7 +113,7 @@ impl Pod {
         self.is_unready().then(|| self.waiting_reason().map_or("not ready", String::as_str))
     }
 
-    /// Such as `db-2 (CrashLoopBackOff)`.
+    /// The name and the state, such as `db-2 (CrashLoopBackOff)`.
     pub fn describe(&self) -> String {
         format!("{} ({})", self.name_any(), self.trouble().unwrap_or("ready"))
     }
@@ -160,13 +161,14 @@ impl fmt::Display for PodList {
 pub struct Members<'a> {
     pub set: &'a Workload,
     pub now: Timestamp,
-    /// By position from the first ordinal. A missing pod leaves a gap.
+    /// The pods by position from the first ordinal. A missing pod leaves a gap.
     pub pods: BTreeMap<u32, &'a Pod>,
     /// Whether a scale-down has pods left to remove.
     pub has_surplus: bool,
 }
 
 impl<'a> Members<'a> {
+    /// Pods that the set does not own are left out.
     pub fn new(set: &'a Workload, pods: impl IntoIterator<Item = &'a Pod>, now: Timestamp) -> Self {
         let mut members = Self { set, now, pods: BTreeMap::new(), has_surplus: false };
         for pod in pods.into_iter().filter(|pod| set.owns(&pod.metadata)) {
@@ -175,7 +177,9 @@ impl<'a> Members<'a> {
             let index =
                 ordinal.and_then(|ordinal| u32::try_from(ordinal - set.first_ordinal()).ok());
             match index.filter(|index| *index < set.replicas()) {
-                Some(index) => drop(members.pods.insert(index, pod)),
+                Some(index) => {
+                    members.pods.insert(index, pod);
+                }
                 None => members.has_surplus = true,
             }
         }
@@ -184,7 +188,10 @@ impl<'a> Members<'a> {
 
     /// When the pod has been, or will have been, ready for `minReadySeconds`.
     fn available_at(&self, pod: &Pod) -> Option<Timestamp> {
-        let since = pod.status.ready_since.filter(|_| !pod.is_terminating())?;
+        if pod.is_terminating() {
+            return None;
+        }
+        let since = pod.status.ready_since?;
         Some(match self.set.min_ready_seconds() {
             // The node's clock may be ahead of ours.
             0 => since.min(self.now),
@@ -200,7 +207,7 @@ impl<'a> Members<'a> {
         self.available_since(pod).is_some()
     }
 
-    /// `minReadySeconds` runs out with no event to tell of it.
+    /// When the next pod's `minReadySeconds` runs out, which no event tells of.
     pub fn next_to_be_available(&self) -> Option<Timestamp> {
         self.pods
             .values()
@@ -222,6 +229,7 @@ impl<'a> Members<'a> {
         self.set.revisions_agree() && self.outdated().next().is_none()
     }
 
+    /// Whether the set has more or fewer pods than it should.
     pub fn is_scaling(&self) -> bool {
         self.has_surplus || self.pods.len() < self.set.replicas() as usize
     }
@@ -242,7 +250,8 @@ impl<'a> Members<'a> {
         self.positions_without(|_| true)
     }
 
-    /// It never walks the whole set, whose `replicas` may be in the billions.
+    /// The positions with no `wanted` pod. It never walks the whole set, whose `replicas` may be in
+    /// the billions.
     fn positions_without(&self, wanted: impl Fn(&Pod) -> bool) -> PodList {
         let filled = self.pods.values().filter(|pod| wanted(pod)).count() as u64;
         let lacking = (0..self.set.replicas())
@@ -253,6 +262,7 @@ impl<'a> Members<'a> {
         }
     }
 
+    /// The state of the pod at a position, in a word or two.
     pub fn state_of(&self, index: u32) -> &str {
         match self.pods.get(&index) {
             None => "missing",
@@ -265,7 +275,7 @@ impl<'a> Members<'a> {
         format!("{}-{}", self.set.name_any(), self.set.first_ordinal() + i64::from(index))
     }
 
-    /// Such as `db-2 (CrashLoopBackOff)`.
+    /// The name and the state, such as `db-2 (CrashLoopBackOff)`.
     pub fn describe(&self, index: u32) -> String {
         format!("{} ({})", self.name_of(index), self.state_of(index))
     }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use k8s_openapi::api::apps::v1::ControllerRevision;
 use kube_core::ResourceExt;
 use trimtab_api::{BatchRollout, rollout::RolloutStatus};
 use trimtab_decision::batch;
@@ -10,11 +11,14 @@ use super::{
     batches,
     pods::{Members, Pod},
     window::Window,
+    workload::Template,
 };
 use crate::{metadata, time};
 
+/// The label of a node that names its zone.
 pub const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
 
+/// The request for a rollout whose status so far is `status`. `zone_of` takes a node's name.
 pub fn build(
     rollout: &BatchRollout,
     status: &RolloutStatus,
@@ -52,5 +56,13 @@ pub fn build(
         released: status.released.unsigned_abs(),
         released_at: status.released_at.as_ref().map(time::timestamp),
         pods: pods.collect(),
+    }
+}
+
+/// The images of one of a StatefulSet's revisions, by container name.
+pub fn images_of(revision: &ControllerRevision) -> BTreeMap<String, String> {
+    match &revision.data {
+        Some(data) => Template::from(data.0["spec"]["template"].clone()).images,
+        None => BTreeMap::new(),
     }
 }

@@ -53,6 +53,7 @@ impl<'a> Window<'a> {
         self.members.set.replicas() - 1 - index + changed_below
     }
 
+    /// The partition that lets out these pods and no others. With none to let out, it is the hold.
     pub fn partition(&self) -> i32 {
         match i32::try_from(self.start) {
             Ok(start) if self.start < self.members.set.replicas() => start,
@@ -60,6 +61,7 @@ impl<'a> Window<'a> {
         }
     }
 
+    /// Whether the pod has the new revision because of this rollout.
     pub fn has_updated(&self, index: u32, pod: &Pod) -> bool {
         self.members.is_updated(pod) && (index >= self.start || !self.members.set.revisions_agree())
     }

@@ -16,6 +16,7 @@ use trimtab_decision::batch::Size;
 
 use crate::{Effect, hash};
 
+/// A StatefulSet, cut down to what a rollout reads.
 #[derive(Clone, Debug, Default, kube_derive::Resource, Serialize, Deserialize)]
 #[resource(inherit = StatefulSet, crates(kube_core = "::kube_core"))]
 #[serde(default)]
@@ -37,11 +38,12 @@ struct Spec {
     template: Template,
 }
 
+/// What is kept of a pod template.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(from = "Value")]
 pub struct Template {
     pub hash: String,
-    /// By container name, init containers included.
+    /// The images by container name, init containers included.
     pub images: BTreeMap<String, String>,
     pub labels: BTreeMap<String, String>,
 }
@@ -65,7 +67,7 @@ impl Workload {
         self.spec.replicas
     }
 
-    /// Its own pods, and perhaps others: a namespace may hold thousands that are not.
+    /// Selects its own pods, and perhaps a few others. A namespace may hold thousands of others.
     pub fn selecting_pods(&self) -> ListParams {
         match Selector::try_from(self.spec.selector.clone()) {
             Ok(selector) => ListParams::default().labels_from(&selector),
@@ -101,7 +103,7 @@ impl Workload {
     }
 
     /// How many pods may be down before Kubernetes stops replacing any. The API server keeps the
-    /// field only with the `MaxUnavailableStatefulSet` gate on.
+    /// field only with the `MaxUnavailableStatefulSet` feature on.
     pub fn max_unavailable(&self) -> Option<u64> {
         let written =
             self.spec.update_strategy.rolling_update.as_ref()?.max_unavailable.as_ref()?;
@@ -117,6 +119,7 @@ impl Workload {
         &self.spec.template
     }
 
+    /// The UID of the rollout that the set is annotated with.
     pub fn claim(&self) -> Option<&String> {
         self.annotations().get(CLAIM)
     }
@@ -136,11 +139,13 @@ impl Workload {
         self.status.current_revision.as_deref().unwrap_or_default()
     }
 
-    /// True when idle, but also after a revert, while pods may still differ.
+    /// Whether the update revision is the current one. That is so when the set is idle, but also after
+    /// a revert, while pods may still differ.
     pub fn revisions_agree(&self) -> bool {
         self.current_revision() == self.update_revision()
     }
 
+    /// Whether both have the same metadata, spec and revisions. The generation stands for the spec.
     pub fn differs_only_in_counts(&self, other: &Self) -> bool {
         let unversioned =
             |set: &Self| ObjectMeta { resource_version: None, ..set.metadata.clone() };
@@ -149,7 +154,7 @@ impl Workload {
                 == (other.is_observed(), other.current_revision(), other.update_revision())
     }
 
-    /// Our only write to a StatefulSet. It fails if the set changed since it was read: a late
+    /// The host's only write to a StatefulSet. It fails if the set changed since it was read: a late
     /// write would release a template that nobody has decided on.
     pub fn set_claim_and_partition(&self, claim: Option<&str>, partition: Option<i32>) -> Effect {
         let mut patch = json!({"metadata": {"annotations": {CLAIM: claim}}});

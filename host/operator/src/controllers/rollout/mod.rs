@@ -1,16 +1,11 @@
 //! BatchRollout: holding a StatefulSet by its partition, and lowering that batch by batch.
 //!
-//! ```text
-//! BatchRollout, StatefulSet, pods ──plan──► status, partition, pods to delete ──reconciler──► writes
-//!                                 (pure; asks the plugin through a request)
-//! ```
-//!
-//! The partition follows from the status, so a host killed between the two writes finishes the
-//! step when it returns.
+//! This file starts the watches, and wakes the rollouts that each change concerns. One pass is in
+//! `reconciler.rs`, and its rules are in [`trimtab_plan::rollout`].
 
-mod departure;
-mod observed;
-mod reading;
+mod execute;
+mod observe;
+mod preconditions;
 mod reconciler;
 
 use std::sync::Arc;
@@ -21,24 +16,30 @@ use k8s_openapi::api::{
 };
 use kube::{Api, Client, ResourceExt, core::PartialObjectMeta, runtime::watcher};
 use tokio::sync::Semaphore;
-use trimtab_api::{BatchRollout, Reason, find_condition};
-use trimtab_plan::rollout::{pods, pods::Pod, request, workload::Workload};
+use trimtab_api::{BatchRollout, Reason};
+use trimtab_plan::{
+    conditions,
+    rollout::{
+        pods::{self, Pod},
+        request::ZONE_LABEL,
+        workload::Workload,
+    },
+};
 use trimtab_policy::Policies;
 use trimtab_runtime::{
     client::Cluster,
     controller::{Controller, Trigger},
-    primary,
     watch::Watch,
 };
 
-pub(crate) use self::departure::release_all;
 use self::reconciler::RolloutReconciler;
 
-/// Holds a rollout until its claim is off the StatefulSet.
+/// Keeps a rollout until its claim is off the StatefulSet.
 const FINALIZER: &str = "trimtab.dev/rollout";
-/// Rollouts that may have requests in flight at once.
-const WRITERS: usize = 32;
+/// How many rollouts may have requests in flight at once.
+const MOST_IN_FLIGHT: usize = 32;
 
+/// What the reconcilers of all rollouts share.
 struct RolloutContext {
     client: Client,
     policies: Policies,
@@ -48,25 +49,8 @@ struct RolloutContext {
     budgets: Watch<PodDisruptionBudget>,
     namespaces: Watch<PartialObjectMeta<Namespace>>,
     nodes: Watch<PartialObjectMeta<Node>>,
-    writers: Semaphore,
-}
-
-impl RolloutContext {
-    /// Kubernetes counts a ready pod in the set's status just as we release the next. That must not
-    /// cost a conflict and a second reading of everything.
-    fn freshest(&self, read: &Workload) -> Workload {
-        let store = self.workloads.store();
-        let watched = store.latest(read).filter(|watched| {
-            watched.differs_only_in_counts(read) && primary::is_no_older(&***watched, read)
-        });
-        watched.map_or(read, Arc::as_ref).clone()
-    }
-}
-
-fn is_blocked(rollout: &BatchRollout) -> bool {
-    let ready =
-        rollout.status.as_ref().and_then(|status| find_condition(&status.conditions, "Ready"));
-    ready.is_some_and(|ready| ready.reason == Reason::BlockedByPod)
+    /// A rollout takes a permit for its live reads, and another for its writes.
+    in_flight: Semaphore,
 }
 
 pub(crate) async fn run(cluster: Cluster, policies: Policies) {
@@ -81,50 +65,71 @@ pub(crate) async fn run(cluster: Cluster, policies: Policies) {
         budgets: Watch::start("PodDisruptionBudgets", Api::all(client.clone()), all()),
         namespaces: Watch::start("namespaces", Api::all(client.clone()), all()),
         nodes: Watch::start("nodes", Api::all(client.clone()), all()),
-        writers: Semaphore::new(WRITERS),
+        in_flight: Semaphore::new(MOST_IN_FLIGHT),
         client: cluster.client,
         policies,
     });
 
-    let tasks = Controller::default();
-    // Wakes the rollouts in a namespace that name a StatefulSet, or all of them there.
-    let wake = |namespace: Option<String>, set: Option<&str>| {
-        let store = context.rollouts.store();
-        let beside = store.in_namespace(namespace.as_deref().unwrap_or_default(), "");
-        beside
-            .filter(|rollout| set.is_none_or(|set| rollout.spec.stateful_set == set))
-            .for_each(|rollout| tasks.wake(&**rollout, Trigger::related("object")));
+    let controller = Controller::default();
+    tokio::join!(
+        controller.run(&context.rollouts, |rollout, wakeup| {
+            RolloutReconciler::new(context.clone(), rollout, wakeup)
+        }),
+        wake_on_related_changes(&context, &controller),
+    );
+}
+
+/// Runs for ever. A watch reports None when it has listed anew, so that anything may have changed.
+async fn wake_on_related_changes(context: &RolloutContext, controller: &Controller) {
+    let wake_all = |kind: &str| controller.wake_all(Trigger::related(kind));
+    let wake = |kind: &str, namespace: Option<String>, concerns: &dyn Fn(&BatchRollout) -> bool| {
+        let (store, namespace) = (context.rollouts.store(), namespace.unwrap_or_default());
+        for rollout in store.in_namespace(&namespace, "") {
+            if concerns(rollout) {
+                controller.wake(&**rollout, Trigger::related(kind));
+            }
+        }
+    };
+    let wake_for_set = |kind: &str, namespace: Option<String>, set: &str| {
+        wake(kind, namespace, &|rollout| rollout.spec.stateful_set == set);
     };
     tokio::join!(
-        tasks.run(&context.rollouts, |rollout, _| RolloutReconciler::new(context.clone(), rollout)),
-        context.rollouts.for_each_change(|rollout| {
-            // One that was refused may take over from one that goes.
-            rollout.inspect(|rollout| wake(rollout.namespace(), Some(&rollout.spec.stateful_set)));
+        context.rollouts.for_each_change(|changed| {
+            // A rollout that was refused may take over from one that goes.
+            if let Some(changed) = changed {
+                wake("BatchRollout", changed.namespace(), &|other| {
+                    other.spec.stateful_set == changed.spec.stateful_set
+                        && other.metadata.uid != changed.metadata.uid
+                });
+            }
         }),
         context.workloads.for_each_change(|set| match set {
-            Some(set) => wake(set.namespace(), Some(&set.name_any())),
-            None => tasks.wake_all(Trigger::related("object")),
+            Some(set) => wake_for_set("StatefulSet", set.namespace(), &set.name_any()),
+            None => wake_all("StatefulSet"),
         }),
-        context.pods.for_each_change(|pod| match pod {
-            Some(pod) => wake(pod.namespace(), pod.name_any().rsplit_once('-').map(|(set, _)| set)),
-            None => tasks.wake_all(Trigger::related("object")),
+        context.pods.for_each_change(|pod| {
+            let Some(pod) = pod else { return wake_all("Pod") };
+            match pod.name_any().rsplit_once('-') {
+                Some((set, _ordinal)) => wake_for_set("Pod", pod.namespace(), set),
+                None => wake("Pod", pod.namespace(), &|_| true),
+            }
         }),
-        context.budgets.for_each_change(|budget| {
-            let Some(budget) = budget else { return tasks.wake_all(Trigger::related("object")) };
+        context.budgets.for_each_change(|budget| match budget {
             // Its status changes with every pod, and only a blocked rollout waits for that.
-            let (store, namespace) =
-                (context.rollouts.store(), budget.namespace().unwrap_or_default());
-            let blocked = store.in_namespace(&namespace, "").filter(|rollout| is_blocked(rollout));
-            blocked.for_each(|rollout| tasks.wake(&**rollout, Trigger::related("object")));
+            Some(budget) => wake("PodDisruptionBudget", budget.namespace(), &is_blocked),
+            None => wake_all("PodDisruptionBudget"),
         }),
         context.namespaces.for_each_change(|namespace| match namespace {
-            Some(namespace) => wake(Some(namespace.name_any()), None),
-            None => tasks.wake_all(Trigger::related("object")),
+            Some(namespace) => wake("Namespace", Some(namespace.name_any()), &|_| true),
+            None => wake_all("Namespace"),
         }),
-        context.nodes.on_next_changes(
-            |node| node.labels().get(request::ZONE_LABEL).cloned(),
-            || tasks.wake_all(Trigger::related("object"))
-        ),
-        context.policies.on_changes(|| tasks.wake_all(Trigger::PolicyChanged)),
+        context
+            .nodes
+            .on_next_changes(|node| node.labels().get(ZONE_LABEL).cloned(), || wake_all("Node")),
     );
+}
+
+fn is_blocked(rollout: &BatchRollout) -> bool {
+    let health = rollout.status.as_ref().and_then(|status| conditions::health(&status.conditions));
+    health.is_some_and(|(_, cause)| cause.reason == Reason::BlockedByPod)
 }

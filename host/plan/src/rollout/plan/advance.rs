@@ -9,11 +9,13 @@ use trimtab_decision::{
     batch::{Batch, Gate},
 };
 
-use super::{Plan, Planner, deadline, recovery, shortage::Clearance};
+use super::{Planner, RolloutPlan, deadline, recovery, shortage::Clearance};
 use crate::{Cause, conditions::Health, rollout::batches, time};
 
+/// How often a rollout that waits for a budget looks again.
 const BUDGET_POLL_SECONDS: i64 = 15;
 
+/// The position in `status.targets` of the batch that was released last.
 pub fn current_batch(status: &RolloutStatus) -> i32 {
     let below =
         status.targets.iter().filter(|target| target.unsigned_abs() < status.allowance()).count();
@@ -33,6 +35,7 @@ impl Planner<'_> {
             && (self.status().allowance() < set.replicas() || set.replicas() == 0)
     }
 
+    /// Ends a revision that has nothing to release, once every pod is available.
     pub(super) fn conclude(&mut self) {
         match self.members.first_unavailable() {
             None => self.succeed(),
@@ -46,12 +49,14 @@ impl Planner<'_> {
         }
     }
 
-    /// The plugin is heard in this order, and never before a pause or in place of the pods.
+    /// Completes the plan with the plugin's answer, or with the reason why there is none.
+    ///
+    /// A pause outranks any answer, and no answer stands in for the state of the pods.
     pub fn advance(
         mut self,
         by: Option<DecidedBy>,
         answer: Result<&Checked<Batch>, &Cause>,
-    ) -> Plan {
+    ) -> RolloutPlan {
         let status = &mut self.plan.status;
         status.decided_by = by;
         if let Ok(answer) = answer {
@@ -59,9 +64,12 @@ impl Planner<'_> {
             self.record_first_answer(&answer.targets);
             self.plan.wake_by(answer.why.recheck_at);
         }
+        if self.rollout.spec.paused {
+            self.pause();
+            return self.finish();
+        }
         match answer {
-            _ if self.rollout.spec.paused => self.pause(),
-            Err(hold) => self.wait(Health::Stalled, hold),
+            Err(cause) => self.wait(Health::Stalled, cause),
             Ok(answer) => match answer.gate {
                 Gate::Abort => {
                     self.plan.follows_plugin = true;
@@ -83,11 +91,13 @@ impl Planner<'_> {
         batches::tolerance(&self.rollout.spec, replicas, self.status().allowance())
     }
 
+    /// Whether enough of the released pods work for the next batch to start.
     pub(super) fn is_batch_done(&self) -> bool {
         let batch_size = self.status().record.batch_size.unsigned_abs();
         self.window().is_done(batch_size, self.tolerance() as usize)
     }
 
+    /// Releases the next batch or ends the revision, unless one of the host's guards says to wait.
     fn proceed(&mut self) {
         let (members, window, status) = (self.members, self.window(), self.status());
         let released = status.allowance();
@@ -96,7 +106,7 @@ impl Planner<'_> {
         // Held before Kubernetes makes the revision current, a lost pod would return on the old one.
         let can_end = members.is_uniform() && !members.is_scaling();
         if !self.is_batch_done() || (next.is_none() && !can_end) {
-            if self.is_held_up() {
+            if self.is_obstructed() {
                 return self.wait(Health::Reconciling, &self.awaiting_batch());
             }
             return self.run_deadline(Health::Reconciling, &self.awaiting_batch());
@@ -138,6 +148,7 @@ impl Planner<'_> {
         }
     }
 
+    /// Lets `next` pods update in all, and starts a new deadline for them.
     fn release(&mut self, next: u32) {
         let status = &mut self.plan.status;
         let (before, next) = (status.allowance().cast_signed(), next.cast_signed());
@@ -153,6 +164,7 @@ impl Planner<'_> {
         self.plan.wake_by(Some(self.members.now));
     }
 
+    /// What the status says while the latest batch is not done.
     fn awaiting_batch(&self) -> Cause {
         if let Some(blocked) = self.blocked() {
             let Some(broken) = self.broken_pods() else { return blocked };
@@ -161,7 +173,7 @@ impl Planner<'_> {
                 format!("waiting for {broken}; {}", blocked.message),
             );
         }
-        if self.members.has_surplus && self.is_held_up() {
+        if self.members.has_surplus && self.is_obstructed() {
             return scaling();
         }
         let status = self.status();

@@ -7,11 +7,14 @@ use trimtab_api::{
 };
 use trimtab_decision::Timestamp;
 
-use super::{Plan, Planner, recovery};
+use super::{Planner, RolloutPlan, recovery};
 use crate::{
     Cause,
     conditions::Health,
-    rollout::{pods::Pod, workload::Workload},
+    rollout::{
+        pods::{Members, Pod},
+        workload::Workload,
+    },
 };
 
 /// Whether the rollout has taken this very StatefulSet over, even if the annotation was since wiped.
@@ -20,24 +23,27 @@ pub fn is_ours(rollout: &BatchRollout, set: &Workload) -> bool {
     claim.is_some_and(|claim| set.metadata.uid.as_ref() == Some(&claim.uid))
 }
 
-pub fn missing(rollout: &BatchRollout, now: Timestamp) -> Plan {
+/// The plan of a rollout whose StatefulSet does not exist.
+pub fn missing(rollout: &BatchRollout, now: Timestamp) -> RolloutPlan {
     let cause = Cause::new(
         Reason::WaitingForStatefulSet,
         format!("the StatefulSet {} does not exist", rollout.spec.stateful_set),
     );
-    let mut plan = Plan::unchanged(rollout, now);
+    let mut plan = RolloutPlan::unchanged(rollout, now);
     plan.forget();
     plan.unclaimed(rollout, Health::Reconciling, &cause);
     plan
 }
 
+/// The plan of a rollout that may not govern the set, or None if it may.
+///
 /// `siblings` are the rollouts that name the set. A claim by one that no longer exists is void.
 pub fn refusal<'a>(
     rollout: &BatchRollout,
     set: &Workload,
     siblings: impl Iterator<Item = &'a BatchRollout>,
     now: Timestamp,
-) -> Option<Plan> {
+) -> Option<RolloutPlan> {
     let name = set.name_any();
     let rank = |other: &BatchRollout| {
         let is_named = set.claim() == other.metadata.uid.as_ref();
@@ -78,14 +84,15 @@ pub fn refusal<'a>(
     } else {
         return None;
     };
-    let mut plan = Plan::unchanged(rollout, now);
+    let mut plan = RolloutPlan::unchanged(rollout, now);
     plan.status.observed_workload_generation = set.metadata.generation;
     super::deadline::restart(&mut plan.status.record);
     plan.unclaimed(rollout, Health::Stalled, &cause);
     Some(plan)
 }
 
-impl Plan {
+impl RolloutPlan {
+    /// Drops all that the status knew of an earlier set, but not which commands were handled.
     fn forget(&mut self) {
         let mut conditions = std::mem::take(&mut self.status.conditions);
         conditions
@@ -99,51 +106,22 @@ impl Plan {
     }
 
     fn unclaimed(&mut self, rollout: &BatchRollout, health: Health, cause: &Cause) {
-        self.say(rollout, health, cause);
+        self.set_health(rollout, health, cause);
         self.conditions(rollout).set("Claimed", false, cause);
     }
 }
 
 impl Planner<'_> {
-    /// False while it is too early. Held before it ever worked, a set could not be given a better
-    /// image; and the admission policy holds whatever is claimed, so the claim waits too.
+    /// Records the claim in the status, and returns false if it is too early for that.
+    ///
+    /// A set that was held before it ever worked could not be given a better image. The admission
+    /// policy holds whatever is claimed, so the claim waits too.
     pub(super) fn claim(&mut self) -> bool {
-        let (members, set) = (self.members, self.members.set);
+        let set = self.members.set;
         if !is_ours(self.rollout, set) {
             self.plan.forget();
-            // A set that is recreated around its pods has worked before, and is updating them now.
-            let is_inherited =
-                |pod: &Pod| pod.metadata.creation_timestamp < set.metadata.creation_timestamp;
-            let mut working = members.pods.values().filter(|pod| members.is_available(pod));
-            let is_held_already = set.claim().is_some()
-                || working.any(|pod| set.partition() > Some(0) || is_inherited(pod));
-            let awaited = match members.first_unavailable() {
-                _ if is_held_already => None,
-                Some(index) => Some(members.describe(index)),
-                None if set.replicas() == 0 => Some("it to have a replica".into()),
-                // Until then its pods would look as if they had escaped a rollout.
-                None if !set.revisions_agree() && members.outdated().next().is_none() => {
-                    Some("Kubernetes to make its revision current".into())
-                }
-                None => members.has_surplus.then(|| "it to finish scaling down".into()),
-            };
-            if let Some(awaited) = awaited {
-                let message = format!(
-                    "{} is not held until it has been available once; waiting for {awaited}",
-                    set.name_any()
-                );
-                self.plan.unclaimed(
-                    self.rollout,
-                    Health::Reconciling,
-                    &Cause::new(Reason::WaitingForAvailability, message),
-                );
-                self.plan.status.observed_workload_generation = set.metadata.generation;
-                self.plan.wake_by(members.next_to_be_available());
-                if !self.rollout.spec.paused && members.pods.values().all(|pod| pod.is_unready()) {
-                    self.plan
-                        .delete
-                        .extend(recovery::released_blocker(members, set.partition().unwrap_or(0)));
-                }
+            if let Some(awaited) = awaited_before_claim(self.members) {
+                self.wait_to_claim(&awaited);
                 return false;
             }
             // Restoring a hold that an earlier rollout left would freeze the set with nobody to say so.
@@ -154,5 +132,47 @@ impl Planner<'_> {
         }
         self.plan.conditions(self.rollout).set("Claimed", true, &Cause::new(Reason::Claimed, ""));
         true
+    }
+
+    /// Leaves the set unclaimed. If none of its pods works, one that blocks a better image is deleted.
+    fn wait_to_claim(&mut self, awaited: &str) {
+        let (members, set) = (self.members, self.members.set);
+        let message = format!(
+            "{} is not held until it has been available once; waiting for {awaited}",
+            set.name_any()
+        );
+        let cause = Cause::new(Reason::WaitingForAvailability, message);
+        self.plan.unclaimed(self.rollout, Health::Reconciling, &cause);
+        self.plan.status.observed_workload_generation = set.metadata.generation;
+        self.plan.wake_by(members.next_to_be_available());
+        if !self.rollout.spec.paused && members.pods.values().all(|pod| pod.is_unready()) {
+            let partition = set.partition().unwrap_or(0);
+            self.plan.delete.extend(recovery::released_blocker(members, partition));
+        }
+    }
+}
+
+/// What must happen before the set is claimed, in words that follow "waiting for".
+fn awaited_before_claim(members: &Members) -> Option<String> {
+    let set = members.set;
+    // A set that is recreated around its pods has worked before, and is updating them now.
+    let is_inherited =
+        |pod: &Pod| pod.metadata.creation_timestamp < set.metadata.creation_timestamp;
+    let mut working = members.pods.values().filter(|pod| members.is_available(pod));
+    let is_held_already =
+        set.claim().is_some() || working.any(|pod| set.partition() > Some(0) || is_inherited(pod));
+    if is_held_already {
+        None
+    } else if let Some(index) = members.first_unavailable() {
+        Some(members.describe(index))
+    } else if set.replicas() == 0 {
+        Some("it to have a replica".into())
+    } else if !set.revisions_agree() && members.outdated().next().is_none() {
+        // Until then its pods would look as if they had escaped a rollout.
+        Some("Kubernetes to make its revision current".into())
+    } else if members.has_surplus {
+        Some("it to finish scaling down".into())
+    } else {
+        None
     }
 }

@@ -5,10 +5,12 @@ use trimtab_decision::Timestamp;
 
 use crate::time;
 
+/// Stops the clock, and forgets the time spent.
 pub fn restart(record: &mut Record) {
     (record.waited_seconds, record.waiting_since) = (0, None);
 }
 
+/// Stops the clock, and keeps the time spent.
 pub fn stop(record: &mut Record, now: Timestamp) {
     if let Some(since) = record.waiting_since.take() {
         let waited = now.seconds_since(time::timestamp(&since)).max(0);
@@ -16,10 +18,10 @@ pub fn stop(record: &mut Record, now: Timestamp) {
     }
 }
 
-/// For a moment at which every released pod is available, the last of them since `calm_since`.
+/// Stops the clock while every released pod is available, the last of them since `calm_since`.
 ///
 /// A crash-looping pod is ready now and then, so the time spent is forgotten only once the calm has
-/// lasted a whole deadline. Returns when that will be.
+/// lasted a whole deadline. It returns when that will be.
 pub fn rest(
     record: &mut Record,
     now: Timestamp,

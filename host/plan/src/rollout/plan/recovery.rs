@@ -1,15 +1,14 @@
 //! Every reason for which the host deletes a pod: rolling back, and freeing a stuck set.
 
-use trimtab_api::Reason;
 use trimtab_api::{
-    BatchRollout,
+    BatchRollout, Reason,
     rollout::{OnFailure, UNBLOCKED_REVISION},
 };
 
 use super::Planner;
 use crate::{
     Cause,
-    conditions::Health,
+    conditions::{self, Health},
     rollout::{pods::Members, window::Window},
 };
 
@@ -27,14 +26,12 @@ pub fn stuck_pods(members: &Members, partition: i32) -> Vec<u32> {
 
 /// An outdated pod above the partition, which an ordered set waits for instead of replacing it.
 pub fn released_blocker(members: &Members, partition: i32) -> Option<u32> {
-    let index = members
-        .first_unavailable()
-        .filter(|index| members.set.is_ordered() && *index >= partition.unsigned_abs())?;
-    members
-        .pods
-        .get(&index)
-        .filter(|pod| pod.is_unready() && !members.is_updated(pod))
-        .map(|_| index)
+    let index = members.first_unavailable()?;
+    if !members.set.is_ordered() || index < partition.unsigned_abs() {
+        return None;
+    }
+    let pod = members.pods.get(&index)?;
+    if pod.is_unready() && !members.is_updated(pod) { Some(index) } else { None }
 }
 
 /// The released pod of a Parallel set whose turn it is, once every released pod that has been
@@ -54,24 +51,27 @@ pub fn next_to_replace(members: &Members, partition: u32) -> Option<u32> {
 }
 
 /// A released pod that the host replaces in Kubernetes' stead. With the `MaxUnavailableStatefulSet`
-/// gate on, Kubernetes replaces none while the set is short, not even the pod that is down.
+/// feature on, Kubernetes replaces none while the set is short, not even the pod that is down.
 pub fn left_behind(rollout: &BatchRollout, members: &Members, partition: i32) -> Option<u32> {
     let index = next_to_replace(members, partition.unsigned_abs())?;
     let is_short = members.first_unavailable().is_some();
     let may_go = members.pods.get(&index)?.is_unready() || may_unblock(rollout, members);
-    (is_short && may_go).then_some(index)
+    if is_short && may_go { Some(index) } else { None }
 }
 
 /// A position below the window, with no working pod and no updated one, that an ordered set waits for.
 pub fn outside_blocker(members: &Members, window: &Window) -> Option<u32> {
-    let index = members
-        .first_unavailable()
-        .filter(|index| members.set.is_ordered() && *index < window.start)?;
-    let pod = members.pods.get(&index);
-    pod.is_none_or(|pod| !members.is_updated(pod) && (pod.is_unready() || pod.is_terminating()))
-        .then_some(index)
+    let index = members.first_unavailable()?;
+    if !members.set.is_ordered() || index >= window.start {
+        return None;
+    }
+    match members.pods.get(&index) {
+        Some(pod) if members.is_updated(pod) || pod.is_serving() => None,
+        _ => Some(index),
+    }
 }
 
+/// Whether the user has consented to go on with this revision although pods are down.
 pub fn may_unblock(rollout: &BatchRollout, members: &Members) -> bool {
     !rollout.spec.paused
         && rollout
@@ -83,10 +83,11 @@ pub fn may_unblock(rollout: &BatchRollout, members: &Members) -> bool {
 /// released pod. Nothing above it moves meanwhile, since the set is waiting for that very pod.
 pub fn unblocking(rollout: &BatchRollout, members: &Members, window: &Window) -> Option<u32> {
     let has_room = window.updated_count() < window.released();
-    outside_blocker(members, window).filter(|_| has_room && may_unblock(rollout, members))
+    if has_room && may_unblock(rollout, members) { outside_blocker(members, window) } else { None }
 }
 
 impl Planner<'_> {
+    /// Follows `spec.onFailure`, and tells the user how to go on.
     pub(super) fn after_failure(&mut self) {
         let failure = self.failure();
         let way_on = format!("Change the template, or run {}", self.command("retry"));
@@ -95,9 +96,11 @@ impl Planner<'_> {
             OnFailure::Rollback => self.roll_back(),
         };
         let cause = Cause::new(reason, format!("{}. {state}. {way_on}", failure.message));
-        self.plan.say(self.rollout, Health::Stalled, &cause);
+        self.plan.set_health(self.rollout, Health::Stalled, &cause);
     }
 
+    /// Picks the next pods to delete, and says how far the rollback has come.
+    ///
     /// Under the hold, a deleted pod returns on the current revision. The template is not touched.
     fn roll_back(&mut self) -> (Reason, String) {
         let (members, current) = (self.members, self.members.set.current_revision());
@@ -118,19 +121,19 @@ impl Planner<'_> {
         if awaited.is_none() {
             self.plan.delete.extend(changed.first().map(|(index, _)| **index));
         }
-        let was_done = self
-            .rollout
-            .status
-            .as_ref()
-            .and_then(|status| trimtab_api::find_condition(&status.conditions, "Ready"));
-        let was_done = was_done.is_some_and(|ready| ready.reason == Reason::RolledBack.as_str());
-        let state = match awaited {
-            _ if changed.is_empty() && (awaited.is_none() || was_done) => {
-                return (Reason::RolledBack, format!("Every pod is back on {current}"));
-            }
-            _ if self.rollout.spec.paused => "spec.paused is set".into(),
-            Some(index) => format!("waiting for {}", members.describe(index)),
-            None => format!("{} to go", changed.len()),
+        let stored = self.rollout.status.as_ref();
+        let was_done = stored
+            .and_then(|status| conditions::health(&status.conditions))
+            .is_some_and(|(_, cause)| cause.reason == Reason::RolledBack);
+        if changed.is_empty() && (awaited.is_none() || was_done) {
+            return (Reason::RolledBack, format!("Every pod is back on {current}"));
+        }
+        let state = if self.rollout.spec.paused {
+            "spec.paused is set".into()
+        } else if let Some(index) = awaited {
+            format!("waiting for {}", members.describe(index))
+        } else {
+            format!("{} to go", changed.len())
         };
         (Reason::RollingBack, format!("Returning pods to {current}: {state}"))
     }

@@ -8,11 +8,13 @@ use crate::{
     rollout::{pods::PodList, window::Window},
 };
 
+/// How much of a release the set can afford.
 pub enum Clearance {
     /// Release up to this many pods.
     UpTo(u32),
     /// Release the whole batch, since `unblock` consents to the loss that the cause describes.
     Consented(Cause),
+    /// Release nothing.
     Blocked(Cause),
 }
 
@@ -81,7 +83,9 @@ impl Planner<'_> {
         let unblock = self.command("unblock");
         if members.set.is_ordered() {
             let index = recovery::outside_blocker(members, &window)?;
-            members.pods.get(&index).filter(|pod| pod.is_unready())?;
+            if !members.pods.get(&index)?.is_unready() {
+                return None;
+            }
             let message = format!(
                 "{} is outside the batch, and under OrderedReady nothing moves until it is ready. Mend it, or have it updated first with {unblock}",
                 members.describe(index),

@@ -8,6 +8,7 @@ use super::{Planner, deadline, floor};
 use crate::{Cause, conditions::Health, rollout::pods::PodList};
 
 impl Planner<'_> {
+    /// Follows `spec.paused`, which stops the deadline.
     pub(super) fn pause(&mut self) {
         deadline::stop(&mut self.plan.status.record, self.members.now);
         self.show(
@@ -22,7 +23,8 @@ impl Planner<'_> {
     pub(super) fn wait(&mut self, health: Health, cause: &Cause) {
         let now = self.members.now;
         self.note_progress();
-        let Some(pod) = self.awaited_pod().filter(|_| !self.is_held_up()) else {
+        let awaited = if self.is_obstructed() { None } else { self.awaited_pod() };
+        let Some(pod) = awaited else {
             let (members, seconds) = (self.members, self.rollout.spec.progress_deadline_seconds);
             let window = self.window();
             let working = window.working().filter_map(|index| members.pods.get(&index));
@@ -44,7 +46,7 @@ impl Planner<'_> {
 
     /// Whether every released pod is available, on either revision, and Kubernetes goes no further
     /// because of pods that were not released. That is no fault of the revision.
-    pub(super) fn is_held_up(&self) -> bool {
+    pub(super) fn is_obstructed(&self) -> bool {
         let (members, set) = (self.members, self.members.set);
         let is_available =
             |index| members.pods.get(&index).is_some_and(|pod| members.is_available(pod));
@@ -82,7 +84,7 @@ impl Planner<'_> {
         Some(format!("{name} to be replaced, while the set is short of {down}"))
     }
 
-    /// A pod that works for the first time in this batch gives the next one a whole deadline.
+    /// Restarts the deadline if more pods work than at any time since the latest release.
     fn note_progress(&mut self) {
         let working = self.window().working().count() as i32;
         let record = &mut self.plan.status.record;

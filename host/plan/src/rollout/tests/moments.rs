@@ -1,75 +1,13 @@
 //! Moments that a real cluster passes through too quickly to be caught in.
 
-use serde_json::{Value, from_value, json};
-use trimtab_decision::{Checked, batch};
+use serde_json::json;
+use trimtab_api::{
+    find_condition,
+    rollout::{HOLD, Phase},
+};
+use trimtab_decision::{Timestamp, batch};
 
-use crate::rollout::{plan::*, pods::Pod, workload::Workload};
-
-const NOW: i64 = 10_000;
-
-/// A set going from `old` to `new`. Each letter is a pod: `o` old, `n` new, in capitals if unready.
-struct Scene {
-    rollout: BatchRollout,
-    set: Value,
-    pods: String,
-    ready_since: i64,
-}
-
-impl Scene {
-    fn new(pods: &str, spec: Value, released: i32, batch_size: i32) -> Self {
-        let set = json!({
-            "metadata": {"name": "db", "uid": "set", "generation": 1},
-            "spec": {"replicas": pods.len(), "podManagementPolicy": "Parallel", "template": {},
-                "updateStrategy": {"rollingUpdate": {"partition": pods.len() as i32 - released}}},
-            "status": {"observedGeneration": 1, "currentRevision": "old", "updateRevision": "new"},
-        });
-        let hash = from_value::<Workload>(set.clone()).unwrap().template().hash.clone();
-        let status = json!({"phase": "Progressing", "revision": "new", "released": released, "claim": {"uid": "set"},
-            "record": {"templateHash": hash, "batchSize": batch_size}});
-        let mut rollout = json!({"metadata": {"name": "db"}, "spec": spec, "status": status});
-        rollout["spec"]["statefulSet"] = "db".into();
-        Self { rollout: from_value(rollout).unwrap(), set, pods: pods.into(), ready_since: 0 }
-    }
-
-    fn with<T>(&self, now: i64, look: impl FnOnce(&Members) -> T) -> T {
-        let pod = |(index, letter): (usize, char)| {
-            let revision = if letter.eq_ignore_ascii_case(&'n') { "new" } else { "old" };
-            let owner = json!({"apiVersion": "", "kind": "", "name": "", "uid": "set"});
-            let metadata = json!({"name": format!("db-{index}"), "labels": {"controller-revision-hash": revision}, "ownerReferences": [owner]});
-            let ready = json!({"type": "Ready", "status": if letter.is_lowercase() { "True" } else { "False" },
-                "lastTransitionTime": Timestamp(self.ready_since)});
-            from_value(json!({"metadata": metadata, "status": {"conditions": [ready]}})).unwrap()
-        };
-        let pods: Vec<Pod> = self.pods.chars().enumerate().map(pod).collect();
-        look(&Members::new(&from_value(self.set.clone()).unwrap(), &pods, Timestamp(now)))
-    }
-
-    /// Plans with a plugin that proceeds, and stores the status.
-    fn proceed(&mut self, targets: &[u32], now: i64) -> Plan {
-        self.answer(targets, batch::Gate::Proceed, now)
-    }
-
-    fn answer(&mut self, targets: &[u32], gate: batch::Gate, now: i64) -> Plan {
-        let budgets = Budgets::default();
-        let plan = self.with(now, |members| match begin(&self.rollout, members, &budgets) {
-            Step::Planned(plan) => plan,
-            Step::Ask(planner) => {
-                let request =
-                    batch::Request { replicas: members.set.replicas(), ..Default::default() };
-                let answer = batch::Answer { targets: targets.into(), gate, ..Default::default() };
-                planner.advance(None, Ok(&Checked::new(&request, answer).unwrap()))
-            }
-        });
-        self.rollout.status = Some(plan.status.clone());
-        plan
-    }
-
-    fn floor(&self) -> i32 {
-        self.with(NOW, |members| {
-            floor(&self.rollout, self.rollout.status.as_ref().unwrap(), members)
-        })
-    }
-}
+use super::scene::{NOW, Scene};
 
 #[test]
 fn old_pods_never_count_and_tolerance_never_covers_a_whole_batch() {
@@ -181,21 +119,10 @@ fn min_ready_seconds_is_added_to_the_deadline() {
 }
 
 #[test]
-fn a_deleted_rollout_leaves_no_lower_a_partition_than_it_released() {
-    let mut scene = Scene::new("oon", json!({}), 1, 1);
-    let left = |scene: &Scene| {
-        scene.with(NOW, |members| crate::rollout::departure::release(&scene.rollout, members).0)
-    };
-    scene.set["spec"]["updateStrategy"]["rollingUpdate"]["partition"] = 0.into();
-    assert_eq!(left(&scene), Some(2));
-    scene.set["status"]["updateRevision"] = "newer".into();
-    assert_eq!(left(&scene), Some(HOLD));
-}
-
-#[test]
 fn a_set_that_has_just_finished_updating_is_claimed_only_once_kubernetes_says_so() {
     let mut scene = Scene::new("nn", json!({}), 2, 2);
     scene.rollout.status = None;
+    scene.set["metadata"]["annotations"] = json!({});
     assert_eq!(scene.proceed(&[2], NOW).partition, None);
     scene.set["status"]["currentRevision"] = "new".into();
     let plan = scene.proceed(&[2], NOW);

@@ -80,7 +80,7 @@ fn event(replicas: usize) -> impl Strategy<Value = Event> {
     ]
 }
 
-/// The world after any history, every step of which has been held to the guarantees.
+/// The world after any history, every step of which has been checked against the guarantees.
 fn after(manifests: Manifests, has_max_unavailable: bool, events: &[Event]) -> World {
     let mut world = World::new(manifests, has_max_unavailable);
     for event in events {
@@ -112,7 +112,7 @@ fn let_out(world: &World) -> usize {
     (0..world.pods.len()).filter(is_out).count()
 }
 
-/// Runs the host once, and holds what it did to the manifests.
+/// Runs the host once, and checks what it did against the manifests.
 fn reconcile(world: &mut World, answer: &Answer) {
     let before = world.clone();
     let deleted = world.run_host(answer);
@@ -227,7 +227,9 @@ proptest! {
     ) {
         let mut world = after(manifests, has_max_unavailable, &events);
         let updated: Vec<_> = (0..world.pods.len()).filter(|index| world.pods[*index].is_new).collect();
-        if let Some(highest) = updated.last().filter(|_| world.status.phase.is_active()) {
+        if let Some(highest) = updated.last()
+            && world.status.phase.is_active()
+        {
             (world.is_paused, world.is_unblocked) = (false, false);
             updated.iter().for_each(|index| world.set_ready(*index, false));
             let answer = gate.and_then(|gate| all_at_once(&world, gate));

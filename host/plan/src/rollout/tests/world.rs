@@ -13,10 +13,8 @@ use trimtab_decision::{Checked, Timestamp, batch};
 use crate::{
     Cause,
     rollout::{
-        budget::{
-            Budgets, Counted, {self},
-        },
-        plan::{Plan, Step, begin},
+        budget::{self, Budgets, Counted},
+        plan::{PlanStep, RolloutPlan, begin},
         pods::{Members, Pod},
         workload::Workload,
     },
@@ -129,7 +127,7 @@ impl World {
         (&ready.reason, &ready.message)
     }
 
-    fn plan(&self, answer: &Answer) -> Plan {
+    fn plan(&self, answer: &Answer) -> RolloutPlan {
         let (set, rollout) = (Arc::new(self.set()), self.rollout());
         let pods: Vec<_> = self.pods.iter().enumerate().map(pod).collect();
         let mut budgets = Budgets::default();
@@ -143,8 +141,8 @@ impl World {
         }
         let members = Members::new(&set, pods.iter().map(Arc::as_ref), Timestamp(self.now));
         let planner = match begin(&rollout, &members, &budgets) {
-            Step::Planned(plan) => return plan,
-            Step::Ask(planner) => planner,
+            PlanStep::Planned(plan) => return plan,
+            PlanStep::Ask(planner) => planner,
         };
         let Some((targets, gate)) = answer.clone() else {
             return planner.advance(None, Err(&Cause::new(Reason::PluginError, "it trapped")));

@@ -1,0 +1,41 @@
+//! What one plan is made from, whether it came from the watches or from the API server.
+
+use std::sync::Arc;
+
+use trimtab_api::BatchRollout;
+use trimtab_decision::Timestamp;
+
+use super::{
+    budget::Budgets,
+    plan::{self, RolloutPlan},
+    pods::{Members, Pod},
+    workload::Workload,
+};
+use crate::Cause;
+
+/// A rollout and all that bears on it.
+pub struct Observed {
+    pub rollout: Arc<BatchRollout>,
+    /// The rollouts that name the same StatefulSet, this one included.
+    pub siblings: Vec<Arc<BatchRollout>>,
+    pub set: Option<Arc<Workload>>,
+    /// The set's pods, and perhaps others.
+    pub pods: Vec<Arc<Pod>>,
+    pub budgets: Budgets,
+    /// Why nothing may be planned, if the set or one of its pods exists and cannot be parsed.
+    pub unreadable: Option<Cause>,
+}
+
+impl Observed {
+    /// The set and its pods. A set that is being deleted counts as gone.
+    pub fn members(&self, now: Timestamp) -> Option<Members<'_>> {
+        let set = self.set.as_deref().filter(|set| set.metadata.deletion_timestamp.is_none())?;
+        Some(Members::new(set, self.pods.iter().map(Arc::as_ref), now))
+    }
+
+    /// The plan of a rollout that may not govern its set, or None if it may.
+    pub fn refusal(&self, members: &Members) -> Option<RolloutPlan> {
+        let siblings = self.siblings.iter().map(Arc::as_ref);
+        plan::refusal(&self.rollout, members.set, siblings, members.now)
+    }
+}

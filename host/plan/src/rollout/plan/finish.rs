@@ -1,0 +1,87 @@
+//! The last step of every plan for a claimed set: all that follows from the status.
+
+use kube_core::ResourceExt;
+use trimtab_api::{Reason, rollout::Phase};
+
+use super::{Planner, RolloutPlan, advance, floor, is_ours, recovery};
+use crate::{Cause, conditions::Health, rollout::window::Window};
+
+/// How many pods `status.escapedPods` names.
+const ESCAPES_NAMED: usize = 100;
+
+impl Planner<'_> {
+    /// Fills in what follows from the status: counters, the partition, and pods to delete.
+    pub(super) fn finish(mut self) -> RolloutPlan {
+        let (members, window) = (self.members, self.window());
+        if self.plan.status.phase != Phase::Failed {
+            self.plan.conditions(self.rollout).set(
+                "Failed",
+                false,
+                &Cause::new(Reason::NotFailed, ""),
+            );
+        }
+        self.report_escapes(&window);
+        self.report_unchecked_budgets();
+
+        let status = &mut self.plan.status;
+        let working = members
+            .pods
+            .values()
+            .filter(|pod| members.is_updated(pod) && members.is_available(pod));
+        status.updated_available = i32::try_from(working.count()).unwrap_or(i32::MAX);
+        status.replicas = members.set.replicas().cast_signed();
+        status.observed_workload_generation = members.set.metadata.generation;
+        status.current_batch = advance::current_batch(status);
+
+        let partition = floor(self.rollout, status, members);
+        self.plan.partition = Some(partition);
+        let phase = status.phase;
+        // The claim is recorded before the hold, but Ready tells a pipeline that it is in place.
+        if phase == Phase::Idle && !is_ours(self.rollout, members.set) {
+            let cause =
+                Cause::new(Reason::TakingHold, format!("holding {}", members.set.name_any()));
+            self.plan.set_health(self.rollout, Health::Reconciling, &cause);
+        }
+        if phase.is_active() {
+            self.plan.delete = recovery::stuck_pods(members, partition);
+            self.plan.delete.extend(recovery::left_behind(self.rollout, members, partition));
+        }
+        // A deleted pod comes back by the partition that Kubernetes has seen, not the one we want.
+        if self.rollout.spec.paused || members.set.partition() != Some(partition) {
+            self.plan.delete.clear();
+        }
+        self.plan.wake_by(members.next_to_be_available());
+        self.plan
+    }
+
+    /// Names the pods that got the revision without being released. The list lasts as long as the
+    /// revision, so that an escape stays visible once it is overtaken.
+    fn report_escapes(&mut self, window: &Window) {
+        let status = &mut self.plan.status;
+        let new = window.escaped().map(|index| self.members.name_of(index));
+        for name in new.take(ESCAPES_NAMED) {
+            if status.escaped_pods.len() < ESCAPES_NAMED && !status.escaped_pods.contains(&name) {
+                status.escaped_pods.push(name);
+            }
+        }
+        let cause = match status.escaped_pods.as_slice() {
+            [] => Cause::new(Reason::NoneEscaped, ""),
+            names => Cause::new(
+                Reason::PodsEscaped,
+                format!("{} got the new revision without being released", names.join(", ")),
+            ),
+        };
+        let any = !status.escaped_pods.is_empty();
+        self.plan.conditions(self.rollout).set("PodsEscaped", any, &cause);
+    }
+
+    /// Says that budgets are not checked. The condition is there only while that is so, and does not
+    /// change `Ready`.
+    fn report_unchecked_budgets(&mut self) {
+        const CHECKED: &str = "BudgetsChecked";
+        match &self.budgets.unchecked {
+            Some(cause) => self.plan.conditions(self.rollout).set(CHECKED, false, cause),
+            None => self.plan.status.conditions.retain(|condition| condition.type_ != CHECKED),
+        }
+    }
+}

@@ -1,4 +1,0 @@
-mod moments;
-mod oracle;
-mod properties;
-mod world;

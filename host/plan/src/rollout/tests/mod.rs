@@ -1,0 +1,9 @@
+//! Tests of the rollout's plan. `scene` sets up single moments, and `world` runs whole histories.
+
+mod departure;
+mod moments;
+mod oracle;
+mod properties;
+mod scene;
+mod world;
+mod writes;
