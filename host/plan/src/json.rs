@@ -19,3 +19,16 @@ pub fn remove(value: &mut Value, pointer: &str) -> Option<Value> {
     }
     pointer.delete(value)
 }
+
+/// What stands in a response in place of JSON that is nested too deeply to be parsed.
+pub const CUT_MARK: &str = "trimtab.dev/nested-too-deeply";
+
+/// Whether a part of `value` was cut off, so that it must not be acted on or written back.
+pub fn is_cut(value: &Value) -> bool {
+    match value {
+        Value::String(text) => text == CUT_MARK,
+        Value::Array(items) => items.iter().any(is_cut),
+        Value::Object(fields) => fields.values().any(is_cut),
+        _ => false,
+    }
+}

@@ -69,15 +69,18 @@ impl<D: WasmDecision> Decider<D> {
     ///
     /// It waits while the subject's policy is loading for the first time.
     pub async fn decide(&self, subject: Subject, request: D::Request) -> Evaluation<D> {
+        self.follow(&subject).await;
+        self.interest.policies.decide(subject, request).await
+    }
+
+    /// Has the reconciler woken as if it had asked about `subject`, and asks nothing.
+    pub async fn follow(&self, subject: &Subject) {
         let interest = &self.interest;
         interest.policies.0.specs.until(|store| store.listed).await;
         // One pass may ask many times, and must hear of a change between two of them.
         interest.wake_if_concerned();
-        {
-            let mut state = interest.state.lock();
-            state.asked = Some((subject.clone(), interest.route(&subject)));
-        }
-        interest.policies.decide(subject, request).await
+        let mut state = interest.state.lock();
+        state.asked = Some((subject.clone(), interest.route(subject)));
     }
 
     /// How often it has woken the reconciler. One that skips needless passes compares this.

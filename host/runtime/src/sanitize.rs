@@ -4,23 +4,13 @@
 //! that whoever writes an object can fill with such JSON, or with times that no calendar has.
 //! Both are taken out of responses as they stream in.
 
-use serde_json::Value;
+use trimtab_plan::json::CUT_MARK as MARK;
+pub use trimtab_plan::json::is_cut;
 
 /// serde_json stops at 128.
 const DEEPEST: usize = 120;
-const MARK: &str = "trimtab.dev/nested-too-deeply";
 /// Longer than any key that matters here.
 const KEY_BYTES: usize = 16;
-
-/// Whether a part of `value` was cut off, so that it must not be acted on or written back.
-pub fn is_cut(value: &Value) -> bool {
-    match value {
-        Value::String(text) => text == MARK,
-        Value::Array(items) => items.iter().any(is_cut),
-        Value::Object(fields) => fields.values().any(is_cut),
-        _ => false,
-    }
-}
 
 #[derive(Clone, Default)]
 pub struct Sanitizer {
@@ -97,7 +87,7 @@ impl Sanitizer {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     use super::*;
 

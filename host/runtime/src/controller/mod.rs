@@ -33,6 +33,10 @@ pub trait Reconciler: Send + 'static {
     /// time is acted on at once, and a burst of changes causes one more pass.
     const DEBOUNCE: Duration = Duration::from_millis(50);
 
+    /// Whether a wake cuts short the backoff after a failed pass. That suits a reconciler of many objects,
+    /// where one failure must not delay the others. Its [`Self::report`] must write nothing that wakes it.
+    const WAKES_DURING_BACKOFF: bool = false;
+
     /// One pass: observe, decide, plan and execute.
     fn reconcile(&mut self) -> impl Future<Output = ReconcileResult> + Send;
 

@@ -57,10 +57,10 @@ pub async fn reconcile_forever<R: Reconciler>(
     }
 }
 
-async fn run_pass(
+async fn run_pass<R: Reconciler>(
     kind: &str,
     object: &str,
-    reconciler: &mut impl Reconciler,
+    reconciler: &mut R,
     backoff: &mut Backoff,
 ) -> Next {
     tracing::debug!("reconciling");
@@ -88,6 +88,9 @@ async fn run_pass(
             let cause = error.into_cause();
             tracing::warn!("{kind} {object}: {cause}");
             reconciler.report(cause).await;
+            if R::WAKES_DURING_BACKOFF {
+                return Next::WhenWoken(Some(backoff.next_delay()), Trigger::Retry);
+            }
             Next::AfterBackoff(backoff.next_delay())
         }
     }

@@ -1,136 +1,117 @@
 //! Creates a migration for each labelled CRD that has more than one stored version.
+//!
+//! One reconciler looks after all CRDs, so that one list of the migrations serves them all.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, sync::Arc};
 
-use kube::{Resource, ResourceExt};
-use trimtab_api::{
-    StorageMigration,
-    migration::{MIGRATE_LABEL, MigrationSpec, Phase, Target},
+use kube::ResourceExt;
+use trimtab_api::migration::Target;
+use trimtab_plan::{
+    Cause, Effect,
+    effect::EffectError,
+    migration::auto::{self, AutoPlan},
 };
-use trimtab_engine::Digest;
-use trimtab_plan::Cause;
 use trimtab_runtime::{
-    backoff::{
-        Backoff, {self},
-    },
-    error::failure,
-    executor::write,
+    controller::{ReconcileResult, Reconciler, Trigger, Wakeup, reconcile_forever},
+    executor,
 };
 
-use super::{MigrationContext, baseline::Baseline, definition::Definition};
+use super::{
+    MigrationContext, observe,
+    waking::{Alarms, Baseline},
+};
 
-const CREATED_BY: &str = "trimtab.dev/created-by";
+const KIND: &str = "CustomResourceDefinition";
 
-fn is_labelled(crd: &impl Resource) -> bool {
-    crd.labels().get(MIGRATE_LABEL).is_some_and(|value| value == "auto")
+/// The resourceVersions of CRDs, by name.
+type Versions = HashMap<String, Option<String>>;
+
+struct AutoCreator {
+    context: Arc<MigrationContext>,
+    /// The CRDs that needed nothing, which are not read again until they change.
+    settled: Versions,
+    alarms: Alarms,
 }
 
-pub async fn run(context: &MigrationContext) {
-    // The resourceVersion at which a CRD was last seen to need nothing.
-    let mut settled = HashMap::new();
-    let mut backoff = Backoff::default();
-    loop {
-        let crd_changed =
-            context.crds.next_change(|crd| is_labelled(crd).then(|| crd.resource_version()));
-        let mut baseline = Baseline::take(&context.migrations, |m| m.phase().is_finished());
-        let retry = match pass(context, &mut settled, &mut baseline).await {
-            Ok(()) => {
-                backoff.reset();
-                None
+pub(super) async fn run(context: Arc<MigrationContext>) {
+    let wakeup = Wakeup::default();
+    let alarms = Alarms::new(wakeup.clone());
+    let creator = AutoCreator { context, settled: Versions::new(), alarms };
+    reconcile_forever(KIND.into(), "auto-migration".into(), creator, wakeup).await;
+}
+
+impl Reconciler for AutoCreator {
+    const WAKES_DURING_BACKOFF: bool = true;
+
+    async fn reconcile(&mut self) -> ReconcileResult {
+        let mut baseline = self.set_alarms();
+        let unsettled = self.unsettled_crds();
+        if unsettled.is_empty() {
+            return Ok(None);
+        }
+        let client = &self.context.client;
+        let listing = observe::migrations(client).await?;
+        baseline.listed(&listing);
+
+        // A failure for one CRD delays no other.
+        let mut failure = None;
+        for (name, version) in unsettled {
+            let Some(target) = auto::target_of(&name) else { continue };
+            let definition = match observe::definition(client, &target).await {
+                Ok(definition) => definition,
+                Err(cause) => {
+                    failure = Some(cause);
+                    continue;
+                }
+            };
+            match auto::plan(&target, definition.as_ref(), &listing.all) {
+                AutoPlan::Settled => {
+                    self.settled.insert(name, version);
+                }
+                AutoPlan::Covered => {}
+                AutoPlan::Create(effect) => {
+                    baseline.created();
+                    failure = self.create(&target, &effect).await.err().or(failure);
+                }
             }
-            Err(cause) => {
-                tracing::warn!("{}", cause.message);
-                Some(backoff.next_delay())
-            }
-        };
-        tokio::select! {
-            () = crd_changed => {}
-            () = baseline.outdated(&context.migrations) => {}
-            () = backoff::sleep(retry) => {}
+        }
+        self.alarms.after(baseline.recheck());
+        match failure {
+            Some(cause) => Err(cause.into()),
+            None => Ok(None),
         }
     }
+
+    /// A CRD is not the host's to write a status on, so a failure is only logged.
+    async fn report(&mut self, _: Cause) {}
 }
 
-async fn pass(
-    context: &MigrationContext,
-    settled: &mut HashMap<String, Option<String>>,
-    baseline: &mut Baseline<bool>,
-) -> Result<(), Cause> {
-    let labelled: HashMap<_, _> = {
-        let store = context.crds.store();
-        store
-            .all()
-            .filter(|crd| is_labelled(&***crd))
+impl AutoCreator {
+    /// Has the next pass follow any change to a labelled CRD, and any migration that comes, ends or goes.
+    fn set_alarms(&mut self) -> Baseline<bool> {
+        self.alarms.clear();
+        let MigrationContext { crds, migrations, .. } = &*self.context;
+        let crd_changed = crds
+            .next_change(|crd| auto::is_labelled(&crd.metadata).then(|| crd.resource_version()));
+        self.alarms.when(crd_changed, Trigger::related(KIND));
+        Baseline::take(migrations, |migration| migration.phase().is_finished(), &mut self.alarms)
+    }
+
+    /// The labelled CRDs that have not been found to need nothing at their present version.
+    fn unsettled_crds(&mut self) -> Versions {
+        let mut labelled: Versions = (self.context.crds.store().all())
+            .filter(|crd| auto::is_labelled(&crd.metadata))
             .map(|crd| (crd.name_any(), crd.resource_version()))
-            .collect()
-    };
-    settled.retain(|name, version| labelled.get(name) == Some(version));
-    if settled.len() == labelled.len() {
-        return Ok(());
+            .collect();
+        self.settled.retain(|name, version| labelled.get(name) == Some(version));
+        labelled.retain(|name, _| !self.settled.contains_key(name));
+        labelled
     }
 
-    // Listed before the CRD is read: one that ends in between has trimmed by then.
-    let (migrations, unreadable) = context.list_apart().await?;
-    baseline.listed(&migrations, &unreadable);
-    let mut outcome = Ok(());
-    for (name, version) in labelled {
-        let Some((resource, group)) = name.split_once('.').filter(|_| !settled.contains_key(&name))
-        else {
-            continue;
-        };
-        let target = Target { group: group.into(), resource: resource.into() };
-        match ensure_migration(context, target, &migrations, baseline).await {
-            Ok(true) => {}
-            Ok(false) => drop(settled.insert(name, version)),
-            Err(cause) => outcome = Err(cause),
+    async fn create(&self, target: &Target, effect: &Effect) -> Result<(), Cause> {
+        match executor::execute(&self.context.client, effect).await {
+            Ok(_) | Err(EffectError::AlreadyExists { .. }) => Ok(()),
+            Err(error) => Err(error.cause(&format!("create a migration of {target}"))),
         }
-    }
-    outcome
-}
-
-/// Whether the CRD needs a migration.
-async fn ensure_migration(
-    context: &MigrationContext,
-    target: Target,
-    migrations: &[StorageMigration],
-    baseline: &mut Baseline<bool>,
-) -> Result<bool, Cause> {
-    let definition = Definition::read(&context.client, &target).await?;
-    let Some(definition) = definition.filter(|found| {
-        is_labelled(&found.0)
-            && found.0.metadata.deletion_timestamp.is_none()
-            && found.stored_versions().len() > 1
-    }) else {
-        return Ok(false);
-    };
-    let same_target: Vec<_> = migrations.iter().filter(|m| m.spec.resource == target).collect();
-    if same_target.iter().any(|m| !m.phase().is_finished()) {
-        return Ok(true);
-    }
-
-    // The name follows from the CRD's generation, so creating is safe to repeat, and a failed
-    // migration is tried again only once the CRD is edited or the migration deleted.
-    let guard = definition.guard();
-    let name_for = |repeat: usize| {
-        let hash = Digest::of(format!("{} {} {repeat}", guard.uid, guard.generation).as_bytes());
-        format!("{}-{}-{}", target.resource, guard.storage_version, hash.short(8))
-    };
-    let phase_of =
-        |name: &str| same_target.iter().find(|m| m.name_any() == name).map(|m| m.phase());
-    let name =
-        (0..=same_target.len()).map(name_for).find(|name| phase_of(name) != Some(Phase::Succeeded));
-    let Some(name) = name.filter(|name| phase_of(name).is_none()) else { return Ok(true) };
-
-    let mut migration = StorageMigration::new(
-        &name,
-        MigrationSpec { resource: target.clone(), ..MigrationSpec::default() },
-    );
-    migration.labels_mut().insert(CREATED_BY.into(), "auto".into());
-    baseline.created();
-    match context.api.create(&write::post_params(), &migration).await {
-        Err(error) if !matches!(&error, kube::Error::Api(status) if status.reason == "AlreadyExists") => {
-            Err(failure(&format!("create a migration of {target}"), &error))
-        }
-        _ => Ok(true),
     }
 }

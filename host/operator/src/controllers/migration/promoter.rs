@@ -1,283 +1,190 @@
 //! Asks the promotion plugin, starts what it picks, and keeps a worker on each running migration.
+//!
+//! The plugin decides about all migrations at once, so one reconciler looks after them all.
 
-use std::{
-    collections::{HashMap, HashSet},
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::BTreeMap, sync::Arc};
 
-use kube::ResourceExt;
-use tokio::{sync::watch, task::JoinSet};
-use trimtab_api::{
-    Reason, StorageMigration,
-    migration::{Phase, Target},
-};
+use kube::{Client, ResourceExt};
+use trimtab_api::{StorageMigration, migration::Phase};
 use trimtab_decision::promotion::Promotion;
-use trimtab_plan::Cause;
-use trimtab_policy::{Evaluation, FAULT_RETRY, Policies, Subject};
-use trimtab_runtime::{
-    backoff::{
-        Backoff, {self},
+use trimtab_plan::{
+    Cause,
+    effect::EffectError,
+    migration::{
+        promotion::{self, PromotionAnswer, PromotionPlan, STALE_RETRY, StartCheck, Update},
+        queue::{self, Listing},
     },
+};
+use trimtab_policy::{Decider, Evaluation, FAULT_RETRY, Policies, Subject};
+use trimtab_runtime::{
     clock,
-    error::{failure, status_code},
-    executor::write,
-    metrics::METRICS,
+    controller::{ReconcileResult, Reconciler, Wakeup, reconcile_forever},
+    error::ReconcileError,
+    executor::{Executor, Preconditions, Unconditional},
 };
 
 use super::{
-    FINALIZER, MigrationContext,
-    baseline::Baseline,
-    field_loss, queue,
-    state::{
-        State, {self},
-    },
-    upstream::{
-        Upstream, {self},
-    },
-    worker::{Directive, Verdict, Worker},
+    MigrationContext, execute, observe,
+    waking::{Alarms, Baseline},
+    workers::Workers,
 };
-
-/// Long enough for a watch that is behind to catch up.
-const STALE_RETRY: Duration = Duration::from_millis(100);
 
 struct Promoter {
     context: Arc<MigrationContext>,
     policies: Policies,
-    tasks: JoinSet<()>,
-    /// By migration UID. A worker closes its channel by ending.
-    workers: HashMap<String, (Target, watch::Sender<Directive>)>,
-    ask_again: Option<Duration>,
+    decider: Decider<Promotion>,
+    workers: Workers,
+    alarms: Alarms,
 }
 
-pub async fn run(context: Arc<MigrationContext>, policies: Policies) {
-    let mut promoter = Promoter {
+pub(super) async fn run(context: Arc<MigrationContext>, policies: Policies) {
+    let wakeup = Wakeup::default();
+    let promoter = Promoter {
+        decider: policies.decider(wakeup.clone()),
+        workers: Workers::new(context.clone(), wakeup.clone()),
+        alarms: Alarms::new(wakeup.clone()),
         context,
         policies,
-        tasks: JoinSet::new(),
-        workers: HashMap::new(),
-        ask_again: None,
     };
-    let mut backoff = Backoff::default();
-    loop {
-        let policy_changed = promoter.policies.next_change();
-        // Progress and conditions are left out: our own writes must not cause decisions.
-        let mut baseline = Baseline::take(&promoter.context.migrations, |m| {
-            (m.metadata.generation, m.phase(), m.labels().clone(), m.annotations().clone())
+    reconcile_forever("StorageMigration".into(), "queue".into(), promoter, wakeup).await;
+}
+
+impl Reconciler for Promoter {
+    const WAKES_DURING_BACKOFF: bool = true;
+
+    async fn reconcile(&mut self) -> ReconcileResult {
+        self.alarms.clear();
+        self.workers.forget_ended();
+        let mut baseline = Baseline::take(&self.context.migrations, inputs, &mut self.alarms);
+        // A new policy is worth a pass even if nothing is asked in this one, as the watch may be behind.
+        self.decider.follow(&subject()).await;
+        let listing = observe::migrations(&self.context.client).await?;
+        baseline.listed(&listing);
+
+        let evaluation = self.decide(&listing).await;
+        let decided = evaluation.as_ref().map(|evaluation| PromotionAnswer {
+            by: evaluation.by.clone(),
+            answer: evaluation.answer.as_ref(),
+            was_asked: evaluation.was_asked(),
         });
-        promoter.ask_again = None;
-        promoter.workers.retain(|_, (_, directive)| !directive.is_closed());
-        let passed = match promoter.context.list_apart().await {
-            Ok((all, unreadable)) => {
-                baseline.listed(&all, &unreadable);
-                promoter.pass(all, unreadable).await
-            }
-            Err(cause) => Err(cause),
+        if let Some(decided) = &decided {
+            self.workers.direct(&listing, decided);
+        }
+        self.workers.wake_orphans(&listing);
+
+        let policy = PolicyStands { policies: &self.policies, evaluation: evaluation.as_ref() };
+        let mut starts = Executor::new(policy);
+        let check = match decided.as_ref().map(|decided| decided.answer) {
+            Some(Ok(answer)) if !answer.promote.is_empty() => self.check_starts(&mut starts).await,
+            _ => StartCheck::Unconfirmed,
         };
-        METRICS.count_reconcile("StorageMigration", if passed.is_ok() { "done" } else { "failed" });
-        match passed {
-            Ok(()) => backoff.reset(),
-            Err(cause) => {
-                tracing::warn!("{}", cause.message);
-                promoter.ask_again_in(backoff.next_delay());
-            }
+        let mut plan = promotion::plan(&listing, decided.as_ref(), &check, clock::now());
+        let result = carry_out(&self.context.client, &mut plan, &mut starts).await;
+
+        if decided.is_some_and(|decided| decided.answer.is_err()) {
+            plan.retry_within(FAULT_RETRY);
         }
-        tokio::select! {
-            () = policy_changed => {}
-            () = baseline.outdated(&promoter.context.migrations) => {}
-            Some(ended) = promoter.tasks.join_next() => if let Err(error) = ended {
-                tracing::error!(%error, "a migration's worker failed; starting another");
-                tokio::time::sleep(FAULT_RETRY).await;
-            },
-            () = backoff::sleep(promoter.ask_again) => {}
-        }
+        let delays = [plan.retry_in, plan.wake_at.map(clock::until), baseline.recheck()];
+        self.alarms.after(delays.into_iter().flatten().min());
+        result.map(|()| None)
     }
+
+    /// No one migration stands for the queue, so a failure is only logged.
+    async fn report(&mut self, _: Cause) {}
 }
 
 impl Promoter {
-    fn ask_again_in(&mut self, delay: Duration) {
-        self.ask_again = Some(self.ask_again.map_or(delay, |other| other.min(delay)));
+    /// Asks the plugin, unless every migration has finished.
+    async fn decide(&self, listing: &Listing) -> Option<Evaluation<Promotion>> {
+        if listing.all.iter().all(|migration| migration.phase().is_finished()) {
+            self.policies.forget(&subject());
+            return None;
+        }
+        Some(self.decider.decide(subject(), queue::request(&listing.all)).await)
     }
 
-    async fn pass(
-        &mut self,
-        all: Vec<StorageMigration>,
-        unreadable: HashSet<String>,
-    ) -> Result<(), Cause> {
-        let mut edits = Vec::new();
-        let subject = Subject::every::<StorageMigration>();
-        if all.iter().all(|m| m.phase().is_finished()) {
-            self.policies.forget(&subject);
-        } else {
-            let evaluation = self.policies.decide::<Promotion>(subject, queue::request(&all)).await;
-            self.direct_workers(&all, &evaluation);
-            edits = self.edit_pending(&all, &evaluation).await;
-            match &evaluation.answer {
-                Ok(answer) => answer
-                    .why
-                    .recheck_at
-                    .into_iter()
-                    .for_each(|at| self.ask_again_in(clock::until(at))),
-                Err(_) => self.ask_again_in(FAULT_RETRY),
-            }
+    /// Confirms the policy, and then reads what else may stand in the way of a start.
+    async fn check_starts(&self, starts: &mut Executor<PolicyStands<'_>>) -> StartCheck {
+        let client = &self.context.client;
+        let checked: Result<_, ReconcileError> = async {
+            starts.confirm().await?;
+            let upstream = observe::upstream(client).await?;
+            let live = observe::migrations(client).await?.all;
+            Ok(StartCheck::Confirmed { live, upstream, busy: self.workers.busy_targets() })
         }
-        for (uid, (_, directive)) in &self.workers {
-            if !all.iter().any(|m| m.metadata.uid.as_ref() == Some(uid)) {
-                // Its finalizer was removed by force. Woken, the worker finds it gone.
-                directive.send_modify(|_| {});
-            }
+        .await;
+        match checked {
+            Ok(check) => check,
+            Err(ReconcileError::Stale) => StartCheck::Unconfirmed,
+            Err(error) => StartCheck::Failed(error.into_cause()),
         }
-        edits.extend(all.iter().filter(|m| m.phase().is_finished()).map(|m| (m, after_the_end(m))));
-        edits.retain(|(read, _)| !unreadable.contains(&read.uid().unwrap_or_default()));
-
-        // One migration's failed write delays no other's.
-        let mut outcome = Ok(());
-        for (read, edited) in edits {
-            match self.write(read, edited).await {
-                Err(error) if matches!(status_code(&error), Some(404 | 409)) => {
-                    self.ask_again_in(STALE_RETRY)
-                }
-                Err(error) => {
-                    outcome = Err(failure(&format!("update {}", read.name_any()), &error))
-                }
-                Ok(()) => {}
-            }
-        }
-        outcome
-    }
-
-    fn direct_workers(&mut self, all: &[StorageMigration], evaluation: &Evaluation<Promotion>) {
-        for migration in all.iter().filter(|m| m.phase() == Phase::Running) {
-            let verdict = match &evaluation.answer {
-                Ok(answer) if answer.pause.contains(&migration.name_any()) => {
-                    Verdict::Rest(Cause::from_plugin(&answer.why, Reason::PausedByPlugin))
-                }
-                Ok(_) => Verdict::Go,
-                Err(fault) if evaluation.was_asked() => Verdict::Undecided(fault.clone()),
-                // What could not be read or loaded may be a freeze.
-                Err(hold) => Verdict::Rest(hold.clone()),
-            };
-            let directive = Directive { by: evaluation.by.clone(), verdict };
-            let (_, sender) =
-                self.workers.entry(migration.uid().unwrap_or_default()).or_insert_with(|| {
-                    let (sender, receiver) = watch::channel(directive.clone());
-                    self.tasks.spawn(Worker::new(self.context.clone(), migration, receiver).run());
-                    (migration.spec.resource.clone(), sender)
-                });
-            sender.send_if_modified(|old| std::mem::replace(old, directive.clone()) != directive);
-        }
-    }
-
-    /// Each pending migration as it was read and as it should be, those that start first.
-    async fn edit_pending<'a>(
-        &mut self,
-        all: &'a [StorageMigration],
-        evaluation: &Evaluation<Promotion>,
-    ) -> Vec<(&'a StorageMigration, StorageMigration)> {
-        let picked = |m: &StorageMigration| {
-            evaluation.answer.as_ref().is_ok_and(|a| a.promote.contains(&m.name_any()))
-        };
-        let picks: Vec<_> = all.iter().filter(|m| picked(m)).collect();
-        let confirmed = if picks.is_empty() { Ok(None) } else { self.confirm(evaluation).await };
-        let running = all.iter().filter(|m| m.phase() == Phase::Running);
-        let ahead: HashMap<_, _> =
-            running.chain(picks).map(|m| (&m.spec.resource, m.name_any())).collect();
-
-        let mut edits = Vec::new();
-        for migration in all.iter().filter(|m| m.phase() == Phase::Pending) {
-            let state = match &evaluation.answer {
-                _ if migration.spec.paused => {
-                    State::waiting(Cause::new(Reason::Paused, "spec.paused is set"))
-                }
-                Err(hold) => State::waiting(hold.clone()).stalled(),
-                Ok(answer) if picked(migration) => {
-                    let why = Cause::from_plugin(&answer.why, Reason::from(""));
-                    match self.start(migration, &confirmed, &why) {
-                        Some(state) => state,
-                        None => continue,
-                    }
-                }
-                Ok(answer) => State::waiting(match ahead.get(&migration.spec.resource) {
-                    Some(other) => Cause::new(
-                        Reason::Queued,
-                        format!("waiting for {other}, which migrates the same resource"),
-                    ),
-                    None => Cause::from_plugin(&answer.why, Reason::NotPromoted),
-                }),
-            };
-            let mut edited = migration.clone();
-            state.show(&mut edited);
-            edited.status.get_or_insert_default().decided_by = evaluation.by.clone();
-            edits.push((migration, edited));
-        }
-        edits.sort_by_key(|(_, edited)| edited.phase() != Phase::Running);
-        edits
-    }
-
-    /// Live state, read after the plugin answered. None if the answer is out of date.
-    async fn confirm(
-        &self,
-        evaluation: &Evaluation<Promotion>,
-    ) -> Result<Option<(Vec<StorageMigration>, Upstream)>, Cause> {
-        if !self.policies.still_stands(evaluation).await? {
-            return Ok(None);
-        }
-        let upstream = Upstream::read(&self.context.client).await?;
-        Ok(Some((self.context.list().await?, upstream)))
-    }
-
-    /// The state of a migration that the plugin picked, or None to leave it for the next pass.
-    fn start(
-        &mut self,
-        migration: &StorageMigration,
-        confirmed: &Result<Option<(Vec<StorageMigration>, Upstream)>, Cause>,
-        why: &Cause,
-    ) -> Option<State> {
-        let target = &migration.spec.resource;
-        let waiting = match confirmed {
-            Err(cause) => State::waiting(cause.clone()).stalled(),
-            Ok(Some((live, upstream)))
-                if queue::rival(migration, live).is_none()
-                    && !self.workers.values().any(|(busy, _)| busy == target) =>
-            {
-                match upstream.obstacle(target) {
-                    Some(cause) => State::waiting(cause),
-                    None => {
-                        return Some(State::running(Cause::new(Reason::Promoted, &why.message)));
-                    }
-                }
-            }
-            Ok(_) => {
-                self.ask_again_in(STALE_RETRY);
-                return None;
-            }
-        };
-        self.ask_again_in(upstream::POLL);
-        Some(waiting)
-    }
-
-    async fn write(&self, read: &StorageMigration, edited: StorageMigration) -> kube::Result<()> {
-        let starts = edited.phase() == Phase::Running;
-        let read = write::set_finalizer(&self.context.api, read, FINALIZER, starts).await?;
-        if read.metadata.deletion_timestamp.is_none() {
-            state::save(&self.context, &read, &edited).await?;
-        }
-        Ok(())
     }
 }
 
-/// A finished migration stays as it is, unless it was refused for what its spec now allows.
-fn after_the_end(migration: &StorageMigration) -> StorageMigration {
-    let mut edited = migration.clone();
-    match State::at_the_end(migration) {
-        Some(state)
-            if state.cause.reason == Reason::FieldLoss && migration.spec.allow_field_loss =>
-        {
-            State::waiting(Cause::new(Reason::Queued, "allowFieldLoss is now set"))
-                .show(&mut edited);
+fn subject() -> Subject {
+    Subject::every::<StorageMigration>()
+}
+
+/// What a decision depends on in a migration. Progress and conditions are left out, so that the host's
+/// own writes cause no decisions.
+fn inputs(migration: &StorageMigration) -> (Option<i64>, Phase, [BTreeMap<String, String>; 2]) {
+    let written = [migration.labels().clone(), migration.annotations().clone()];
+    (migration.metadata.generation, migration.phase(), written)
+}
+
+/// The policy and references behind the plugin's answer are still in force.
+struct PolicyStands<'a> {
+    policies: &'a Policies,
+    evaluation: Option<&'a Evaluation<Promotion>>,
+}
+
+impl Preconditions for PolicyStands<'_> {
+    async fn confirm(&mut self) -> Result<(), ReconcileError> {
+        let evaluation = self.evaluation.ok_or(ReconcileError::Stale)?;
+        if self.policies.still_stands(evaluation).await? {
+            Ok(())
+        } else {
+            Err(ReconcileError::Stale)
         }
-        Some(state) => state.show(&mut edited),
-        None => {}
     }
-    edited
+}
+
+/// Makes every update, and returns the last failure. One migration's failed write delays no other's.
+async fn carry_out(
+    client: &Client,
+    plan: &mut PromotionPlan,
+    starts: &mut Executor<PolicyStands<'_>>,
+) -> Result<(), ReconcileError> {
+    let mut result = Ok(());
+    for update in std::mem::take(&mut plan.updates) {
+        let written = if update.is_start() {
+            write(client, starts, &update).await
+        } else {
+            write(client, &mut Executor::new(Unconditional), &update).await
+        };
+        match written {
+            Ok(()) => {}
+            Err(ReconcileError::Stale) => plan.retry_within(STALE_RETRY),
+            Err(error) => result = Err(error),
+        }
+    }
+    result
+}
+
+async fn write(
+    client: &Client,
+    executor: &mut Executor<impl Preconditions>,
+    update: &Update,
+) -> Result<(), ReconcileError> {
+    let doing = format!("update {}", update.read.name_any());
+    let failed = |error: EffectError| ReconcileError::of_write(&doing, &error);
+    let mut current = update.read.clone();
+    if let Some(effect) = update.finalizer_write() {
+        current = execute::written(executor.execute(client, &effect).await?).map_err(failed)?;
+    }
+    if let Some(effect) = update.status_write(&current) {
+        let saved = execute::written(executor.execute(client, &effect).await?).map_err(failed)?;
+        execute::announce(client, &current, &saved).await;
+    }
+    Ok(())
 }

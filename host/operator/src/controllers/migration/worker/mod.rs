@@ -3,50 +3,37 @@
 //! Each step reads the migration and its CRD from the API server, does about a second of work and
 //! saves the status. What a step does is in [`step`]; when to take one is here.
 
+mod objects;
+mod pacer;
 mod pages;
+mod rewriter;
 mod step;
 
 use std::{sync::Arc, time::Duration};
 
-use kube::{Resource, ResourceExt};
+use kube::{Api, Resource, ResourceExt};
 use tokio::{sync::watch, time::Instant};
 use trimtab_api::{
-    DecidedBy, Reason, StorageMigration,
+    Reason, StorageMigration,
     migration::{CrdGuard, Failure, Phase, Stage, Target},
 };
-use trimtab_plan::Cause;
+use trimtab_plan::{
+    Cause,
+    effect::EffectError,
+    migration::{
+        directive::Directive,
+        state::{self, FINALIZER, MigrationState},
+    },
+};
 use trimtab_runtime::{
-    backoff::{
-        Backoff, {self},
-    },
-    error::{failure, status_code},
-    executor::write,
+    backoff::{self, Backoff},
+    clock,
+    error::{effect_error, failure},
+    executor,
 };
 
-use super::{
-    FINALIZER, MigrationContext,
-    definition::Definition,
-    objects::Objects,
-    pacer::Pacer,
-    state::{
-        State, {self},
-    },
-};
-
-/// The promotion plugin's latest word on a running migration.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Directive {
-    pub by: Option<DecidedBy>,
-    pub verdict: Verdict,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Verdict {
-    Go,
-    Rest(Cause),
-    /// The plugin faulted, so its last answer stands.
-    Undecided(Cause),
-}
+use self::{objects::Objects, pacer::Pacer};
+use super::{MigrationContext, execute};
 
 /// When to take the next step, unless something changes first.
 enum Next {
@@ -57,6 +44,7 @@ enum Next {
     Never,
 }
 
+/// What the task of one running migration remembers between its steps.
 pub struct Worker {
     context: Arc<MigrationContext>,
     name: String,
@@ -64,14 +52,17 @@ pub struct Worker {
     target: Target,
     directive: watch::Receiver<Directive>,
     pacer: Pacer,
-    /// What the latest step read. Anything newer interrupts the work.
+    /// The generation and the CRD that the latest step read. Anything newer interrupts the work.
     generation: Option<i64>,
     crd: Option<CrdGuard>,
-    /// The rest is forgotten at a restart, which only makes the migration wait or list again.
+    // The rest is forgotten at a restart, which only makes the migration wait or list again.
+    /// Every object that failed, of which the status has room only for the first.
     backlog: Vec<Failure>,
     /// The end of the wait that a run, attempt and stage began.
     timer: Option<((i32, i32, Stage), Instant)>,
+    /// Since when the resource has not been served.
     missing_since: Option<Instant>,
+    /// The objects of a resource that has no CRD, as discovery found them for the last page.
     built_in: Option<Objects>,
     has_no_rival: bool,
 }
@@ -99,6 +90,7 @@ impl Worker {
         }
     }
 
+    /// Takes steps until the migration is no longer running.
     pub async fn run(mut self) {
         let mut backoff = Backoff::default();
         loop {
@@ -142,11 +134,14 @@ impl Worker {
         }
     }
 
+    /// This very migration, and not a later one of the same name.
     async fn read(&self) -> kube::Result<Option<StorageMigration>> {
-        let found = self.context.api.get_opt(&self.name).await?;
+        let api = Api::<StorageMigration>::all(self.context.client.clone());
+        let found = api.get_opt(&self.name).await?;
         Ok(found.filter(|migration| migration.metadata.uid.as_ref() == Some(&self.uid)))
     }
 
+    /// Reads the migration, takes one step and saves the status.
     async fn turn(&mut self) -> Result<Next, Cause> {
         let directive = self.directive.borrow_and_update().clone();
         // If a read fails, a change that is already known must not end the wait at once.
@@ -162,54 +157,60 @@ impl Worker {
         let (state, next) = match self.step(&mut edited, directive).await {
             Ok(stepped) => stepped,
             Err(cause) if cause.reason == Reason::Forbidden => {
-                (Some(State::running(cause).stalled()), Next::AfterBackoff)
+                (Some(MigrationState::running(cause).stalled()), Next::AfterBackoff)
             }
-            Err(cause) => (Some(State::running(cause)), Next::AfterBackoff),
+            Err(cause) => (Some(MigrationState::running(cause)), Next::AfterBackoff),
         };
         // An interrupted step saves nothing, except that it has seen this generation of the CRD.
         if let Some(state) = state {
-            state.show(&mut edited);
+            state.show(&mut edited, clock::now());
         }
         if let Err(error) = self.save(&live, &edited).await {
             // It may describe work that the status does not.
             self.backlog.clear();
-            return Err(failure("save its status", &error));
+            return Err(error.cause("save its status"));
         }
         Ok(next)
     }
 
-    async fn save(&self, read: &StorageMigration, edited: &StorageMigration) -> kube::Result<()> {
-        match state::save(&self.context, read, edited).await {
-            // An edit to the spec or the labels takes nothing from the work just done.
-            Err(error) if status_code(&error) == Some(409) => match self.read().await? {
-                Some(live) if live.status == read.status => {
-                    state::save(&self.context, &live, edited).await.map(drop)
-                }
-                _ => Err(error),
-            },
-            saved => saved.map(drop),
+    async fn save(
+        &self,
+        read: &StorageMigration,
+        edited: &StorageMigration,
+    ) -> Result<StorageMigration, EffectError> {
+        let client = &self.context.client;
+        let conflict = match execute::save_status(client, read, edited).await {
+            Err(error) if error.code() == Some(409) => error,
+            saved => return saved,
+        };
+        // An edit to the spec or the labels takes nothing from the work just done.
+        match self.read().await.map_err(|error| effect_error(&error))? {
+            Some(live) if live.status == read.status => {
+                execute::save_status(client, &live, edited).await
+            }
+            _ => Err(conflict),
         }
     }
 
+    /// Tidies up after a migration that was deleted while it ran. `deleted` is None if it is gone.
+    ///
     /// Nothing is in flight by now, so a successor can start as soon as the finalizer is off.
     async fn cancel(&self, deleted: Option<StorageMigration>) -> Result<Next, Cause> {
         let client = &self.context.client;
-        if let Some(definition) = Definition::read(client, &self.target).await? {
-            let cleared = definition.mark_cancelled(client).await;
-            cleared.map_err(|error| failure("clear the CRD's condition", &error))?;
-        }
+        execute::clear_crd_condition(client, &self.target).await?;
         if let Some(mut live) = deleted {
             if live.finalizers().iter().any(|name| name != FINALIZER) {
                 // It lingers for someone else, and must not block the resource meanwhile.
-                let read = live.clone();
-                State::failed(Cause::new(Reason::Cancelled, "it was deleted while it ran"))
-                    .show(&mut live);
-                live = state::save(&self.context, &read, &live)
-                    .await
-                    .map_err(|error| failure("save its status", &error))?;
+                let mut edited = live.clone();
+                let cause = Cause::new(Reason::Cancelled, "it was deleted while it ran");
+                MigrationState::failed(cause).show(&mut edited, clock::now());
+                let saved = execute::save_status(client, &live, &edited).await;
+                live = saved.map_err(|error| error.cause("save its status"))?;
             }
-            let released = write::set_finalizer(&self.context.api, &live, FINALIZER, false).await;
-            released.map_err(|error| failure("remove its finalizer", &error))?;
+            if let Some(effect) = state::finalizer_write(&live, false) {
+                let removed = executor::execute(client, &effect).await;
+                removed.map_err(|error| error.cause("remove its finalizer"))?;
+            }
         }
         tracing::info!("StorageMigration {}: cancelled, and nothing was trimmed", self.name);
         Ok(Next::Never)

@@ -1,21 +1,23 @@
 //! The steps that write objects: a page of the listing, or those that were refused before.
 
 use tokio::time::Instant;
-use trimtab_api::migration::{Cursor, MigrationSpec, MigrationStatus, Stage};
+use trimtab_api::{
+    Reason,
+    migration::{Cursor, MigrationSpec, MigrationStatus, Stage},
+};
+use trimtab_plan::migration::progress::{self, Tally, refusals};
+use trimtab_runtime::metrics::METRICS;
 
 use super::{
     Next, Worker,
-    step::{Stepped, refusals, running},
-};
-use crate::controllers::migration::{
     objects::{Metadata, Objects},
-    progress,
     rewriter::Rewriter,
+    step::{Stepped, running},
 };
 
 impl Worker {
     pub(super) fn rewriting(&self) -> Stepped {
-        running("Rewriting", format!("rewriting {}", self.target), Next::Now)
+        running(Reason::Rewriting, format!("rewriting {}", self.target), Next::Now)
     }
 
     fn rewriter(&self, spec: &MigrationSpec, objects: Objects) -> Rewriter<'_> {
@@ -32,6 +34,7 @@ impl Worker {
         }
     }
 
+    /// Lists and rewrites the page at the cursor. A page that is interrupted is done again later.
     pub(super) async fn rewrite_page(
         &mut self,
         spec: &MigrationSpec,
@@ -55,6 +58,7 @@ impl Worker {
         if is_mending {
             self.progress(status).finish_mending_page(tally, page.continue_token);
         } else {
+            count_migrated(&tally);
             self.progress(status).finish_page(tally, page.continue_token, page.remaining);
         }
         // It worked, so the next page need not ask discovery again.
@@ -62,6 +66,7 @@ impl Worker {
         self.rewriting()
     }
 
+    /// Tries the failed objects again after a wait, or lists them all again if some are forgotten.
     pub(super) async fn retry(
         &mut self,
         spec: &MigrationSpec,
@@ -75,7 +80,7 @@ impl Worker {
         );
         if Instant::now() < deadline {
             return running(
-                "Retrying",
+                Reason::Retrying,
                 refusals(status, "will be tried again").message,
                 Next::At(deadline),
             );
@@ -96,8 +101,13 @@ impl Worker {
         if let Some(tally) =
             self.rewriter(spec, objects).rewrite(batch, self.interruption()).await?
         {
+            count_migrated(&tally);
             self.progress(status).finish_retry(tally);
         }
         Ok((None, Next::Now))
     }
+}
+
+fn count_migrated(tally: &Tally) {
+    METRICS.migrated.inc_by(tally.done.try_into().unwrap_or(0));
 }

@@ -1,27 +1,60 @@
 //! Turns the cluster's migrations into a promotion request, and states the one-per-resource rule.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use kube::ResourceExt;
+use kube_core::ResourceExt;
 use trimtab_api::{StorageMigration, migration::Phase};
 use trimtab_decision::promotion;
-use trimtab_plan::{metadata, time};
-use trimtab_runtime::clock;
+
+use crate::{metadata, time};
+
+/// Every migration in the cluster, as the API server listed them.
+pub struct Listing {
+    /// One that cannot be parsed is here as paused: it still occupies its resource, and is never started.
+    pub all: Vec<StorageMigration>,
+    unreadable_uids: HashSet<String>,
+}
+
+impl Listing {
+    /// `remains` is what could be read of each migration that cannot be parsed.
+    pub fn new(
+        readable: Vec<StorageMigration>,
+        remains: impl IntoIterator<Item = StorageMigration>,
+    ) -> Self {
+        let mut listing = Self { all: readable, unreadable_uids: HashSet::new() };
+        for mut stand_in in remains {
+            stand_in.spec.paused = true;
+            listing.unreadable_uids.extend(stand_in.uid());
+            listing.all.push(stand_in);
+        }
+        listing
+    }
+
+    /// Whether this is the whole migration. A stand-in must never be written back.
+    pub fn is_readable(&self, migration: &StorageMigration) -> bool {
+        !self.unreadable_uids.contains(&migration.uid().unwrap_or_default())
+    }
+
+    pub fn in_phase(&self, phase: Phase) -> impl Iterator<Item = &StorageMigration> {
+        self.all.iter().filter(move |migration| migration.phase() == phase)
+    }
+}
 
 /// Whether the host would start it. A paused one is left out of requests, where it could be
 /// picked for ever and starve the rest.
-pub fn is_candidate(migration: &StorageMigration) -> bool {
+fn is_candidate(migration: &StorageMigration) -> bool {
     migration.phase() == Phase::Pending
         && !migration.spec.paused
         && migration.metadata.deletion_timestamp.is_none()
 }
 
+/// The migrations that run or could start, and the latest finished one of each resource, by name.
 pub fn request(all: &[StorageMigration]) -> promotion::Request {
-    let mut latest_finished = HashMap::new();
     let mut finished: Vec<_> =
         all.iter().filter(|m| m.phase().is_finished()).map(to_contract).collect();
     finished.sort_by_key(|m| (m.finished_at, m.meta.created));
-    latest_finished.extend(finished.into_iter().map(|m| (m.target.clone(), m)));
+    let latest_finished: HashMap<_, _> =
+        finished.into_iter().map(|m| (m.target.clone(), m)).collect();
 
     let unfinished = all.iter().filter(|m| is_candidate(m) || m.phase() == Phase::Running);
     let mut migrations: Vec<_> =

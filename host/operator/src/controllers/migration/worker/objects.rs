@@ -1,6 +1,7 @@
 //! Metadata-only requests for the objects of one resource.
 //!
-//! These go below kube's `Api`, which hides the Retry-After header.
+//! These go below kube's `Api`, which hides the Retry-After header. For the same reason a rewrite is
+//! not an `Effect`. It still passes the fence, which is part of the client.
 
 use std::time::Duration;
 
@@ -17,9 +18,10 @@ use trimtab_runtime::{error::failure, executor::write};
 const ONE: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 const MANY: &str =
     "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
-/// A webhook can ask for any delay it likes.
+/// The longest rest that is granted, since a webhook can ask for any delay it likes.
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(300);
 
+/// All that a rewrite needs of an object.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Metadata {
@@ -40,12 +42,14 @@ struct List {
     items: Option<Vec<Item>>,
 }
 
+/// One page of a listing.
 pub struct Page {
     pub objects: Vec<Metadata>,
     pub continue_token: Option<String>,
     pub remaining: Option<i64>,
 }
 
+/// Why a request failed.
 #[derive(Debug)]
 pub enum RequestError {
     Refused { status: Box<Status>, retry_after: Option<Duration> },
@@ -80,6 +84,7 @@ impl From<kube::Error> for RequestError {
     }
 }
 
+/// The endpoint of one resource, in one version.
 #[derive(Clone)]
 pub struct Objects {
     client: Client,
@@ -96,7 +101,7 @@ impl Objects {
         Self { client, root, plural: plural.into() }
     }
 
-    /// Never with `resourceVersion=0`, which may be stale and ignores the limit.
+    /// Lists one page. It never asks with `resourceVersion=0`, which may be stale and ignores the limit.
     pub async fn list(
         &self,
         limit: usize,

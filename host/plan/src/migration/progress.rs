@@ -1,4 +1,4 @@
-//! How a migration's cursor and counters move. No I/O.
+//! How a migration's cursor and counters move.
 //!
 //! ```text
 //! Settling ──► Listing ──► Mending ──► Finishing
@@ -9,13 +9,15 @@
 
 use std::time::Duration;
 
-use trimtab_api::migration::{CrdGuard, Cursor, Failure, MigrationStatus, Stage};
+use trimtab_api::{
+    Reason,
+    migration::{CrdGuard, Cursor, Failure, MigrationStatus, Stage},
+};
 use trimtab_decision::Timestamp;
-use trimtab_plan::time;
-use trimtab_runtime::clock;
 
-use super::rewriter::Tally;
+use crate::{Cause, time};
 
+/// How many failures the status names.
 const FAILURES_IN_STATUS: usize = 100;
 /// More are remembered in memory, to retry them without listing everything again.
 const FAILURES_IN_MEMORY: usize = 10_000;
@@ -26,7 +28,7 @@ const FEWEST_ATTEMPTS: i32 = 3;
 ///
 /// One generation later, the CRD was edited once, and we can see how. Two or more could hide a
 /// switch of the storage version and back.
-pub fn guard_holds(then: Option<&CrdGuard>, now: Option<&CrdGuard>) -> bool {
+pub fn guard_stands(then: Option<&CrdGuard>, now: Option<&CrdGuard>) -> bool {
     match (then, now) {
         (Some(then), Some(now)) => {
             then.uid == now.uid
@@ -42,6 +44,7 @@ pub fn retry_delay(attempt: i32) -> Duration {
     Duration::from_secs((1 << (attempt.clamp(1, 5) - 1)).min(10))
 }
 
+/// Whether objects have failed for long enough. A failure that may pass gets the whole `retry_window`.
 pub fn should_give_up(cursor: &Cursor, retry_window: Duration, now: Timestamp) -> bool {
     let waited =
         cursor.failing_since.as_ref().map_or(0, |since| now.seconds_since(time::timestamp(since)));
@@ -49,10 +52,34 @@ pub fn should_give_up(cursor: &Cursor, retry_window: Duration, now: Timestamp) -
         && (!cursor.transient_failures || waited as f64 >= retry_window.as_secs_f64())
 }
 
+/// Such as `1 object` or `2 objects`.
+pub fn objects(count: i64) -> String {
+    format!("{count} object{}", if count == 1 { "" } else { "s" })
+}
+
+/// Counts the objects that failed, and names the first. `predicate` says what becomes of them.
+pub fn refusals(status: &MigrationStatus, predicate: &str) -> Cause {
+    let mut message = format!("{} in status.failures {predicate}", objects(status.failed));
+    if let Some(first) = status.failures.first() {
+        message += &format!("; {}: {}", first.name, first.message);
+    }
+    Cause::new(Reason::ObjectsRefused, message)
+}
+
+/// What came of rewriting one batch of objects.
+#[derive(Debug, Default)]
+pub struct Tally {
+    pub done: i64,
+    pub failures: Vec<Failure>,
+    /// Whether any of the failures may pass by itself.
+    pub transient: bool,
+}
+
 /// A running migration's status, with the failures that do not fit in it.
 pub struct Progress<'a> {
     pub status: &'a mut MigrationStatus,
     pub backlog: &'a mut Vec<Failure>,
+    pub now: Timestamp,
 }
 
 impl Progress<'_> {
@@ -60,6 +87,7 @@ impl Progress<'_> {
         self.status.cursor.get_or_insert_default()
     }
 
+    /// Starts from nothing, for the CRD as `crd` describes it.
     pub fn begin_run(&mut self, crd: Option<CrdGuard>) {
         let run = self.cursor().run.saturating_add(1);
         *self.cursor() =
@@ -69,12 +97,14 @@ impl Progress<'_> {
         self.forget_failures();
     }
 
+    /// Starts the listing again within the same run.
     pub fn list_from_the_start(&mut self) {
         (self.cursor().stage, self.cursor().continue_token) = (Stage::Listing, None);
         self.status.rewritten = 0;
         self.forget_failures();
     }
 
+    /// Counts a page of the listing. `next` and `remaining` are the API server's word on what follows it.
     pub fn finish_page(&mut self, tally: Tally, next: Option<String>, remaining: Option<i64>) {
         self.count(tally);
         let seen = self.status.rewritten.saturating_add(self.status.failed);
@@ -89,7 +119,8 @@ impl Progress<'_> {
         self.cursor().continue_token = next;
     }
 
-    /// These objects were counted when they were listed, so only a failure changes the counts.
+    /// Counts a page of the second listing, which mends `managedFields`. Its objects were counted in the
+    /// first, so only a failure changes the counts.
     pub fn finish_mending_page(&mut self, tally: Tally, next: Option<String>) {
         let done = -(tally.failures.len() as i64).min(self.status.rewritten);
         self.count(Tally { done, ..tally });
@@ -111,7 +142,7 @@ impl Progress<'_> {
         self.cursor().attempt = self.cursor().attempt.saturating_add(1);
     }
 
-    /// `tally` is from trying [`Self::all_failures`] again.
+    /// Counts what came of trying [`Self::all_failures`] again.
     pub fn finish_retry(&mut self, tally: Tally) {
         self.next_attempt();
         self.forget_failures();
@@ -123,7 +154,6 @@ impl Progress<'_> {
         tally.failures.sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
         self.cursor().transient_failures |= tally.transient;
         self.status.rewritten = self.status.rewritten.saturating_add(tally.done);
-        crate::metrics::METRICS.migrated.inc_by(tally.done.try_into().unwrap_or(0));
         self.status.failed = self.status.failed.saturating_add(tally.failures.len() as i64);
         self.status.failures.extend_from_slice(&tally.failures);
         self.status.failures.truncate(FAILURES_IN_STATUS);
@@ -131,11 +161,12 @@ impl Progress<'_> {
         self.backlog.truncate(FAILURES_IN_MEMORY);
     }
 
+    /// Moves on to the stage that follows, once every object has been tried.
     fn end_attempt(&mut self) {
-        let has_failures = self.status.failed > 0;
+        let (has_failures, now) = (self.status.failed > 0, self.now);
         let cursor = self.cursor();
         cursor.stage = if has_failures {
-            cursor.failing_since.get_or_insert_with(|| time::time(clock::now()));
+            cursor.failing_since.get_or_insert(time::time(now));
             Stage::Retrying
         } else if cursor.crd.is_some() && cursor.stage != Stage::Mending {
             Stage::Mending
@@ -157,14 +188,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_guard_holds_through_one_visible_edit_only() {
+    fn a_guard_stands_through_one_visible_edit_only() {
         let guard = |uid: &str, version: &str, generation| CrdGuard {
             uid: uid.into(),
             storage_version: version.into(),
             generation,
         };
         let then = guard("a", "v2", 5);
-        for (now, holds) in [
+        for (now, stands) in [
             (Some(guard("a", "v2", 5)), true),
             (Some(guard("a", "v2", 6)), true),
             (Some(guard("a", "v2", 7)), false),
@@ -172,9 +203,9 @@ mod tests {
             (Some(guard("b", "v2", 5)), false),
             (None, false),
         ] {
-            assert_eq!(guard_holds(Some(&then), now.as_ref()), holds, "{now:?}");
+            assert_eq!(guard_stands(Some(&then), now.as_ref()), stands, "{now:?}");
         }
-        assert!(guard_holds(None, None) && !guard_holds(None, Some(&then)));
+        assert!(guard_stands(None, None) && !guard_stands(None, Some(&then)));
     }
 
     #[test]
@@ -191,7 +222,8 @@ mod tests {
     #[test]
     fn failures_beyond_the_status_are_never_taken_for_done() {
         let (mut status, mut backlog) = Default::default();
-        let mut progress = Progress { status: &mut status, backlog: &mut backlog };
+        let mut progress =
+            Progress { status: &mut status, backlog: &mut backlog, now: Timestamp(0) };
         let failures = vec![Failure::default(); 150];
         progress.finish_page(Tally { done: 50, failures, transient: false }, None, None);
         assert_eq!(progress.cursor().stage, Stage::Retrying);

@@ -1,3 +1,5 @@
+//! The pace of one migration's rewrites.
+
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -38,6 +40,7 @@ impl Pacer {
         }
     }
 
+    /// Gives out no turn for `duration`. It never shortens a rest that is under way.
     pub fn keep_quiet(&self, duration: Duration) {
         let mut times = self.0.lock();
         times.quiet_until = times.quiet_until.max(Instant::now() + duration);

@@ -8,22 +8,27 @@ use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use trimtab_api::migration::Failure;
 use trimtab_decision::text;
-use trimtab_plan::Cause;
-use trimtab_runtime::{error::missing_rule, sanitize};
+use trimtab_plan::{
+    Cause,
+    json::is_cut,
+    migration::{managed_fields, progress::Tally},
+};
+use trimtab_runtime::error::missing_rule;
 
 use super::{
-    managed_fields,
     objects::{Metadata, Objects, Page, RequestError},
     pacer::Pacer,
 };
 
 const PAGE_OBJECTS: usize = 500;
-/// For conflicts and throttling. An object that needs more waits for the next attempt.
+/// How often a request is sent through conflicts and throttling. An object that needs more waits for
+/// the next attempt.
 const TRIES: usize = 6;
 /// How long writes in flight may delay a pause or a deletion.
 const DRAIN: Duration = Duration::from_secs(5);
 const FAILURE_BYTES: usize = 512;
 
+/// Lists and rewrites the objects of one migration, at its pace.
 pub struct Rewriter<'a> {
     pub objects: Objects,
     /// What `managedFields` should name. None for a built-in resource, whose server copes with
@@ -35,21 +40,14 @@ pub struct Rewriter<'a> {
     pub pacer: &'a Pacer,
 }
 
-#[derive(Debug, Default)]
-pub struct Tally {
-    pub done: i64,
-    pub failures: Vec<Failure>,
-    /// Whether any of the failures may pass by itself.
-    pub transient: bool,
-}
-
-enum Outcome {
+/// What came of rewriting one object.
+enum RewriteResult {
     Done,
     Failed {
         failure: Failure,
         transient: bool,
     },
-    /// Not this object's doing: the whole batch is tried again.
+    /// The failure is not this object's doing, so the whole batch is tried again.
     Trouble(Cause),
     Stopped,
 }
@@ -58,16 +56,16 @@ impl Rewriter<'_> {
     /// The page after `token`, or None if listing must start over.
     ///
     /// A page is about a second of work, which is how often progress is saved. With `only_unmended`
-    /// it holds just the objects that someone wrote in an old version after we had passed them.
+    /// it has just the objects that someone wrote in an old version after we had passed them.
     pub async fn page(
         &self,
         token: Option<&str>,
         only_unmended: bool,
     ) -> Result<Option<Page>, Cause> {
-        let limit = self
-            .per_second
-            .filter(|_| !only_unmended)
-            .map_or(PAGE_OBJECTS, |rate| PAGE_OBJECTS.min(rate as usize));
+        let limit = match self.per_second {
+            Some(rate) if !only_unmended => PAGE_OBJECTS.min(rate as usize),
+            _ => PAGE_OBJECTS,
+        };
         let mut token = token.map(str::to_owned);
         let mut tries = 1..TRIES;
         loop {
@@ -99,8 +97,8 @@ impl Rewriter<'_> {
         }
     }
 
-    /// None if `interrupted` ended first. Writes in flight are waited for, so that nothing is
-    /// rewritten after a migration says that it rests.
+    /// Rewrites a batch, or returns None if `interrupted` ends first. Writes in flight are waited for,
+    /// so that nothing is rewritten after a migration says that it rests.
     pub async fn rewrite(
         &self,
         batch: Vec<Metadata>,
@@ -108,22 +106,22 @@ impl Rewriter<'_> {
     ) -> Result<Option<Tally>, Cause> {
         let stop = CancellationToken::new();
         let mut work = pin!(async {
-            let mut outcomes = stream::iter(batch)
+            let mut results = stream::iter(batch)
                 .map(|object| self.one(object, &stop))
                 .buffer_unordered(self.concurrency);
             let (mut tally, mut trouble) = (Tally::default(), None);
-            while let Some(outcome) = outcomes.next().await {
-                match outcome {
-                    Outcome::Done => tally.done += 1,
-                    Outcome::Failed { failure, transient } => {
+            while let Some(result) = results.next().await {
+                match result {
+                    RewriteResult::Done => tally.done += 1,
+                    RewriteResult::Failed { failure, transient } => {
                         tally.failures.push(failure);
                         tally.transient |= transient;
                     }
-                    Outcome::Trouble(cause) => {
+                    RewriteResult::Trouble(cause) => {
                         trouble.get_or_insert(cause);
                         stop.cancel();
                     }
-                    Outcome::Stopped => {}
+                    RewriteResult::Stopped => {}
                 }
             }
             trouble.map_or(Ok(tally), Err)
@@ -139,7 +137,8 @@ impl Rewriter<'_> {
         }
     }
 
-    async fn one(&self, mut object: Metadata, stop: &CancellationToken) -> Outcome {
+    /// Rewrites one object, and mends its `managedFields` in the same patch if they need it.
+    async fn one(&self, mut object: Metadata, stop: &CancellationToken) -> RewriteResult {
         let mut last =
             (409, "it kept changing while its managedFields were being mended".to_owned());
         for _ in 0..TRIES {
@@ -148,11 +147,11 @@ impl Rewriter<'_> {
                 self.connections.acquire().await
             };
             let Some(_connection) = stop.run_until_cancelled(turn).await else {
-                return Outcome::Stopped;
+                return RewriteResult::Stopped;
             };
 
             let mending = self.mending(&object);
-            if mending.iter().flatten().any(sanitize::is_cut) {
+            if mending.iter().flatten().any(is_cut) {
                 return failed(
                     object,
                     (422, "its managedFields are nested too deeply to be mended".into()),
@@ -163,7 +162,7 @@ impl Rewriter<'_> {
                 json!({"metadata": {"resourceVersion": object.resource_version, "managedFields": entries}})
             });
             let error = match self.objects.patch(&object, &patch).await {
-                Ok(written) if self.mending(&written).is_none() => return Outcome::Done,
+                Ok(written) if self.mending(&written).is_none() => return RewriteResult::Done,
                 // Someone wrote in an old version since the object was listed.
                 Ok(written) => {
                     object = written;
@@ -172,10 +171,10 @@ impl Rewriter<'_> {
                 Err(error) => error,
             };
             let RequestError::Refused { status, .. } = &error else {
-                return Outcome::Trouble(error.into_cause("rewrite an object"));
+                return RewriteResult::Trouble(error.into_cause("rewrite an object"));
             };
             if missing_rule(&status.message).is_some() {
-                return Outcome::Trouble(error.into_cause("rewrite an object"));
+                return RewriteResult::Trouble(error.into_cause("rewrite an object"));
             }
             last = (status.code, status.message.clone());
             match (status.code, error.rest()) {
@@ -184,11 +183,13 @@ impl Rewriter<'_> {
                 (404 | 409, _) => match self.objects.get(&object).await {
                     Ok(live) if live.resource_version != object.resource_version => object = live,
                     Ok(_) => return failed(object, last, false),
-                    Err(error) if is_gone(&error, &object) => return Outcome::Done,
+                    Err(error) if is_gone(&error, &object) => return RewriteResult::Done,
                     Err(error) if error.code().is_some_and(|code| code != 404) => {
                         return failed(object, last, true);
                     }
-                    Err(error) => return Outcome::Trouble(error.into_cause("read an object")),
+                    Err(error) => {
+                        return RewriteResult::Trouble(error.into_cause("read an object"));
+                    }
                 },
                 (code, _) => return failed(object, last, code == 401 || code >= 500),
             }
@@ -196,20 +197,21 @@ impl Rewriter<'_> {
         failed(object, last, true)
     }
 
+    /// The `managedFields` that the object should have, or None if it has them.
     fn mending(&self, object: &Metadata) -> Option<Vec<serde_json::Value>> {
         managed_fields::relabel(&object.managed_fields, self.storage_api_version.as_ref()?)
     }
 }
 
-/// A 404 that does not name the object is about its endpoint.
+/// Whether the object was deleted. A 404 that does not name the object is about its endpoint.
 fn is_gone(error: &RequestError, object: &Metadata) -> bool {
     let RequestError::Refused { status, .. } = error else { return false };
     status.code == 404 && status.details.as_ref().is_some_and(|details| details.name == object.name)
 }
 
-fn failed(object: Metadata, (code, message): (u16, String), transient: bool) -> Outcome {
+fn failed(object: Metadata, (code, message): (u16, String), transient: bool) -> RewriteResult {
     let message = text::cut(&text::printable(&message), FAILURE_BYTES).into_owned();
     let failure =
         Failure { name: object.name, namespace: object.namespace, code: code.into(), message };
-    Outcome::Failed { failure, transient }
+    RewriteResult::Failed { failure, transient }
 }

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 use trimtab_api::Reason;
-use trimtab_plan::Cause;
-use trimtab_runtime::sanitize;
 
 use super::definition::Definition;
+use crate::{Cause, json::is_cut};
 
+/// How many fields a message names before it counts the rest.
 const FIELDS_NAMED: usize = 40;
 
 /// Why the migration must not run without `allowFieldLoss`, if there is a reason.
@@ -36,15 +36,17 @@ pub fn refusal(definition: &Definition) -> Option<Cause> {
             }
         }
     }
+    if losses.is_empty() {
+        return None;
+    }
     let advice = "The CRD has no conversion webhook, so rewriting would erase them. Add them to the schema, or set spec.allowFieldLoss";
-    (!losses.is_empty())
-        .then(|| Cause::new(Reason::FieldLoss, format!("{}. {advice}", losses.join("; "))))
+    Some(Cause::new(Reason::FieldLoss, format!("{}. {advice}", losses.join("; "))))
 }
 
 fn lost_fields(old: &Value, new: &Value) -> Vec<String> {
     let mut lost = Vec::new();
     compare("", Kept::of(old), Kept::of(new), &mut lost);
-    if sanitize::is_cut(old) {
+    if is_cut(old) {
         lost.push("perhaps some that are nested too deeply to compare".into());
     }
     lost
@@ -97,6 +99,7 @@ impl<'a> Kept<'a> {
     }
 }
 
+/// Adds to `lost` the path of everything at or below `path` that `old` keeps and `new` does not.
 fn compare(path: &str, old: Kept, new: Kept, lost: &mut Vec<String>) {
     const RESOURCE_FIELDS: [&str; 3] = ["apiVersion", "kind", "metadata"];
     if matches!(new, Kept::Everything) {
@@ -127,18 +130,22 @@ fn compare(path: &str, old: Kept, new: Kept, lost: &mut Vec<String>) {
         [old, new].into_iter().filter_map(|kept| kept.schema()["properties"].as_object());
     let mut names: BTreeSet<_> =
         described.flat_map(|fields| fields.keys().map(String::as_str)).collect();
-    names.extend(RESOURCE_FIELDS.iter().filter(|_| old.keeps_type_and_metadata()));
+    if old.keeps_type_and_metadata() {
+        names.extend(RESOURCE_FIELDS);
+    }
     for name in names {
-        match RESOURCE_FIELDS.contains(&name) {
-            true if path.is_empty() || new.keeps_type_and_metadata() => {}
-            true if old.keeps_type_and_metadata() && name == "metadata" => {
-                descend(name, Some(Kept::Everything), new.field(name))
-            }
-            true if old.keeps_type_and_metadata() => {
-                descend(name, Some(Kept::of(&Value::Null)), new.field(name))
-            }
-            _ => descend(name, old.field(name), new.field(name)),
+        let is_resource_field = RESOURCE_FIELDS.contains(&name);
+        if is_resource_field && (path.is_empty() || new.keeps_type_and_metadata()) {
+            continue;
         }
+        let kept_before = if !is_resource_field || !old.keeps_type_and_metadata() {
+            old.field(name)
+        } else if name == "metadata" {
+            Some(Kept::Everything)
+        } else {
+            Some(Kept::of(&Value::Null))
+        };
+        descend(name, kept_before, new.field(name));
     }
     // A scalar has no keys to lose, and an array is compared by its items.
     let holds_keys =
