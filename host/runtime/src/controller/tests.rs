@@ -92,6 +92,29 @@ async fn failures_back_off_with_jitter_however_often_the_object_is_woken() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_reconciler_of_many_objects_can_be_woken_during_its_backoff() {
+    struct OfMany(Recorder);
+    impl Reconciler for OfMany {
+        const WAKES_DURING_BACKOFF: bool = true;
+
+        async fn reconcile(&mut self) -> ReconcileResult {
+            self.0.reconcile().await
+        }
+
+        async fn report(&mut self, _: Cause) {}
+    }
+
+    let recorder = Recorder { result: fail, passes: Arc::default(), reports: Arc::default() };
+    let (reconciler, wakeup) = (OfMany(recorder.clone()), Wakeup::default());
+    let task = reconcile_forever("Kind".into(), "all".into(), reconciler, wakeup.clone());
+    let _task = AbortOnDropHandle::new(tokio::spawn(task));
+    sleep(millis(60)).await;
+    wakeup.wake(Trigger::ObjectChanged);
+    sleep(millis(1)).await;
+    assert_eq!(recorder.gaps(), [millis(60)]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_stale_pass_is_not_reported_and_runs_again_as_soon_as_the_change_is_seen() {
     let (recorder, wakeup, _task) = start(|| Err(ReconcileError::Stale));
     sleep(millis(60)).await;
