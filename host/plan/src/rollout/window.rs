@@ -39,8 +39,9 @@ impl<'a> Window<'a> {
     /// Positions that are on the new revision because of this rollout, lowest first. After a
     /// revert the untouched pods have that revision too, so there the labels cannot tell.
     fn changed(&self) -> impl Iterator<Item = u32> {
-        let pods = self.members.pods.iter().filter(|_| !self.members.set.revisions_agree());
-        pods.filter(|(_, pod)| self.members.is_updated(pod)).map(|(index, _)| *index)
+        let members = self.members;
+        let is_changed = move |pod: &Pod| !members.set.revisions_agree() && members.is_updated(pod);
+        members.pods.iter().filter(move |(_, pod)| is_changed(pod)).map(|(index, _)| *index)
     }
 
     pub fn released(&self) -> u32 {
