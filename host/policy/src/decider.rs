@@ -70,6 +70,11 @@ impl<D: WasmDecision> Decider<D> {
         ask(&interest.context, subject, request, |subject| interest.follow(subject)).await
     }
 
+    /// Has the reconciler woken as if it had asked about `subject`, and asks nothing.
+    pub fn follow(&self, subject: &Subject) {
+        self.interest.follow(subject);
+    }
+
     /// How often it has woken the reconciler. One that skips needless passes compares this.
     pub fn changes(&self) -> u64 {
         self.interest.state.lock().changes

@@ -39,8 +39,9 @@ impl<'a> Window<'a> {
     /// Positions that are on the new revision because of this rollout, lowest first. After a
     /// revert the untouched pods have that revision too, so there the labels cannot tell.
     fn changed(&self) -> impl Iterator<Item = u32> {
-        let pods = self.members.pods.iter().filter(|_| !self.members.set.revisions_agree());
-        pods.filter(|(_, pod)| self.members.is_updated(pod)).map(|(index, _)| *index)
+        let members = self.members;
+        let is_changed = move |pod: &Pod| !members.set.revisions_agree() && members.is_updated(pod);
+        members.pods.iter().filter(move |(_, pod)| is_changed(pod)).map(|(index, _)| *index)
     }
 
     pub fn released(&self) -> u32 {
@@ -53,6 +54,7 @@ impl<'a> Window<'a> {
         self.members.set.replicas() - 1 - index + changed_below
     }
 
+    /// The partition that lets out these pods and no others. With none to let out, it is the hold.
     pub fn partition(&self) -> i32 {
         match i32::try_from(self.start) {
             Ok(start) if self.start < self.members.set.replicas() => start,
@@ -60,6 +62,7 @@ impl<'a> Window<'a> {
         }
     }
 
+    /// Whether the pod has the new revision because of this rollout.
     pub fn has_updated(&self, index: u32, pod: &Pod) -> bool {
         self.members.is_updated(pod) && (index >= self.start || !self.members.set.revisions_agree())
     }
