@@ -71,7 +71,7 @@ reasons! {
 
     // StorageDriver.
     FactsUnreadable ForeignDriver ImmutableField InUse Installing InvalidManifest KindNotServed
-    ManifestsMissing NoManifests Removed ReplacementNotReady Unmanaged
+    Hold ManifestsMissing NoManifests Removed ReplacementNotReady Skip Unmanaged
 
     // Standby.
     Activated AnotherSource Conflict DestinationIsSource Invalid InventoryChanged InventoryUnreadable

@@ -42,6 +42,7 @@ impl Account {
 }
 
 /// A pod that has not finished.
+#[derive(Debug)]
 pub struct Holder {
     /// As `namespace/name`.
     pub pod: String,

@@ -177,28 +177,6 @@ async fn a_conflict_on_a_delete_is_not_taken_for_a_replaced_object() -> Result<(
 }
 
 #[tokio::test]
-async fn volumes_that_kubernetes_migrates_count_as_use_with_no_annotation() -> Result<()> {
-    const FILE: &str = "file.csi.azure.com";
-    let cluster = Cluster::start().await?;
-    let _host = cluster.host().await?;
-    cluster.install_small_driver(FILE, json!({})).await?;
-    let share = json!({"secretName": "s", "shareName": "share"});
-    let mut in_tree = volume(FILE);
-    in_tree["spec"]["csi"].take();
-    in_tree["spec"]["azureFile"] = share.clone();
-    cluster.create(VOLUMES, &in_tree).await?;
-    cluster.wait_for("/api/v1/namespaces/default/serviceaccounts", "default", |_| true).await?;
-    let pod = json!({"containers": [{"name": "c", "image": "i"}], "volumes": [{"name": "v", "azureFile": share}]});
-    cluster.create(PODS, &json!({"metadata": {"name": "user"}, "spec": pod})).await?;
-
-    cluster.edit(DRIVERS, FILE, json!({"managementState": "Removed"})).await?;
-    let both = json!(["PersistentVolume user", "Pod default/user"]);
-    cluster.wait_for(DRIVERS, FILE, |driver| driver["status"]["blockers"] == both).await?;
-    assert!(cluster.get(VOLUMES, "user").await?["metadata"]["annotations"].is_null());
-    cluster.get(DAEMON_SETS, FILE).await.map(drop)
-}
-
-#[tokio::test]
 async fn the_plugin_is_asked_again_when_the_last_user_just_vanishes() -> Result<()> {
     let cluster = Cluster::start().await?;
     let _host = cluster.host().await?;

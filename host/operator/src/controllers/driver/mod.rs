@@ -1,52 +1,54 @@
-//! StorageDriver: installing the CSI drivers that belong on this cluster, and removing unused ones.
+//! The StorageDriver controller. Its rules are in [`trimtab_plan::driver`].
 //!
-//! ```text
-//! facts, usage ──plugin──► run:  ConfigMaps ──manifests──► objects ──installer──► inventory
-//!                          skip: retain, or ──removal──► (only while no volume uses it)
-//! ```
+//! | File | Job |
+//! |---|---|
+//! | `reconciler.rs` | one pass: observe, decide, plan, execute and report |
+//! | `observe/` | the watches and the reads, which return plain data |
+//! | `install.rs` | carries out an installation |
+//! | `delete.rs` | carries out a removal or a pruning |
+//! | `preconditions.rs` | what the executor confirms before either writes |
 
-mod facts;
-mod installer;
-mod manifests;
-mod permissions;
+mod delete;
+mod install;
+mod observe;
+mod preconditions;
 mod reconciler;
-mod removal;
-mod replacement;
-mod state;
-mod tidy;
-mod usage;
 
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::{Api, Client, ResourceExt, runtime::watcher};
-use trimtab_api::StorageDriver;
+use kube::{
+    Api, Client, ResourceExt,
+    core::{Expression, Selector},
+    runtime::watcher,
+};
+use trimtab_api::{StorageDriver, driver::Phase, rollup::RelatedObject};
 use trimtab_policy::{COPY_LABEL, Policies};
 use trimtab_runtime::{
     client::Cluster,
     controller::{Controller, Trigger},
-    primary::Primary,
     watch::{Watch, set::WatchPool},
 };
 
-use self::{facts::FactSources, reconciler::DriverReconciler, usage::UsageWatch};
+use self::{
+    observe::{FactWatches, UsageWatches},
+    reconciler::DriverReconciler,
+};
 
-/// Holds a StorageDriver with `whenDeleted: Remove` until its objects are gone.
-const FINALIZER: &str = "trimtab.dev/driver";
-/// On every object that the host created or adopted. It names no driver, as two may share one.
-const INSTALLED: &str = "trimtab.dev/installed";
-
+/// What the reconcilers of all StorageDrivers share.
 struct DriverContext {
     client: Client,
+    /// The host's namespace.
     namespace: String,
     policies: Policies,
     drivers: Watch<StorageDriver>,
-    /// Those of the host's namespace.
+    /// The ConfigMaps of the host's namespace, without its copies of plugins.
     config_maps: Watch<ConfigMap>,
-    facts: FactSources,
-    usage: UsageWatch,
-    /// Two drivers that leave together must not each keep a shared object for the other.
-    deleting: tokio::sync::Mutex<()>,
+    facts: FactWatches,
+    usage: UsageWatches,
+    /// Drivers delete one at a time. Two that leave together must not each keep a shared object for
+    /// the other.
+    delete_lock: tokio::sync::Mutex<()>,
 }
 
 pub(crate) async fn run(
@@ -55,46 +57,43 @@ pub(crate) async fn run(
     watch_pool: Arc<WatchPool>,
     namespace: String,
 ) {
-    let (all, client) = (watcher::Config::default, &cluster.watch_client);
-    let drivers = Watch::start("StorageDrivers", Api::all(client.clone()), all());
+    let client = &cluster.watch_client;
+    let drivers =
+        Watch::start("StorageDrivers", Api::all(client.clone()), watcher::Config::default());
     // A cluster that has no drivers does not pay for watching its nodes and volumes.
     drivers.until(|store| store.all().next().is_some()).await;
-    let config_maps = Api::namespaced(client.clone(), &namespace);
+    let no_copies = Selector::from(Expression::DoesNotExist(COPY_LABEL.into()));
     let context = Arc::new(DriverContext {
         config_maps: Watch::start(
             format!("ConfigMaps in {namespace}"),
-            config_maps,
-            all().labels(&format!("!{COPY_LABEL}")),
+            Api::namespaced(client.clone(), &namespace),
+            watcher::Config::default().labels_from(&no_copies),
         ),
-        facts: FactSources::watch(client),
-        usage: UsageWatch::start(client),
+        facts: FactWatches::start(client),
+        usage: UsageWatches::start(client),
         client: cluster.client,
-        deleting: Default::default(),
+        delete_lock: Default::default(),
         namespace,
         policies,
         drivers,
     });
 
-    let tasks = Controller::default();
-    let tasks = &tasks;
-    let wake = |kind| move || tasks.wake_all(Trigger::related(kind));
+    let controller = Controller::default();
+    let wake_all = |kind: &str| controller.wake_all(Trigger::related(kind));
     tokio::join!(
-        tasks.run(&context.drivers, |driver, wake| {
-            let primary = Primary::new(&context.client, &context.drivers, driver);
-            DriverReconciler::new(context.clone(), primary, watch_pool.watch_set(wake))
+        controller.run(&context.drivers, |driver, wakeup| {
+            DriverReconciler::new(context.clone(), driver, &watch_pool, wakeup)
         }),
-        context.config_maps.on_changes_of(ResourceExt::resource_version, wake("ConfigMap")),
-        // One driver may be leaving an object to another.
-        context.drivers.on_changes_of(
-            |driver| {
-                let status = driver.status.as_ref()?;
-                let objects = status.related_objects.iter().map(|entry| entry.object.clone());
-                Some((status.phase, Vec::from_iter(objects)))
-            },
-            wake("StorageDriver")
-        ),
-        context.facts.on_changes(wake("Node")),
-        context.usage.on_changes(wake("PersistentVolume")),
-        context.policies.on_changes(|| tasks.wake_all(Trigger::PolicyChanged)),
+        context.config_maps.on_changes_of(ResourceExt::resource_version, || wake_all("ConfigMap")),
+        context.drivers.on_changes_of(listed_objects, || wake_all("StorageDriver")),
+        context.facts.on_changes(&wake_all),
+        context.usage.on_changes(&wake_all),
     );
+}
+
+/// The part of a driver that concerns the others, because it may be leaving an object to one of them.
+fn listed_objects(driver: &StorageDriver) -> Option<(Option<Phase>, Vec<RelatedObject>)> {
+    let status = driver.status.as_ref()?;
+    let objects = status.related_objects.iter().map(|entry| entry.object.clone());
+    Some((status.phase, objects.collect()))
 }

@@ -1,4 +1,4 @@
-//! From ConfigMaps, as people fill them, to objects in the order they are applied. No I/O.
+//! From ConfigMaps, as people fill them, to objects in the order they are applied.
 
 use std::collections::BTreeMap;
 
@@ -9,12 +9,11 @@ use trimtab_api::{
     driver::{DriverSpec, Installed, Manifests},
 };
 use trimtab_decision::document::{Document, DocumentError};
-use trimtab_plan::{Cause, json::word};
-use trimtab_policy::config_map;
-use trimtab_runtime::discovery;
 
 use super::tidy::tidy;
+use crate::{Cause, config_map, json::word, object};
 
+/// The groups in which a driver's objects are applied, in order. They are deleted in reverse.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Stage {
     Foundations,
@@ -33,19 +32,22 @@ impl Stage {
             // A webhook that precedes its pods would refuse them.
             ("apps" | "batch" | "admissionregistration.k8s.io", _)
             | ("", "Pod" | "ReplicationController") => Self::Workloads,
-            _ if trimtab_plan::object::is_built_in(group) => Self::Configuration,
+            _ if object::is_built_in(group) => Self::Configuration,
             _ => Self::CustomResources,
         }
     }
 }
 
+/// One object as the user wrote it, checked and with its variables filled in.
 #[derive(Clone, Debug)]
 pub struct Manifest {
     /// Its namespace is set even if the kind turns out to have none.
     pub object: Value,
-    /// The kubeconfig Secret of the management cluster, or None for this one.
+    /// The kubeconfig Secret of the management cluster, or None for the host's own cluster.
     pub secret: Option<String>,
+    /// Whether it waits quietly while its kind is not served.
     pub optional: bool,
+    /// Its ConfigMap, key and document, as a message names them.
     pub origin: String,
 }
 
@@ -55,7 +57,7 @@ impl Manifest {
     }
 
     pub fn group(&self) -> &str {
-        trimtab_plan::object::group_of(self.api_version())
+        object::group_of(self.api_version())
     }
 
     pub fn kind(&self) -> &str {
@@ -86,53 +88,41 @@ impl Manifest {
     }
 }
 
-/// Everything or nothing: one bad document means that none is applied.
+/// The names of the ConfigMaps that hold a driver's manifests, for both clusters.
+pub fn config_map_names(spec: &DriverSpec) -> impl Iterator<Item = &str> {
+    let hosted = spec.control_plane.iter().flat_map(|hosted| &hosted.manifests);
+    spec.manifests.iter().chain(hosted).map(|source| source.config_map.as_str())
+}
+
+/// Every manifest, by cluster and then by stage. One bad document means that none is applied.
 pub fn read<'a>(
     spec: &DriverSpec,
     find: impl Fn(&str) -> Option<&'a ConfigMap>,
 ) -> Result<Vec<Manifest>, Cause> {
     let mut variables = spec.variables.clone();
-    let mut parts: Vec<(&[Manifests], &str, Option<&String>)> =
+    let mut clusters: Vec<(&[Manifests], &str, Option<&String>)> =
         vec![(&spec.manifests, &spec.namespace, None)];
     if let Some(hosted) = &spec.control_plane {
         variables.insert("CONTROLPLANE_NAMESPACE".into(), hosted.namespace.clone());
-        parts.push((&hosted.manifests, &hosted.namespace, Some(&hosted.kubeconfig_secret)));
+        clusters.push((&hosted.manifests, &hosted.namespace, Some(&hosted.kubeconfig_secret)));
     }
 
-    let mut all: Vec<Manifest> = Vec::new();
-    for (sources, namespace, secret) in parts {
-        for Manifests { config_map, optional } in sources {
-            let found = match find(config_map) {
-                Some(found) => found,
-                None if *optional => continue,
-                None => {
-                    return Err(Cause::new(
-                        Reason::ManifestsMissing,
-                        format!(
-                            "the ConfigMap {config_map} does not exist in the host's namespace"
-                        ),
-                    ));
+    let mut all = Vec::new();
+    for (sources, namespace, secret) in clusters {
+        for Manifests { config_map: name, optional } in sources {
+            let Some(config_map) = find(name) else {
+                if *optional {
+                    continue;
                 }
+                let message =
+                    format!("the ConfigMap {name} does not exist in the host's namespace");
+                return Err(Cause::new(Reason::ManifestsMissing, message));
             };
-            for (origin, mut object) in objects_in(config_map, found)? {
+            for (origin, mut object) in objects_in(name, config_map)? {
                 substitute(&mut object, &variables);
                 tidy(&mut object, namespace).map_err(|mistake| invalid(&origin, mistake))?;
                 let new = Manifest { object, secret: secret.cloned(), optional: *optional, origin };
-                match all.iter().find(|other| other.identity() == new.identity()) {
-                    Some(twin) if twin.object == new.object => {}
-                    Some(twin) => {
-                        return Err(invalid(
-                            &new.origin,
-                            format!(
-                                "{} {} is defined differently in {}",
-                                new.kind(),
-                                new.name(),
-                                twin.origin
-                            ),
-                        ));
-                    }
-                    None => all.push(new),
-                }
+                add_once(&mut all, new)?;
             }
         }
     }
@@ -140,11 +130,26 @@ pub fn read<'a>(
     Ok(all)
 }
 
+/// An object may be defined twice, if both definitions are the same.
+fn add_once(all: &mut Vec<Manifest>, new: Manifest) -> Result<(), Cause> {
+    match all.iter().find(|other| other.identity() == new.identity()) {
+        None => all.push(new),
+        Some(twin) if twin.object == new.object => {}
+        Some(twin) => {
+            let (kind, name) = (new.kind(), new.name());
+            let mistake = format!("{kind} {name} is defined differently in {}", twin.origin);
+            return Err(invalid(&new.origin, mistake));
+        }
+    }
+    Ok(())
+}
+
 fn invalid(origin: &str, mistake: impl std::fmt::Display) -> Cause {
     Cause::new(Reason::InvalidManifest, format!("{origin}: {mistake}"))
 }
 
-/// What `kubectl create configmap --from-file=FOLDER` picks up besides manifests.
+/// Whether the key is a file that `kubectl create configmap --from-file=FOLDER` picks up besides the
+/// manifests.
 fn is_stray(key: &str) -> bool {
     let key = key.to_lowercase();
     let stem = key.split('.').next().unwrap_or_default();
@@ -154,6 +159,7 @@ fn is_stray(key: &str) -> bool {
         || (["license", "notice", "readme"].contains(&stem) && !is_manifest)
 }
 
+/// Each object with its origin. The items of a `List` count as objects.
 fn objects_in(name: &str, config_map: &ConfigMap) -> Result<Vec<(String, Value)>, Cause> {
     let mut objects = Vec::new();
     for (key, bytes) in config_map::entries(config_map).filter(|(key, _)| !is_stray(key)) {
@@ -168,12 +174,9 @@ fn objects_in(name: &str, config_map: &ConfigMap) -> Result<Vec<(String, Value)>
                 vec![document.parse_as_kubectl().map_err(|error| invalid(&origin, error))?];
             while let Some(mut object) = pending.pop() {
                 if word(&object["kind"]).ends_with("List") && object["metadata"]["name"].is_null() {
-                    pending.extend(
-                        object["items"]
-                            .as_array_mut()
-                            .into_iter()
-                            .flat_map(|items| items.drain(..).rev()),
-                    );
+                    if let Value::Array(items) = object["items"].take() {
+                        pending.extend(items.into_iter().rev());
+                    }
                 } else if !object.is_null()
                     && !word(&object["apiVersion"]).starts_with("kustomize.config.k8s.io/")
                 {
@@ -185,7 +188,8 @@ fn objects_in(name: &str, config_map: &ConfigMap) -> Result<Vec<(String, Value)>
     Ok(objects)
 }
 
-/// After parsing and in one pass, so a value can add no structure and name no other variable.
+/// Fills in each `${NAME}`. It does so after parsing and in one pass, so a value can add no structure
+/// and name no other variable.
 fn substitute(value: &mut Value, variables: &BTreeMap<String, String>) {
     match value {
         Value::Array(items) => items.iter_mut().for_each(|item| substitute(item, variables)),
@@ -194,12 +198,12 @@ fn substitute(value: &mut Value, variables: &BTreeMap<String, String>) {
             let mut pieces = text.split("${");
             let mut filled = pieces.next().unwrap_or_default().to_owned();
             for piece in pieces {
-                match piece
-                    .split_once('}')
-                    .and_then(|(name, rest)| Some((variables.get(name)?, rest)))
+                if let Some((name, rest)) = piece.split_once('}')
+                    && let Some(value) = variables.get(name)
                 {
-                    Some((value, rest)) => filled.extend([value, rest]),
-                    None => filled.extend(["${", piece]),
+                    filled.extend([value.as_str(), rest]);
+                } else {
+                    filled.extend(["${", piece]);
                 }
             }
             *text = filled;

@@ -1,0 +1,112 @@
+//! Carries out an [`Installation`], and then prunes what has left the manifests.
+
+use kube::Client;
+use trimtab_plan::driver::{
+    apply::{ApplyInputs, WantedObject},
+    install::{self, Installation, InstallationEnd},
+    manifests::Manifest,
+    status::DriverState,
+};
+use trimtab_runtime::{error::ReconcileError, executor::Executor};
+
+use super::{
+    observe,
+    preconditions::AnswerPreconditions,
+    reconciler::{DriverPass, DriverReconciler},
+};
+
+impl DriverReconciler {
+    pub(super) async fn install(
+        &mut self,
+        pass: &mut DriverPass,
+    ) -> Result<DriverState, ReconcileError> {
+        let driver = pass.driver.clone();
+        let manifests = match self.observer.manifests(&driver) {
+            Ok(manifests) => manifests,
+            Err(cause) => return Ok(install::unreadable_manifests(&pass.status, cause)),
+        };
+        let names = install::csi_drivers_to_check(&driver, &pass.status, &manifests);
+        if let Some(name) = self.observer.first_unmarked_csi_driver(names).await? {
+            return Ok(install::conflict_with(&name));
+        }
+        let all_drivers = self.observer.all_drivers();
+        let old = install::old_workloads(&pass.status, &manifests);
+        let old = self.observer.live_objects(old).await?;
+        let inputs = install::apply_inputs(&driver, &all_drivers, &pass.status, &manifests, &old);
+
+        match self.apply_stages(pass, &inputs, &manifests).await? {
+            InstallationEnd::Incomplete(status, state) => {
+                pass.status = status;
+                Ok(state)
+            }
+            InstallationEnd::Complete(pruning) => {
+                let in_use = self.observer.for_pruning(&pruning).await;
+                self.delete(pass, pruning.plan(in_use)).await
+            }
+        }
+    }
+
+    async fn apply_stages<'a>(
+        &mut self,
+        pass: &mut DriverPass,
+        inputs: &'a ApplyInputs<'a>,
+        manifests: &'a [Manifest],
+    ) -> Result<InstallationEnd<'a>, ReconcileError> {
+        let mut installation = Installation::new(inputs, manifests, pass.status.clone());
+        let mut executor = Executor::new(pass.preconditions.clone());
+        let mut is_confirmed = false;
+        while let Some(stage) = installation.next_stage() {
+            let (client, kinds) = match self.observer.kinds_of(stage).await {
+                Ok(observed) => observed,
+                Err(cause) => {
+                    installation.block(stage, cause);
+                    continue;
+                }
+            };
+            let mut plan = installation.begin_stage(stage, kinds);
+            if !is_confirmed && plan.objects.iter().any(WantedObject::is_pending) {
+                self.primary.confirm(&pass.driver).await?;
+                executor.confirm().await?;
+                is_confirmed = true;
+            }
+            if plan.must_save_first {
+                pass.driver =
+                    self.primary.save(&pass.driver, installation.status().clone()).await?;
+            }
+            for object in &mut plan.objects {
+                if object.is_pending() {
+                    self.apply(&mut executor, &client, object).await?;
+                }
+            }
+            installation.end_stage(plan);
+        }
+        Ok(installation.finish())
+    }
+
+    async fn apply(
+        &mut self,
+        executor: &mut Executor<AnswerPreconditions>,
+        client: &Client,
+        object: &mut WantedObject<'_>,
+    ) -> Result<(), ReconcileError> {
+        // Two drivers that share an object often create it at the same moment. The one that comes
+        // second reads it again.
+        let mut may_try_again = true;
+        loop {
+            let read = observe::wanted_object(client, object).await;
+            let Some(apply) = object.plan(read) else { return Ok(()) };
+            let result = executor.execute(client, &apply.effect).await?;
+            self.cooldown.start();
+            if may_try_again && apply.lost_race(&result) {
+                may_try_again = false;
+                continue;
+            }
+            if result.is_err() {
+                // The kind may be gone.
+                self.observer.forget_kinds();
+            }
+            object.fold(apply, result);
+            return Ok(());
+        }
+    }
+}
