@@ -28,7 +28,12 @@ pub mod rollout {
 
 /// Activating and deactivating a standby.
 pub mod standby {
-    pub use crate::controllers::standby::transition;
+    /// One run of either command, and what it reports.
+    pub mod transition {
+        pub use trimtab_plan::standby::transition::TransitionOutcome as Outcome;
+
+        pub use crate::controllers::standby::transition::{Refusal, Transition};
+    }
 }
 
 pub use trimtab_runtime::leader::ControllerKind as Controller;

@@ -2,6 +2,7 @@
 
 mod activating;
 mod syncing;
+mod waking;
 
 use anyhow::Result;
 use serde_json::{Value, json};

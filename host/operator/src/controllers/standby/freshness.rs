@@ -7,15 +7,18 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 use parking_lot::Mutex;
 use trimtab_api::{Reason, Standby};
+use trimtab_decision::Timestamp;
 use trimtab_plan::{conditions, time};
-use trimtab_runtime::{clock, metrics::METRICS};
+use trimtab_runtime::metrics::METRICS;
 
-/// Unix times, by the Standby's UID.
-pub type Board = Arc<Mutex<HashMap<String, i64>>>;
+/// The Unix time of each dormant standby's latest complete sync, by the Standby's UID.
+pub type SyncTimes = Arc<Mutex<HashMap<String, i64>>>;
 
+/// One Standby's part in the metric of the oldest sync. Dropping it takes the Standby out.
 pub struct Freshness {
-    board: Board,
+    sync_times: SyncTimes,
     uid: String,
+    /// A Standby that has never had a complete sync is late from its creation on.
     created: Option<Time>,
     last_complete: Option<Time>,
     /// An active standby is not synced, and so is never late.
@@ -23,42 +26,45 @@ pub struct Freshness {
 }
 
 impl Freshness {
-    pub fn new(board: Board, standby: &Standby) -> Self {
+    /// Starts from the status, and sets the metric at once in case the first sync never ends.
+    pub fn new(sync_times: SyncTimes, standby: &Standby) -> Self {
         let status = standby.status.clone().unwrap_or_default();
-        let said = conditions::health(&status.conditions);
+        let health = conditions::health(&status.conditions);
         let freshness = Self {
-            board,
+            sync_times,
             uid: standby.uid().unwrap_or_default(),
             created: standby.creation_timestamp(),
             last_complete: status.last_complete_sync,
-            is_dormant: said.is_none_or(|(_, cause)| cause.reason != Reason::Activated),
+            is_dormant: health.is_none_or(|(_, cause)| cause.reason != Reason::Activated),
         };
-        // At once, in case the first sync never ends.
-        freshness.post();
+        freshness.update_metric();
         freshness
     }
 
+    /// When the latest complete sync began.
     pub fn last_complete(&self) -> Option<Time> {
         self.last_complete.clone()
     }
 
-    pub fn completed(&mut self, started: Time) {
-        self.last_complete = Some(started);
-        self.post();
+    pub fn record_complete_sync(&mut self, started: Timestamp) {
+        self.last_complete = Some(time::time(started));
+        self.update_metric();
     }
 
     pub fn set_dormant(&mut self, is_dormant: bool) {
         self.is_dormant = is_dormant;
-        self.post();
+        self.update_metric();
     }
 
-    fn post(&self) {
-        let mut board = self.board.lock();
-        match self.last_complete.as_ref().or(self.created.as_ref()).filter(|_| self.is_dormant) {
-            Some(time) => board.insert(self.uid.clone(), time::timestamp(time).0),
-            None => board.remove(&self.uid),
+    fn update_metric(&self) {
+        let mut times = self.sync_times.lock();
+        match self.last_complete.as_ref().or(self.created.as_ref()) {
+            Some(time) if self.is_dormant => {
+                times.insert(self.uid.clone(), time::timestamp(time).0)
+            }
+            _ => times.remove(&self.uid),
         };
-        METRICS.standby_oldest_sync.set(board.values().copied().min().unwrap_or(0));
+        METRICS.standby_oldest_sync.set(times.values().copied().min().unwrap_or(0));
     }
 }
 

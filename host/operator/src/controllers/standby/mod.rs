@@ -1,56 +1,45 @@
-//! Standby: an application kept dormant on a second cluster, and woken there.
+//! The Standby controller, and the `activate` and `deactivate` commands.
 //!
-//! ```text
-//! source ──collect──► portable ──plugin──► forms ──sync──► objects, stashes ─┐ on the
-//!                                                    └───► inventory ────────┤ standby
-//! trimtab standby activate, deactivate ──transition──────────────────────────┘
-//! ```
+//! | File | Job |
+//! |---|---|
+//! | `reconciler.rs` | says when a Standby syncs, and takes a sync through its steps |
+//! | `observe.rs` | reads the source and the standby |
+//! | `decide.rs` | asks the plugin about each object |
+//! | `execute.rs` | carries out the phases of a sync's plan |
+//! | `freshness.rs` | keeps the metric of the oldest sync |
+//! | `transition/` | activates and deactivates, with no source and no host |
 //!
-//! The inventory is in the host's namespace on the standby, which tenants cannot write. It is all
-//! that activation trusts, and all it needs.
+//! The rules that all of these follow are in [`trimtab_plan::standby`].
 
-mod claims;
-mod collect;
-mod entries;
-mod forms;
+mod decide;
+mod execute;
 mod freshness;
-mod inventory;
-mod outcome;
-mod placing;
-mod portable;
+mod observe;
 mod reconciler;
-mod sync;
 pub mod transition;
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicU64, Ordering},
-};
+use std::sync::Arc;
 
 use kube::{Api, runtime::watcher};
 use trimtab_api::Standby;
+use trimtab_plan::effect::Done;
 use trimtab_policy::Policies;
 use trimtab_runtime::{
     client::Cluster,
-    controller::{Controller, Trigger},
+    controller::Controller,
     primary::Primary,
     watch::{Watch, set::WatchPool},
 };
 
-/// On everything that a standby put there: which standby.
-const OWNER: &str = "trimtab.dev/standby";
-/// On stashes and inventories, which are never collected: which of the two it is.
-const PART: &str = "trimtab.dev/standby-part";
-/// On a suspended object, until the write that wakes it.
-const DORMANT: &str = "trimtab.dev/dormant";
+use self::{freshness::SyncTimes, reconciler::StandbyReconciler};
 
+/// What the reconcilers of all Standbys share.
 struct StandbyContext {
     source: Cluster,
+    /// The host's namespace. The one of the same name on a standby holds the inventory.
     namespace: String,
     policies: Policies,
-    /// Rises whenever a policy changes.
-    policy_epoch: AtomicU64,
-    freshness: freshness::Board,
+    sync_times: SyncTimes,
 }
 
 pub(crate) async fn run(
@@ -59,27 +48,23 @@ pub(crate) async fn run(
     watch_pool: Arc<WatchPool>,
     namespace: String,
 ) {
-    let standbys = Watch::<Standby>::start(
-        "Standbys",
-        Api::all(cluster.watch_client.clone()),
-        watcher::Config::default(),
-    );
-    let context = Arc::new(StandbyContext {
-        source: cluster,
-        namespace,
-        policies,
-        policy_epoch: AtomicU64::new(0),
-        freshness: Arc::default(),
-    });
-    let tasks = Controller::default();
-    tokio::join!(
-        tasks.run(&standbys, |standby, wake| {
+    let api = Api::all(cluster.watch_client.clone());
+    let standbys = Watch::<Standby>::start("Standbys", api, watcher::Config::default());
+    let sync_times = SyncTimes::default();
+    let context = Arc::new(StandbyContext { source: cluster, namespace, policies, sync_times });
+    let controller = Controller::default();
+    controller
+        .run(&standbys, |standby, wakeup| {
             let primary = Primary::new(&context.source.client, &standbys, standby);
-            reconciler::StandbyReconciler::new(context.clone(), primary, watch_pool.watch_set(wake))
-        }),
-        context.policies.on_changes(|| {
-            context.policy_epoch.fetch_add(1, Ordering::Relaxed);
-            tasks.wake_all(Trigger::PolicyChanged);
-        }),
-    );
+            let decider = context.policies.decider(wakeup.clone());
+            StandbyReconciler::new(context.clone(), primary, decider, watch_pool.watch_set(wakeup))
+        })
+        .await;
+}
+
+/// Logs what the executor could not check about an object's dependents.
+fn log_warning(done: &Done) {
+    if let Some(unchecked) = &done.warning {
+        tracing::warn!("{}", unchecked.message);
+    }
 }

@@ -1,45 +1,44 @@
 //! Putting the application back to sleep, with every claim kept.
 
-use std::collections::HashMap;
-
-use trimtab_runtime::executor::write;
-
-use super::{Outcome, Place, Refusal, Transition, id_of};
-use crate::controllers::standby::{
-    claims,
-    inventory::{Entry, Form, State},
+use trimtab_plan::standby::{
+    inventory::{Entry, Form, StandbyState},
+    transition::{TransitionOutcome, UnstashedUids, deactivate},
 };
 
+use super::{Refusal, Transition};
+
 impl Transition<'_> {
+    /// Suspends the workloads again. With `remove_unstashed`, it also deletes the objects that
+    /// activation created. The source may write again only once no object is in conflict.
     pub async fn deactivate(mut self, remove_unstashed: bool) -> Result<(), Refusal> {
-        let entries = self.mark(State::Deactivating, &HashMap::new()).await?.entries;
+        let inventory = self.mark(StandbyState::Deactivating, &UnstashedUids::new()).await?;
         let mut is_complete = true;
-        for form in [Form::Stashed, Form::Suspended] {
-            for entry in entries.iter().filter(|entry| entry.form == form) {
-                let outcome = match form {
-                    Form::Stashed => self.restash(entry, remove_unstashed).await,
-                    _ => self.switch(entry, true).await,
-                };
-                is_complete &= outcome.is_ok();
-                self.tell(&entry.identity, outcome);
-            }
+        for entry in deactivate::order(&inventory) {
+            let result = self.put_to_sleep(entry, remove_unstashed).await;
+            is_complete &= result.is_ok();
+            self.tell(&entry.identity, result);
         }
         if is_complete {
-            self.mark(State::Dormant, &HashMap::new()).await.map(drop)
-        } else {
-            Ok(())
+            self.mark(StandbyState::Dormant, &UnstashedUids::new()).await?;
         }
+        Ok(())
     }
 
-    async fn restash(&self, entry: &Entry, remove: bool) -> Result<Outcome, Refusal> {
-        let Place::Ours(api, live) = self.look(entry).await? else { return Ok(Outcome::Unchanged) };
-        if !remove {
-            return Ok(Outcome::LeftRunning);
+    async fn put_to_sleep(
+        &self,
+        entry: &Entry,
+        remove_unstashed: bool,
+    ) -> Result<TransitionOutcome, Refusal> {
+        let observe_and_plan = async || {
+            let presence = self.observe(entry).await?;
+            Ok::<_, Refusal>(deactivate::step(entry, presence, remove_unstashed)?)
+        };
+        if entry.form != Form::Stashed {
+            return self.execute_with_retries(observe_and_plan).await;
         }
-        if !self.dry_run {
-            claims::protect(&self.client, &id_of(entry, &live)).await?;
-            write::delete(&api, &*live).await?;
-        }
-        Ok(Outcome::Removed)
+        // A delete names only the UID, so it loses no race and is not tried again.
+        let step = observe_and_plan().await?;
+        self.execute(&step.effects).await?;
+        Ok(step.outcome)
     }
 }

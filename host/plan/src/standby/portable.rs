@@ -1,18 +1,17 @@
-//! Takes from an object what binds it to one cluster, and hides from plugins what is secret. No I/O.
+//! Takes from an object what binds it to one cluster, and hides from plugins what is secret.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use kube::api::ObjectMeta;
+use kube_core::ObjectMeta;
 use serde_json::{Value, json};
 use trimtab_api::rollout::CLAIM;
-use trimtab_plan::{
+
+use super::{DORMANT, OWNER, UNSTASHED, inventory::Identity, source::Collected};
+use crate::{
     json::{items, remove, word},
     metadata::LAST_APPLIED,
 };
 
-use super::{DORMANT, OWNER, collect::Collected, inventory::Identity};
-
-/// On an unstashed object: the digest of the stash that it came from.
-pub const UNSTASHED: &str = "trimtab.dev/unstashed";
+/// Annotations that mean something only in the cluster where they were set.
 const LOCAL_ANNOTATIONS: [&str; 14] = [
     LAST_APPLIED,
     CLAIM,
@@ -31,16 +30,20 @@ const LOCAL_ANNOTATIONS: [&str; 14] = [
 ];
 const JOB_UID_LABELS: [&str; 2] = ["controller-uid", "batch.kubernetes.io/controller-uid"];
 
+/// The object as another cluster could take it.
 pub fn strip(Collected { identity, object: source }: &Collected) -> Value {
-    let (mut labels, mut annotations) = (
-        source.metadata.labels.clone().unwrap_or_default(),
-        source.metadata.annotations.clone().unwrap_or_default(),
-    );
+    let mut labels = source.metadata.labels.clone().unwrap_or_default();
+    let mut annotations = source.metadata.annotations.clone().unwrap_or_default();
     let is_held = annotations.contains_key(CLAIM);
     labels.retain(|key, _| key != OWNER && !JOB_UID_LABELS.contains(&key.as_str()));
     annotations.retain(|key, _| !LOCAL_ANNOTATIONS.contains(&key.as_str()));
     let mut object = json!(source);
-    object["metadata"] = json!({"name": identity.name, "namespace": identity.namespace, "labels": labels, "annotations": annotations});
+    object["metadata"] = json!({
+        "name": identity.name,
+        "namespace": identity.namespace,
+        "labels": labels,
+        "annotations": annotations,
+    });
 
     let mut local = vec!["/status"];
     match identity.qualified_kind().as_str() {
@@ -67,7 +70,7 @@ pub fn strip(Collected { identity, object: source }: &Collected) -> Value {
             "/spec/template/metadata/labels/controller-uid",
             "/spec/template/metadata/labels/batch.kubernetes.io~1controller-uid",
         ]),
-        // Our hold, which no rollout would lift there.
+        // The partition is a rollout's hold, and no rollout would lift it on the standby.
         "StatefulSet.apps" if is_held => local.push("/spec/updateStrategy/rollingUpdate/partition"),
         "Pod" => {
             local.extend([
@@ -87,7 +90,9 @@ pub fn strip(Collected { identity, object: source }: &Collected) -> Value {
         }
         _ => {}
     }
-    local.into_iter().for_each(|path| drop(remove(&mut object, path)));
+    for path in local {
+        remove(&mut object, path);
+    }
     object
 }
 
@@ -98,8 +103,9 @@ pub fn replacing(object: &Value, live: &ObjectMeta) -> Value {
     let local = live.annotations.iter().flatten().filter(|(key, _)| {
         LOCAL_ANNOTATIONS.contains(&key.as_str()) && ![DORMANT, UNSTASHED].contains(&key.as_str())
     });
-    local.for_each(|(key, value)| metadata["annotations"][key] = value.as_str().into());
-    metadata["resourceVersion"] = json!(live.resource_version);
+    for (key, value) in local {
+        metadata["annotations"][key] = value.as_str().into();
+    }
     metadata["finalizers"] = json!(live.finalizers);
     object
 }
@@ -121,26 +127,28 @@ fn strip_service(service: &mut Value, managed_fields: &Value) {
             remove(port, "/nodePort");
         }
     }
-    let was_allocated = specs()
-        .all(|spec| spec["f:healthCheckNodePort"].is_null())
-        .then_some("/spec/healthCheckNodePort");
-    let has_address = (service["spec"]["clusterIP"] != "None").then_some("/spec/clusterIP");
-    let local = ["/spec/clusterIPs", "/spec/ipFamilies", "/spec/loadBalancerIP"]
-        .into_iter()
-        .chain(was_allocated)
-        .chain(has_address);
-    local.for_each(|path| drop(remove(service, path)));
+    if specs().all(|spec| spec["f:healthCheckNodePort"].is_null()) {
+        remove(service, "/spec/healthCheckNodePort");
+    }
+    if service["spec"]["clusterIP"] != "None" {
+        remove(service, "/spec/clusterIP");
+    }
+    for path in ["/spec/clusterIPs", "/spec/ipFamilies", "/spec/loadBalancerIP"] {
+        remove(service, path);
+    }
 }
 
 fn holds_values(identity: &Identity) -> bool {
     identity.is("", "Secret") || identity.is("", "ConfigMap")
 }
 
-/// Each value of a Secret or ConfigMap, as it is stored and as it reads. A very short one would be
-/// found in any text, and says nothing.
+/// Each value of a Secret or ConfigMap, as it is stored and as it reads. A very short one is left
+/// out, because it would be found in any text and says nothing.
 fn values(identity: &Identity, object: &Value) -> Vec<String> {
-    let maps = ["data", "binaryData"]
-        .map(|key| object[key].as_object().filter(|_| holds_values(identity)));
+    if !holds_values(identity) {
+        return Vec::new();
+    }
+    let maps = ["data", "binaryData"].map(|key| object[key].as_object());
     let stored = maps.into_iter().flatten().flat_map(|map| map.values()).map(word);
     let decoded = stored
         .clone()
@@ -152,29 +160,34 @@ fn values(identity: &Identity, object: &Value) -> Vec<String> {
 pub fn redact(identity: &Identity, object: &Value) -> Value {
     /// Other tools keep a copy of the object in an annotation too, some of them compressed.
     const LONGEST_ANNOTATION: usize = 200;
-    let (values, mut shown) = (values(identity, object), object.clone());
-    for path in ["/data", "/binaryData", "/metadata/annotations"]
-        .into_iter()
-        .filter(|_| holds_values(identity))
-    {
-        for field in shown
-            .pointer_mut(path)
-            .and_then(Value::as_object_mut)
-            .into_iter()
-            .flat_map(|map| map.values_mut())
-        {
-            let may_repeat = word(field).len() > LONGEST_ANNOTATION
-                || word(field).starts_with('{')
-                || values.iter().any(|value| word(field).contains(value));
-            if path != "/metadata/annotations" || may_repeat {
-                *field = "".into();
-            }
+    let mut shown = object.clone();
+    if !holds_values(identity) {
+        return shown;
+    }
+    for path in ["/data", "/binaryData"] {
+        for value in fields_mut(&mut shown, path) {
+            *value = "".into();
+        }
+    }
+    let values = values(identity, object);
+    for annotation in fields_mut(&mut shown, "/metadata/annotations") {
+        let text = word(annotation);
+        let may_repeat_a_value = text.len() > LONGEST_ANNOTATION
+            || text.starts_with('{')
+            || values.iter().any(|value| text.contains(value));
+        if may_repeat_a_value {
+            *annotation = "".into();
         }
     }
     shown
 }
 
-/// A webhook's refusal may quote the object.
+fn fields_mut<'a>(object: &'a mut Value, path: &str) -> impl Iterator<Item = &'a mut Value> {
+    let map = object.pointer_mut(path).and_then(Value::as_object_mut);
+    map.into_iter().flat_map(|map| map.values_mut())
+}
+
+/// Hides the object's values in `message`, because a webhook's refusal may quote them.
 pub fn scrub(identity: &Identity, object: &Value, message: &str) -> String {
     values(identity, object)
         .iter()
@@ -231,6 +244,25 @@ mod tests {
         assert_eq!(
             strip(&collected("apps", "StatefulSet", held))["spec"]["updateStrategy"]["rollingUpdate"],
             json!({})
+        );
+    }
+
+    #[test]
+    fn a_service_keeps_only_the_node_ports_that_someone_chose() {
+        let chosen = json!({r#"k:{"port":443,"protocol":"TCP"}"#: {"f:nodePort": {}}});
+        let port = |port, node| json!({"port": port, "protocol": "TCP", "nodePort": node});
+        let service = json!({
+            "metadata": {"managedFields": [{"fieldsV1": {"f:spec": {"f:ports": chosen}}}]},
+            "spec": {
+                "clusterIP": "10.0.0.7",
+                "clusterIPs": ["10.0.0.7"],
+                "healthCheckNodePort": 30003,
+                "ports": [port(80, 30001), port(443, 30002)],
+            },
+        });
+        assert_eq!(
+            strip(&collected("", "Service", service))["spec"],
+            json!({"ports": [{"port": 80, "protocol": "TCP"}, port(443, 30002)]})
         );
     }
 }

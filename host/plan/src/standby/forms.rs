@@ -1,0 +1,181 @@
+//! What stands in for a placed object on the standby: itself, itself switched off, or a stash.
+
+use std::{collections::BTreeMap, ops::Range};
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube_core::ResourceExt;
+use serde_json::{Value, json};
+use trimtab_api::{Reason, standby::Claims};
+use trimtab_decision::placement::{Override, Placement};
+
+use super::{
+    DORMANT, OWNER, PART,
+    inventory::{Entry, FORMAT, Form, Switch},
+    source::Collected,
+};
+use crate::{
+    Cause, config_map, hash,
+    json::{items, word},
+    object::{self, CLAIM},
+};
+
+/// The key of a stash under which the object is kept.
+pub(super) const STASHED_OBJECT: &str = "object.json";
+
+/// What the standby should have for one object of the source.
+#[derive(Clone, Debug)]
+pub struct Wanted {
+    /// Its entry, without anything that the inventory knows from earlier syncs.
+    pub entry: Entry,
+    /// The object to write as its stand-in. It is None for a claim that something else provides.
+    pub(super) body: Option<Value>,
+    /// The object that its stash holds, if it has one.
+    pub(super) stashed: Option<Value>,
+}
+
+impl Wanted {
+    /// The digest of what its stash holds, or None if it is not stashed.
+    pub fn stash_digest(&self) -> Option<&str> {
+        self.entry.digests.first().map(String::as_str)
+    }
+}
+
+/// Gives `portable`, which is `collected` without what binds it to the source, the form that
+/// `placement` asks for. `all` are the source's objects, and `owner` is the Standby's label.
+pub(super) fn wanted(
+    collected: &Collected,
+    placement: &Placement,
+    mut portable: Value,
+    all: &[Collected],
+    owner: &str,
+    claims: Claims,
+) -> Result<Wanted, Cause> {
+    portable["metadata"]["labels"][OWNER] = owner.into();
+    let mut entry = Entry {
+        identity: collected.identity.clone(),
+        api_version: word(&portable["apiVersion"]).into(),
+        ..Entry::default()
+    };
+    if entry.identity.is("", CLAIM) {
+        return Ok(claim(entry, portable, collected, claims));
+    }
+    if entry.identity.is("apps", "StatefulSet") {
+        entry.template_claims = Some(template_claims(&portable));
+    }
+    match placement {
+        Placement::Stash => stash(entry, portable, &owned_claims(collected, all), owner),
+        Placement::Suspend(overrides) => copy(entry, portable, overrides.clone()),
+        Placement::Copy | Placement::Skip => copy(entry, portable, Vec::new()),
+    }
+}
+
+/// A claim has one form, however the plugin placed it.
+fn claim(mut entry: Entry, portable: Value, collected: &Collected, claims: Claims) -> Wanted {
+    let without_uid =
+        |owner: &OwnerReference| OwnerReference { uid: String::new(), ..owner.clone() };
+    entry.form = Form::Claim;
+    entry.owners = collected.object.owner_references().iter().map(without_uid).collect();
+    let body = match claims {
+        Claims::Empty => Some(portable),
+        Claims::Wait => None,
+    };
+    Wanted { entry, body, stashed: None }
+}
+
+/// The object itself, which counts as suspended if anything in it is overridden.
+fn copy(mut entry: Entry, awake: Value, mut overrides: Vec<Override>) -> Result<Wanted, Cause> {
+    // Scaling a set to zero must not delete its claims. This comes last, so no plugin can undo it.
+    if entry.identity.is("apps", "StatefulSet") {
+        overrides.push(Override { path: object::RETENTION.into(), value: object::retain().into() });
+    }
+    let mut dormant = awake.clone();
+    for change in overrides {
+        change
+            .apply(&mut dormant)
+            .map_err(|violation| Cause::new(Reason::AnswerRejected, violation.to_string()))?;
+        entry.switches.push(Switch {
+            dormant: dormant.pointer(&change.path).cloned().unwrap_or_default(),
+            awake: awake.pointer(&change.path).cloned(),
+            path: change.path,
+        });
+    }
+    if !entry.switches.is_empty() {
+        entry.form = Form::Suspended;
+        dormant["metadata"]["annotations"][DORMANT] = "true".into();
+    }
+    Ok(Wanted { entry, body: Some(dormant), stashed: None })
+}
+
+fn template_claims(set: &Value) -> (Vec<String>, Range<i64>) {
+    let (spec, name) = (&set["spec"], word(&set["metadata"]["name"]));
+    let prefixes = items(&spec["volumeClaimTemplates"])
+        .map(|template| format!("{}-{name}-", word(&template["metadata"]["name"])));
+    let first = spec["ordinals"]["start"].as_i64().unwrap_or(0);
+    (prefixes.collect(), first..first + spec["replicas"].as_i64().unwrap_or(1))
+}
+
+/// The names of the claims among `all` that `owner` owns.
+fn owned_claims<'a>(owner: &Collected, all: &'a [Collected]) -> Vec<&'a str> {
+    let uid = owner.object.metadata.uid.as_ref();
+    let is_owned = |claim: &&Collected| {
+        claim.object.owner_references().iter().any(|reference| Some(&reference.uid) == uid)
+    };
+    let claims = all.iter().filter(|other| other.identity.is("", CLAIM));
+    claims.filter(is_owned).map(|claim| claim.identity.name.as_str()).collect()
+}
+
+fn stash(mut entry: Entry, object: Value, claims: &[&str], owner: &str) -> Result<Wanted, Cause> {
+    let text = object.to_string();
+    entry.form = Form::Stashed;
+    entry.digests = vec![hash::digest(&text)];
+    let data = BTreeMap::from([
+        ("format", FORMAT.to_string()),
+        ("identity.json", json!(entry.identity).to_string()),
+        ("claims.json", json!(claims).to_string()),
+        (STASHED_OBJECT, text),
+    ]);
+    let size: usize = data.iter().map(|(key, value)| key.len() + value.len()).sum();
+    if size > config_map::MOST_BYTES {
+        let message = format!(
+            "its stash would be too large, at {size} bytes where a ConfigMap holds 1 MiB; \
+             any earlier stash is kept"
+        );
+        return Err(Cause::new(Reason::TooLarge, message));
+    }
+    let metadata = json!({
+        "name": entry.identity.stash_name(),
+        "namespace": entry.identity.namespace,
+        "labels": {OWNER: owner, PART: "stash"},
+    });
+    let body = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data});
+    Ok(Wanted { entry, body: Some(body), stashed: Some(object) })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::standby::inventory::Identity;
+
+    #[test]
+    fn no_plugin_makes_a_dormant_set_delete_its_claims() {
+        let identity =
+            Identity { group: "apps".into(), kind: "StatefulSet".into(), ..Identity::default() };
+        let set = json!({"metadata": {}, "spec": {"replicas": 3}});
+        let collected =
+            Collected { identity, object: serde_json::from_value(set.clone()).unwrap() };
+        let overrides = [
+            ("/spec/replicas", json!(0)),
+            ("/spec/persistentVolumeClaimRetentionPolicy/whenScaled", json!("Delete")),
+            ("/spec/persistentVolumeClaimRetentionPolicy/whenDeleted", json!("Delete")),
+        ];
+        let overrides =
+            overrides.map(|(path, value)| Override { path: path.into(), value: value.into() });
+        let placement = Placement::Suspend(overrides.into());
+        let body =
+            wanted(&collected, &placement, set, &[], "s", Claims::Wait).unwrap().body.unwrap();
+        assert_eq!(
+            body["spec"]["persistentVolumeClaimRetentionPolicy"],
+            json!({"whenDeleted": "Retain", "whenScaled": "Retain"})
+        );
+    }
+}

@@ -1,0 +1,115 @@
+//! What a sync found in the source's namespaces, and what it could not list.
+
+use std::fmt;
+
+use k8s_openapi::api::core::v1::Namespace;
+use kube_core::{ApiResource, DynamicObject, ResourceExt, TypeMeta};
+use trimtab_api::Reason;
+
+use super::{PART, inventory::Identity};
+use crate::{Cause, object};
+
+/// One object of the source.
+#[derive(Clone, Debug)]
+pub struct Collected {
+    pub identity: Identity,
+    /// The object, with its `managedFields`.
+    pub object: DynamicObject,
+}
+
+/// Everything that one sync read from the source.
+#[derive(Debug, Default)]
+pub struct Collection {
+    pub namespaces: Vec<Namespace>,
+    pub objects: Vec<Collected>,
+    /// What could not be listed. While there is any, an object that is not here may still exist.
+    pub gaps: Vec<Gap>,
+}
+
+impl Collection {
+    /// Takes in an object of a list, unless it is the stash or the inventory of some Standby.
+    pub fn add(&mut self, resource: &ApiResource, namespace: &str, mut object: DynamicObject) {
+        if object.labels().contains_key(PART) {
+            return;
+        }
+        // Items of a list of a built-in kind come without these.
+        object.types = Some(TypeMeta {
+            api_version: resource.api_version.clone(),
+            kind: resource.kind.clone(),
+        });
+        let identity = Identity {
+            namespace: namespace.into(),
+            group: resource.group.clone(),
+            kind: resource.kind.clone(),
+            name: object.name_any(),
+        };
+        self.objects.push(Collected { identity, object });
+    }
+
+    /// Takes in the namespace itself, as it was `found` after its objects were listed.
+    ///
+    /// One that is missing is a gap and prunes nothing, because a namespace that is deleted by
+    /// accident is what the standby is for.
+    pub fn add_namespace(&mut self, name: &str, found: Option<Namespace>) {
+        match found {
+            Some(found) if found.metadata.deletion_timestamp.is_none() => {
+                self.namespaces.push(found);
+            }
+            _ => {
+                let message = "the namespace does not exist, or is being deleted";
+                self.leave_out(name, Cause::new(Reason::NamespaceMissing, message));
+            }
+        }
+    }
+
+    /// Drops the objects of a namespace, and counts all of it as a gap.
+    pub fn leave_out(&mut self, namespace: &str, cause: Cause) {
+        self.objects.retain(|collected| collected.identity.namespace != namespace);
+        self.gaps.push(Gap { namespace: Some(namespace.into()), group: None, kind: None, cause });
+    }
+}
+
+/// Whether a sync lists the objects of a namespaced resource that allows these `verbs`.
+pub fn is_collected(resource: &ApiResource, verbs: &[String]) -> bool {
+    let is_event = resource.kind == "Event" && object::is_built_in(&resource.group);
+    let allows = |verb: &str| verbs.iter().any(|allowed| allowed == verb);
+    !is_event && allows("list") && allows("create") && allows("patch")
+}
+
+/// A part of the source that could not be listed. None stands for every namespace, group or kind.
+#[derive(Debug)]
+pub struct Gap {
+    namespace: Option<String>,
+    group: Option<String>,
+    kind: Option<String>,
+    pub cause: Cause,
+}
+
+impl Gap {
+    /// One kind in one namespace.
+    pub fn of_kind(resource: &ApiResource, namespace: &str, cause: Cause) -> Self {
+        let (group, kind) = (Some(resource.group.clone()), Some(resource.kind.clone()));
+        Self { namespace: Some(namespace.into()), group, kind, cause }
+    }
+
+    /// A whole API group, in every namespace.
+    pub fn of_group(group: &str, cause: Cause) -> Self {
+        Self { namespace: None, group: Some(group.into()), kind: None, cause }
+    }
+
+    pub fn covers(&self, identity: &Identity) -> bool {
+        let parts = [
+            (&self.namespace, &identity.namespace),
+            (&self.group, &identity.group),
+            (&self.kind, &identity.kind),
+        ];
+        parts.into_iter().all(|(part, theirs)| part.as_ref().is_none_or(|part| part == theirs))
+    }
+}
+
+impl fmt::Display for Gap {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let what = self.kind.as_deref().or(self.group.as_deref()).unwrap_or("everything");
+        write!(f, "{what} in {}", self.namespace.as_deref().unwrap_or("every namespace"))
+    }
+}

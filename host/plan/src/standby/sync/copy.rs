@@ -1,0 +1,126 @@
+//! Writing one wanted object to the standby, and trying whether a stash could be activated.
+
+use kube_core::{DynamicObject, ResourceExt};
+use serde_json::Value;
+use trimtab_api::Reason;
+
+use super::{Occupant, Slot, SyncPlan};
+use crate::{
+    Cause, Effect,
+    effect::{Change, EffectError, Expect, UnknownFields, Version},
+    fingerprint::{Recipe, fingerprint},
+    inventory::{self, Entry as _},
+    object,
+    standby::{forms::Wanted, inventory::Form, is_labelled, portable},
+};
+
+const FIELD_MANAGER: &str = "trimtab-standby";
+
+impl SyncPlan {
+    /// The write that puts the stand-in of `wanted` into `slot`, or None if it is there already.
+    /// It is a conflict if the slot holds an object that this Standby did not put there.
+    pub fn plan_copy(&self, wanted: &Wanted, slot: Slot) -> Result<Option<Effect>, Cause> {
+        let (Some(entry), Some(body)) = (self.entries.get(&wanted.entry.key()), &wanted.body)
+        else {
+            return Ok(None);
+        };
+        let Slot { target, occupant } = slot;
+        if let Some(Occupant { metadata, fingerprint }) = &occupant {
+            let applied = entry.applied.as_deref();
+            if entry.form == Form::Claim
+                || inventory::is_up_to_date(applied, &self.recipe(body), fingerprint)
+            {
+                return Ok(None);
+            }
+            let is_ours = is_labelled(metadata, &self.owner) || metadata.uid == entry.uid;
+            if !is_ours && !entry.identity.is_default_account() {
+                return Err(conflict(&format!("a {} {}", target.resource.kind, target.name)));
+            }
+        }
+
+        let apply = |expect| Change::Apply { object: body.clone(), expect, force: true };
+        let change = match occupant {
+            None => apply(Expect::Absent),
+            Some(live) if is_filled_in_by_kubernetes(body) => {
+                apply(Expect::Unchanged(Version::of(&live.metadata)))
+            }
+            // Unlike an apply, a replace also takes out fields that someone added.
+            Some(live) => Change::Replace {
+                object: portable::replacing(body, &live.metadata),
+                version: Version::of(&live.metadata),
+                unknown_fields: UnknownFields::Drop,
+            },
+        };
+        Ok(Some(Effect::new(target, change).managed_by(FIELD_MANAGER)))
+    }
+
+    /// Takes note that the stand-in is in place. `written` is None if it needed no write.
+    pub fn record_copy(&mut self, wanted: &Wanted, written: Option<&DynamicObject>) {
+        let recipe = written.and(wanted.body.as_ref()).map(|body| self.recipe(body));
+        let Some(entry) = self.entries.get_mut(&wanted.entry.key()) else { return };
+        if let (Some(written), Some(recipe)) = (written, recipe) {
+            entry.uid = written.uid();
+            entry.applied = recipe.mark(&fingerprint(written));
+        }
+        // From now on an earlier stash is refused.
+        entry.digests.clone_from(&wanted.entry.digests);
+        match entry.form {
+            Form::Copied | Form::Claim => self.status.copied += 1,
+            Form::Suspended => self.status.suspended += 1,
+            Form::Stashed => self.status.stashed += 1,
+        }
+    }
+
+    /// The write that activation would make for a stash. A sync sends it as a dry run, so that a flaw
+    /// shows now and not in the disaster. `slot` is that of the stashed object's own name.
+    pub fn plan_dry_run(&self, wanted: &Wanted, slot: Slot) -> Result<Option<Effect>, Cause> {
+        let Some(stashed) = &wanted.stashed else { return Ok(None) };
+        let unknown_fields = UnknownFields::Refuse;
+        let change = match slot.occupant {
+            None => Change::Create { object: stashed.clone(), unknown_fields },
+            Some(live) if !is_labelled(&live.metadata, &self.owner) => {
+                return Err(conflict("an object of this name"));
+            }
+            // An earlier activation left it. A Pod or a Job cannot be changed, only made again.
+            Some(_) if object::is_built_in(&wanted.entry.identity.group) => return Ok(None),
+            Some(live) => Change::Replace {
+                object: portable::replacing(stashed, &live.metadata),
+                version: Version::of(&live.metadata),
+                unknown_fields,
+            },
+        };
+        Ok(Some(Effect::new(slot.target, change)))
+    }
+
+    /// The source's ID salts it, because a body may hold the values of a Secret.
+    fn recipe(&self, body: &Value) -> Recipe {
+        Recipe::of(&format!("{} {body}", self.source_id))
+    }
+}
+
+impl Wanted {
+    /// What the status says if the write from [`SyncPlan::plan_copy`] fails.
+    pub fn copy_failure(&self, error: &EffectError) -> Cause {
+        let reason =
+            if error.code() == Some(403) { Reason::Forbidden } else { Reason::WriteFailed };
+        let body = self.body.as_ref().unwrap_or(&Value::Null);
+        Cause::new(reason, portable::scrub(&self.entry.identity, body, &error.to_string()))
+    }
+
+    /// What the status says if the dry run from [`SyncPlan::plan_dry_run`] fails.
+    pub fn dry_run_failure(error: &EffectError) -> Cause {
+        let message = format!("it is stashed, but the standby would refuse it: {error}");
+        Cause::new(Reason::Invalid, message)
+    }
+}
+
+/// Whether the standby adds to such an object, so that a replace would break it.
+fn is_filled_in_by_kubernetes(body: &Value) -> bool {
+    body["kind"] == "ServiceAccount"
+        || body["kind"] == "Job"
+        || body["type"] == "kubernetes.io/service-account-token"
+}
+
+fn conflict(what: &str) -> Cause {
+    Cause::new(Reason::Conflict, format!("the standby has {what} that trimtab did not put there"))
+}
