@@ -36,4 +36,5 @@ pub mod standby {
     }
 }
 
+pub use trimtab_plan::duration;
 pub use trimtab_runtime::leader::ControllerKind as Controller;
