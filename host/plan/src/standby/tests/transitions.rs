@@ -213,7 +213,7 @@ fn no_claim_is_linked_to_an_owner_that_is_being_deleted() {
 fn deactivation_detaches_a_set_s_claims_first_and_removes_only_on_request() {
     let suspension = ["detach StatefulSet a", "replace StatefulSet a", "save"];
     for (remove, word, deletes) in
-        [(false, "running", &[][..]), (true, "removed", &["delete Database a", "delete Job a"])]
+        [(false, "running", &[][..]), (true, "removed", &["delete Job a", "delete Database a"])]
     {
         let mut world = shop();
         world.activate().unwrap();
@@ -221,8 +221,8 @@ fn deactivation_detaches_a_set_s_claims_first_and_removes_only_on_request() {
         assert_eq!(
             world.deactivate(remove).unwrap(),
             [
-                format!("{word} Database a"),
                 format!("{word} Job a"),
+                format!("{word} Database a"),
                 "suspended StatefulSet a".into()
             ]
         );
