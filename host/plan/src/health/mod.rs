@@ -1,121 +1,140 @@
-//! Available, Progressing, Degraded and Upgradeable, for any object and for many together. No I/O.
+//! Available, Progressing, Degraded and Upgradeable, for any object and for many together.
+//!
+//! Rollups judge their sources with this, and drivers their workloads.
 
 mod pods;
+#[cfg(test)]
+mod tests;
+mod timers;
 mod workload;
 
 use kube_core::DynamicObject;
 use serde_json::Value;
+use trimtab_api::Reason;
 use trimtab_decision::{
     conditions::{Merged, STANDARD_TYPES, Status},
     text,
 };
 
-pub use self::workload::{ProgressTimers, WorkloadHealth};
+pub use self::{timers::ProgressTimers, workload::WorkloadHealth};
 use crate::{
     Cause,
     json::{items, word},
 };
 
+/// How many unhealthy objects a message names. The rest are counted.
 const OBJECTS_NAMED: usize = 10;
+/// The message that goes with [`Reason::GenerationNotObserved`].
+const STALE_STATUS: &str = "its status is about an earlier spec";
 
 /// The four conditions, in the order of [`STANDARD_TYPES`].
 #[derive(Clone, Debug, PartialEq)]
 pub struct HealthConditions(pub [Merged; 4]);
 
 impl HealthConditions {
+    /// Available and Upgradeable, and neither Progressing nor Degraded.
     pub fn healthy() -> Self {
-        Self(
-            STANDARD_TYPES
-                .map(|(type_, healthy)| Merged::new(type_, healthy.into(), "AsExpected", "")),
-        )
+        Self(STANDARD_TYPES.map(|(type_, healthy)| {
+            Merged::new(type_, healthy.into(), Reason::AsExpected.as_str(), "")
+        }))
     }
 
-    /// For what is missing or cannot be read, which is never healthy.
+    /// The health of something that is missing or cannot be read, which is never taken for healthy.
     pub fn unknown(Cause { reason, message }: &Cause) -> Self {
-        let reason = reason.as_str();
-        Self::healthy().with("Available", Status::Unknown, reason, message).with(
-            "Degraded",
-            Status::True,
-            reason,
-            message,
-        )
+        let health = Self::healthy().with_reason("Available", Status::Unknown, reason, message);
+        health.with_reason("Degraded", Status::True, reason, message)
     }
 
+    /// Replaces one condition. The reason is text, as it may be one that another controller wrote.
     pub fn with(mut self, type_: &str, status: Status, reason: &str, message: &str) -> Self {
-        for condition in self.0.iter_mut().filter(|condition| condition.type_ == type_) {
-            *condition =
-                Merged::new(type_, status, reason, &text::cut(message, text::MESSAGE_BYTES));
+        if let Some(condition) = self.0.iter_mut().find(|condition| condition.type_ == type_) {
+            let message = text::cut(message, text::MESSAGE_BYTES);
+            *condition = Merged::new(type_, status, reason, &message);
         }
         self
     }
 
-    /// From an object's own conditions.
-    pub fn of_object(object: &DynamicObject) -> Self {
-        let status = &object.data["status"];
-        let find =
-            |type_: &str| items(&status["conditions"]).find(|condition| condition["type"] == type_);
-        let is_stale = |part: &Value| {
-            part["observedGeneration"]
-                .as_i64()
-                .is_some_and(|seen| Some(seen) < object.metadata.generation)
-        };
-
-        let mut verdict = Self::healthy().with(
-            "Available",
-            Status::Unknown,
-            "NoConditions",
-            "it has no Available or Ready condition",
-        );
-        let mut stale = is_stale(status);
-        for (type_, _) in STANDARD_TYPES {
-            if let Some(found) =
-                find(type_).or_else(|| find("Ready").filter(|_| type_ == "Available"))
-            {
-                let status = serde_json::from_value(found["status"].clone()).unwrap_or_default();
-                verdict =
-                    verdict.with(type_, status, word(&found["reason"]), word(&found["message"]));
-                stale |= is_stale(found);
-            }
-        }
-        if !stale {
-            return verdict;
-        }
-        let (reason, message) = ("GenerationNotObserved", "its status is about an earlier spec");
-        if verdict.0[0].status == Status::True {
-            verdict = verdict.with("Available", Status::Unknown, reason, message);
-        }
-        verdict.with("Progressing", Status::True, reason, message)
+    /// As [`Self::with`], for a reason of the host's own.
+    pub fn with_reason(self, type_: &str, status: Status, reason: &Reason, message: &str) -> Self {
+        self.with(type_, status, reason.as_str(), message)
     }
 
-    /// The worst of each type, naming the first few that are unhealthy. Their order does not matter.
+    /// The health that an object's own conditions report. If they are about an earlier spec, the
+    /// object is Progressing and is not taken for Available.
+    pub fn of_object(object: &DynamicObject) -> Self {
+        let status = &object.data["status"];
+        let is_behind = |part: &Value| {
+            let observed = part["observedGeneration"].as_i64();
+            observed.is_some() && observed < object.metadata.generation
+        };
+
+        let mut health = Self::healthy().with_reason(
+            "Available",
+            Status::Unknown,
+            &Reason::NoConditions,
+            "it has no Available or Ready condition",
+        );
+        let mut is_stale = is_behind(status);
+        for (type_, _) in STANDARD_TYPES {
+            let Some(found) = own_condition(status, type_) else { continue };
+            let value = serde_json::from_value(found["status"].clone()).unwrap_or_default();
+            health = health.with(type_, value, word(&found["reason"]), word(&found["message"]));
+            is_stale |= is_behind(found);
+        }
+        if !is_stale {
+            return health;
+        }
+
+        let reason = Reason::GenerationNotObserved;
+        let [available, ..] = &health.0;
+        if available.status == Status::True {
+            health = health.with_reason("Available", Status::Unknown, &reason, STALE_STATUS);
+        }
+        health.with_reason("Progressing", Status::True, &reason, STALE_STATUS)
+    }
+
+    /// The worst condition of each type among named objects, whose order does not matter. Its message
+    /// names the first few that are unhealthy.
     pub fn worst_of(mut named: Vec<(String, Self)>) -> Self {
         named.sort_by(|a, b| a.0.cmp(&b.0));
         let mut worst = Self::healthy();
         for (position, (type_, healthy)) in STANDARD_TYPES.into_iter().enumerate() {
-            let all = named.iter().map(|(name, verdict)| (name, &verdict.0[position]));
-            let mut unhealthy: Vec<_> =
-                all.filter(|(_, condition)| condition.status != healthy.into()).collect();
+            let mut unhealthy: Vec<_> = named
+                .iter()
+                .map(|(name, health)| (name.as_str(), &health.0[position]))
+                .filter(|(_, condition)| condition.status != Status::from(healthy))
+                .collect();
+            // A known failure is worse than an Unknown.
             unhealthy.sort_by_key(|(_, condition)| condition.status == Status::Unknown);
-            let Some((_, first)) = unhealthy.first() else { continue };
-
-            // One long message must not crowd out the other names.
-            let room = text::MESSAGE_BYTES / unhealthy.len().min(OBJECTS_NAMED + 2);
-            let line = |(name, Merged { reason, message, .. }): &(&String, &Merged)| {
-                format!(
-                    "{name}: {}",
-                    text::cut(
-                        if message.is_empty() { reason } else { message },
-                        room.saturating_sub(name.len() + 40)
-                    )
-                )
-            };
-            let mut lines: Vec<_> = unhealthy.iter().take(OBJECTS_NAMED).map(line).collect();
-            lines.extend(
-                (unhealthy.len() > OBJECTS_NAMED)
-                    .then(|| format!("and {} more", unhealthy.len() - OBJECTS_NAMED)),
-            );
-            worst = worst.with(type_, first.status, &first.reason, &lines.join("\n"));
+            if let Some((_, first)) = unhealthy.first() {
+                worst = worst.with(type_, first.status, &first.reason, &name_each(&unhealthy));
+            }
         }
         worst
     }
+}
+
+/// The condition of this type in an object's status. Ready stands in for a missing Available.
+fn own_condition<'a>(status: &'a Value, type_: &str) -> Option<&'a Value> {
+    let find = |type_: &str| items(&status["conditions"]).find(|found| found["type"] == type_);
+    match find(type_) {
+        None if type_ == "Available" => find("Ready"),
+        found => found,
+    }
+}
+
+/// A message with a line for each of the first few objects. There must be at least one.
+fn name_each(unhealthy: &[(&str, &Merged)]) -> String {
+    // Each gets an equal share, so that one long message does not crowd out the other names.
+    let share = text::MESSAGE_BYTES / unhealthy.len().min(OBJECTS_NAMED + 2);
+    let mut lines = Vec::new();
+    for (name, Merged { reason, message, .. }) in unhealthy.iter().take(OBJECTS_NAMED) {
+        let details = if message.is_empty() { reason } else { message };
+        let room = share.saturating_sub(name.len() + 40);
+        lines.push(format!("{name}: {}", text::cut(details, room)));
+    }
+    if unhealthy.len() > OBJECTS_NAMED {
+        lines.push(format!("and {} more", unhealthy.len() - OBJECTS_NAMED));
+    }
+    lines.join("\n")
 }

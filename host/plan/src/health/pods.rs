@@ -6,44 +6,45 @@ use trimtab_decision::Timestamp;
 
 use crate::json::{items, word};
 
+/// How long a pod must run after its last crash to count as recovered.
+const STEADY_SECONDS: i64 = 60;
+
+/// The statuses of a pod's containers, with its init containers first.
 fn containers(pod: &DynamicObject) -> impl Iterator<Item = &Value> {
-    ["initContainerStatuses", "containerStatuses"]
-        .into_iter()
-        .flat_map(|key| items(&pod.data["status"][key]))
+    let status = &pod.data["status"];
+    items(&status["initContainerStatuses"]).chain(items(&status["containerStatuses"]))
 }
 
-/// Neither ready, nor finished, nor on its way out.
-pub fn is_ailing(pod: &DynamicObject) -> bool {
+/// Whether a pod should be ready and is not. One that has finished or is being deleted need not be.
+pub fn is_unready(pod: &DynamicObject) -> bool {
     let status = &pod.data["status"];
     let is_ready = items(&status["conditions"])
         .any(|condition| condition["type"] == "Ready" && condition["status"] == "True");
-    !is_ready
-        && pod.metadata.deletion_timestamp.is_none()
-        && !["Succeeded", "Failed"].contains(&word(&status["phase"]))
+    let has_finished = matches!(word(&status["phase"]), "Succeeded" | "Failed");
+    !is_ready && !has_finished && pod.metadata.deletion_timestamp.is_none()
 }
 
+/// Whether the kubelet is waiting to restart one of the pod's containers after repeated crashes.
 pub fn is_crashing(pod: &DynamicObject) -> bool {
-    is_ailing(pod)
+    is_unready(pod)
         && containers(pod)
             .any(|container| container["state"]["waiting"]["reason"] == "CrashLoopBackOff")
 }
 
-/// When it will have run long enough since its last crash to count as recovered. Without a
-/// readiness probe, a pod is Ready between crashes.
+/// When a pod that has crashed will have run long enough to count as recovered. Being Ready is not
+/// enough, because a pod with no readiness probe is Ready between crashes.
 pub fn recovers_at(pod: &DynamicObject) -> Option<Timestamp> {
-    const STEADY_SECONDS: i64 = 60;
     let crashes = containers(pod).filter_map(|container| {
         word(&container["lastState"]["terminated"]["finishedAt"]).parse::<Timestamp>().ok()
     });
     crashes.max().map(|latest| latest.plus_seconds(STEADY_SECONDS))
 }
 
+/// Says what is wrong with an unready pod, such as `pod web-0 is in ImagePullBackOff`.
 pub fn describe(pod: &DynamicObject) -> String {
-    let waiting =
-        containers(pod).find_map(|container| container["state"]["waiting"]["reason"].as_str());
-    format!(
-        "pod {} is {}",
-        pod.name_any(),
-        waiting.map_or("not ready".into(), |reason| format!("in {reason}"))
-    )
+    let name = pod.name_any();
+    match containers(pod).find_map(|container| container["state"]["waiting"]["reason"].as_str()) {
+        Some(reason) => format!("pod {name} is in {reason}"),
+        None => format!("pod {name} is not ready"),
+    }
 }

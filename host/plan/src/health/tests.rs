@@ -1,0 +1,157 @@
+//! The health of workloads, of other objects, and of many together.
+
+use serde_json::{from_value, json};
+use trimtab_api::ProgressTimer;
+use trimtab_decision::Timestamp;
+
+use super::*;
+
+fn object(mut spec: Value, mut status: Value) -> DynamicObject {
+    spec["selector"] = json!({"matchExpressions": [{"key": "app", "operator": "Exists"}]});
+    status["observedGeneration"] = 1.into();
+    let metadata = json!({"name": "w", "uid": "u", "generation": 1});
+    from_value(json!({"metadata": metadata, "spec": spec, "status": status})).unwrap()
+}
+
+/// The reasons of Available, Progressing and Degraded.
+fn judge(
+    kind: &str,
+    object: &DynamicObject,
+    pods: &[DynamicObject],
+    timers: &mut Vec<ProgressTimer>,
+    now: i64,
+) -> String {
+    let mut running = ProgressTimers::new(timers, Timestamp(now), 100);
+    let health = WorkloadHealth::new(kind, object).judge(pods.iter(), &mut running);
+    *timers = running.stop().0;
+    health.0[..3]
+        .iter()
+        .map(|condition| condition.reason.replace("AsExpected", "-"))
+        .collect::<Vec<_>>()
+        .join(" ")
+}
+
+fn counters(existing: i64, updated: i64, available: i64) -> Value {
+    json!({"replicas": existing, "updatedReplicas": updated, "availableReplicas": available})
+}
+
+#[test]
+fn counters_tell_rest_from_progress() {
+    let three = json!({"replicas": 3});
+    let partition = |ordinal| json!({"replicas": 3, "updateStrategy": {"rollingUpdate": {"partition": ordinal}}});
+    for (kind, spec, status, expected) in [
+        ("Deployment", three.clone(), counters(3, 3, 3), "- - -"),
+        ("Deployment", three.clone(), counters(4, 3, 3), "- Deploying -"),
+        ("Deployment", three, counters(3, 3, 0), "NoPodsAvailable Deploying -"),
+        ("Deployment", json!({"replicas": 3, "paused": true}), counters(4, 1, 3), "- - -"),
+        ("StatefulSet", partition(2), counters(3, 1, 3), "- - -"),
+        ("StatefulSet", partition(1), counters(3, 1, 3), "- Deploying -"),
+        ("DaemonSet", json!({}), json!({"desiredNumberScheduled": 0}), "- - -"),
+        (
+            "DaemonSet",
+            json!({}),
+            json!({"desiredNumberScheduled": 2, "numberAvailable": 2, "updatedNumberScheduled": 1}),
+            "- Deploying -",
+        ),
+    ] {
+        assert_eq!(
+            judge(kind, &object(spec, status.clone()), &[], &mut Vec::new(), 0),
+            expected,
+            "{kind} {status}"
+        );
+    }
+}
+
+#[test]
+fn flapping_is_not_progress() {
+    let mut timers = Vec::new();
+    let mut at = |now, available| {
+        judge(
+            "Deployment",
+            &object(json!({"replicas": 4}), counters(4, 4, available)),
+            &[],
+            &mut timers,
+            now,
+        )
+    };
+    for (now, available, hung) in
+        [(0, 2, false), (50, 1, false), (90, 2, false), (101, 2, true), (102, 3, false)]
+    {
+        assert_eq!(at(now, available).ends_with("RolloutHung"), hung, "at {now}");
+    }
+}
+
+#[test]
+fn a_crash_loop_lasts_until_the_pod_is_ready() {
+    let (workload, mut timers) = (object(json!({"replicas": 2}), counters(2, 2, 1)), Vec::new());
+    let waiting =
+        json!({"initContainerStatuses": [{"state": {"waiting": {"reason": "CrashLoopBackOff"}}}]});
+    let ready = json!({"conditions": [{"type": "Ready", "status": "True"}]});
+    let mut just_restarted = ready.clone();
+    just_restarted["containerStatuses"] =
+        json!([{"lastState": {"terminated": {"finishedAt": "1970-01-01T00:00:00Z"}}}]);
+    for (status, crashing) in [
+        (json!({}), false),
+        (waiting, true),
+        (json!({}), true),
+        (just_restarted, true),
+        (ready, false),
+    ] {
+        let pod = from_value(
+            json!({"metadata": {"name": "p", "labels": {"app": "a"}}, "status": status}),
+        )
+        .unwrap();
+        assert_eq!(
+            judge("Deployment", &workload, &[pod], &mut timers, 0).ends_with("CrashLoopBackOff"),
+            crashing
+        );
+    }
+}
+
+#[test]
+fn an_object_is_judged_by_its_own_conditions_unless_they_are_stale() {
+    use Status::{False, True, Unknown};
+    let says = |type_: &str, status: &str| json!({"type": type_, "status": status});
+    let stale = json!({"type": "Ready", "status": "True", "observedGeneration": 1});
+    for (conditions, observed, expected) in [
+        (json!([]), 2, [Unknown, False, False, True]),
+        (json!("no list"), 2, [Unknown, False, False, True]),
+        (json!([says("Ready", "True")]), 2, [True, False, False, True]),
+        (json!([says("Ready", "perhaps")]), 2, [Unknown, False, False, True]),
+        (
+            json!([says("Ready", "True"), says("Available", "False")]),
+            2,
+            [False, False, False, True],
+        ),
+        (json!([says("Ready", "True"), says("Degraded", "True")]), 2, [True, False, True, True]),
+        (json!([says("Ready", "True")]), 1, [Unknown, True, False, True]),
+        (json!([says("Ready", "False")]), 1, [False, True, False, True]),
+        (json!([stale]), 2, [Unknown, True, False, True]),
+    ] {
+        let status = json!({"conditions": conditions, "observedGeneration": observed});
+        let object = from_value(json!({"metadata": {"generation": 2}, "status": status})).unwrap();
+        let health = HealthConditions::of_object(&object);
+        assert_eq!(health.0.map(|condition| condition.status), expected, "{status}");
+    }
+}
+
+#[test]
+fn the_worst_of_many_is_a_known_failure_and_names_ten() {
+    let long = "x".repeat(text::MESSAGE_BYTES);
+    let unavailable = |status, reason, message| {
+        HealthConditions::healthy().with("Available", status, reason, message)
+    };
+    let mut named = vec![
+        ("a".to_owned(), unavailable(Status::Unknown, "Silent", "")),
+        ("b".to_owned(), HealthConditions::healthy()),
+    ];
+    for number in (10..21).rev() {
+        named.push((format!("c{number}"), unavailable(Status::False, "Down", &long)));
+    }
+    let [available, progressing, ..] = HealthConditions::worst_of(named).0;
+    assert_eq!((available.status, available.reason.as_str()), (Status::False, "Down"));
+    let lines: Vec<_> = available.message.lines().collect();
+    assert!(lines[0].starts_with("c10: x") && lines[9].starts_with("c19: x"));
+    assert_eq!(lines[10..], ["and 2 more"]);
+    assert_eq!(progressing.status, Status::False);
+}
