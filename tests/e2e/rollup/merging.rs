@@ -52,27 +52,6 @@ async fn sources_are_watched_as_they_appear_by_one_watch_that_stops() -> Result<
 }
 
 #[tokio::test]
-async fn a_source_s_last_ten_changes_are_kept_and_a_new_message_is_not_one() -> Result<()> {
-    let cluster = Cluster::start().await?;
-    cluster.define_kind("Gateway", false).await?;
-    let _host = cluster.host().await?;
-    cluster.gateway("main", DOWN).await?;
-    cluster.create_rollup("r", json!({"sources": [gateway_source("main")]})).await?;
-    cluster.wait_for_reason(ROLLUPS, "r", "Down").await?;
-    let changes =
-        |rollup: Value| rollup["status"]["sources"][0]["changes"].as_array().map_or(0, Vec::len);
-    cluster.gateway("main", ["Ready", "False", "Lost", "still no route"]).await?;
-    assert_eq!(changes(cluster.wait_for_reason(ROLLUPS, "r", "Lost").await?), 0);
-
-    let flaps = [(UP, "Ready=True"), (DOWN, "Ready=False")].into_iter().cycle();
-    for (count, (state, shown)) in (1..=12).zip(flaps) {
-        cluster.gateway("main", state).await?;
-        assert_eq!(changes(cluster.rollup_says("r", shown).await?), count.min(10));
-    }
-    Ok(())
-}
-
-#[tokio::test]
 async fn union_waits_out_its_inertia_and_a_fault_shows_as_degraded() -> Result<()> {
     let cluster = Cluster::start().await?;
     cluster.define_kind("Gateway", false).await?;

@@ -5,69 +5,73 @@
 //! spec.relatedObjects ──pruner──► status.relatedObjects, deletions
 //! ```
 //!
-//! The three run apart and each writes its own part of the status, so that a cluster which does not
-//! answer a mirror or a deletion never delays the conditions.
+//! The three reconcilers run apart and each writes its own part of the status, so that a cluster which
+//! does not answer a mirror or a deletion never delays the conditions. Their rules are in
+//! [`trimtab_plan::rollup`].
 
 mod merger;
-mod mirror_patch;
 mod mirrors;
-mod old_pods;
 mod pruner;
-mod sources;
-mod upgrade;
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use kube::{Api, Client, runtime::watcher};
+use parking_lot::Mutex;
 use trimtab_api::StatusRollup;
-use trimtab_policy::Policies;
+use trimtab_decision::conditions::Conditions;
+use trimtab_plan::rollup::ServedResource;
+use trimtab_policy::{Evaluation, Policies};
 use trimtab_runtime::{
     client::Cluster,
     controller::{Controller, Trigger},
-    primary::Primary,
+    discovery::Served,
     watch::{Watch, set::WatchPool},
 };
 
+use self::{merger::Merger, mirrors::MirrorWriter, pruner::Pruner};
+
+/// What the reconcilers of all rollups share.
 struct RollupContext {
     client: Client,
     policies: Policies,
     rollups: Watch<StatusRollup>,
-    ready_evaluations: upgrade::ReadyEvaluations,
+    watch_pool: Arc<WatchPool>,
+    /// The evaluation behind each rollup that is Ready, by the rollup's UID. The merger keeps it up to
+    /// date, and the pruner confirms it before it deletes a role or a binding.
+    ready_evaluations: Mutex<HashMap<String, Arc<Evaluation<Conditions>>>>,
 }
 
+/// Runs the controller until the future is dropped.
 pub(crate) async fn run(cluster: Cluster, policies: Policies, watch_pool: Arc<WatchPool>) {
-    let rollups =
-        Watch::start("StatusRollups", Api::all(cluster.watch_client), watcher::Config::default());
+    let api = Api::all(cluster.watch_client);
     let context = Arc::new(RollupContext {
         client: cluster.client,
         policies,
-        rollups,
-        ready_evaluations: Default::default(),
+        rollups: Watch::start("StatusRollups", api, watcher::Config::default()),
+        watch_pool,
+        ready_evaluations: Mutex::default(),
     });
-    let primary =
-        |rollup: &Arc<StatusRollup>| Primary::new(&context.client, &context.rollups, rollup);
-    let [merging, pruning, mirroring] = std::array::from_fn(|_| Controller::default());
+    let rollups = &context.rollups;
+    let merging = Controller::default();
+    let pruning = Controller::default();
+    let mirroring = Controller::default();
     tokio::join!(
-        merging.run(&context.rollups, |rollup, wake| merger::Merger::new(
-            context.clone(),
-            primary(rollup),
-            watch_pool.watch_set(wake)
-        )),
-        pruning.run(&context.rollups, |rollup, wake| pruner::Pruner::new(
-            context.clone(),
-            primary(rollup),
-            watch_pool.watch_set(wake)
-        )),
-        mirroring.run(&context.rollups, |rollup, wake| mirrors::Mirrors::new(
-            context.clone(),
-            primary(rollup),
-            watch_pool.watch_set(wake)
-        )),
-        context.policies.on_changes(|| merging.wake_all(Trigger::PolicyChanged)),
+        merging.run(rollups, |rollup, wakeup| Merger::new(&context, rollup, wakeup)),
+        pruning.run(rollups, |rollup, wakeup| Pruner::new(&context, rollup, wakeup)),
+        mirroring.run(rollups, |rollup, wakeup| MirrorWriter::new(&context, rollup, wakeup)),
         // A mirror that one rollup gives up may be another's to take.
-        context.rollups.on_changes_of(
+        rollups.on_changes_of(
             |rollup| rollup.metadata.generation,
             || mirroring.wake_all(Trigger::related("StatusRollup"))
         ),
     );
+}
+
+/// What discovery found, in the form that plans take.
+fn served_resource(served: Served) -> ServedResource {
+    ServedResource {
+        resource: served.resource,
+        is_namespaced: served.namespaced,
+        has_status_subresource: served.has_status,
+    }
 }
