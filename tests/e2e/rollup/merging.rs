@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use futures::{StreamExt, TryStreamExt, stream};
-use serde_json::{Value, json};
+use serde_json::json;
 use trimtab_harness::{POLICIES, ROLLUPS, condition, until};
 
 use super::{DOWN, GATEWAYS, UP, gateway_source};

@@ -55,7 +55,7 @@ pub fn has_same_spec(live: &ObjectMeta, read: &StatusRollup) -> bool {
 }
 
 impl<'a> Observer<'a> {
-    pub fn new(
+    pub(super) fn new(
         context: &'a RollupContext,
         rollup: &'a StatusRollup,
         watches: &'a mut WatchSet,
