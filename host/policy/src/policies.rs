@@ -55,36 +55,3 @@ impl Policies {
         PolicySnapshot::read(&self.context.cluster.client, evaluation.basis.as_ref()).await
     }
 }
-
-/// Asking without a [`Decider`]. The caller hears of every change, whether or not it is concerned.
-impl Policies {
-    /// As [`Decider::decide`], but nobody is woken.
-    pub async fn decide<D: WasmDecision>(
-        &self,
-        subject: Subject,
-        request: D::Request,
-    ) -> Evaluation<D> {
-        let context = &*self.context;
-        let find_route =
-            |subject: &Subject| crate::route::Route::find(context, subject.selectable(D::KIND));
-        crate::ask::ask(context, subject, request, find_route).await
-    }
-
-    /// Calls `changed` for ever, whenever a policy, a plugin or a reference changes.
-    pub async fn on_changes(&self, changed: impl Fn()) {
-        let mut changes = self.context.serving.subscribe();
-        while changes.changed().await.is_ok() {
-            changed();
-        }
-    }
-
-    /// Ends when a policy, a plugin or a reference changes after this call.
-    pub fn next_change(&self) -> impl Future<Output = ()> + Send + use<> {
-        let mut changes = self.context.serving.subscribe();
-        async move {
-            if changes.changed().await.is_err() {
-                std::future::pending::<()>().await;
-            }
-        }
-    }
-}
