@@ -167,11 +167,13 @@ impl<K: Object> Follower<K> {
             ..WatchParams::default()
         };
         let from = version.clone();
-        let mut events = pin!(match timeout(LONGEST_SILENCE, api.watch(&params, &from)).await {
-            Ok(Ok(events)) => events,
-            Ok(Err(error)) if status_code(&error) == Some(410) => return WatchEnd::Lost,
-            Ok(Err(error)) => return WatchEnd::NotOpened(error),
-            Err(_elapsed) => return WatchEnd::Lost,
+        let Ok(opened) = timeout(LONGEST_SILENCE, api.watch(&params, &from)).await else {
+            return WatchEnd::Lost;
+        };
+        let mut events = pin!(match opened {
+            Ok(events) => events,
+            Err(error) if status_code(&error) == Some(410) => return WatchEnd::Lost,
+            Err(error) => return WatchEnd::NotOpened(error),
         });
         self.set_state(WatchState::Live);
 
