@@ -61,9 +61,9 @@ impl Recipe {
         Self(hash::short(text, 16))
     }
 
-    /// As inventories store it.
-    pub fn mark(&self, fingerprint: &str) -> Option<String> {
-        Some(format!("{}-{fingerprint}", self.0))
+    /// The recipe and the fingerprint of what came of it, as inventories store them.
+    pub fn stamp(&self, fingerprint: &str) -> String {
+        format!("{}-{fingerprint}", self.0)
     }
 }
 

@@ -36,7 +36,8 @@ pub trait Entry: Clone {
 
 /// The `wanted` entries in their order, each with what `recorded` knows of its object.
 pub fn carry_over<E: Entry>(recorded: &[E], wanted: impl IntoIterator<Item = E>) -> Vec<E> {
-    let by_key: BTreeMap<_, _> = recorded.iter().map(|entry| (entry.key(), entry)).collect();
+    // An object may be on record twice. Reversed, its first entry is the one that counts.
+    let by_key: BTreeMap<_, _> = recorded.iter().rev().map(|entry| (entry.key(), entry)).collect();
     let mut entries: Vec<E> = wanted.into_iter().collect();
     for entry in &mut entries {
         if let Some(recorded) = by_key.get(&entry.key()) {
@@ -48,7 +49,10 @@ pub fn carry_over<E: Entry>(recorded: &[E], wanted: impl IntoIterator<Item = E>)
 
 /// Puts `entries` into the inventory, each in the place of the one with its key, or else at the end.
 pub fn record<E: Entry>(inventory: &mut Vec<E>, entries: impl IntoIterator<Item = E>) {
-    let mut positions: BTreeMap<_, _> = inventory.iter().map(E::key).zip(0..).collect();
+    let mut positions = BTreeMap::new();
+    for (position, entry) in inventory.iter().enumerate() {
+        positions.entry(entry.key()).or_insert(position);
+    }
     for entry in entries {
         match positions.get(&entry.key()) {
             Some(&position) => inventory[position] = entry,
@@ -61,9 +65,9 @@ pub fn record<E: Entry>(inventory: &mut Vec<E>, entries: impl IntoIterator<Item 
 }
 
 /// Whether an object needs no write: it was last written from `recipe`, and has not changed since.
-/// `applied` is the entry's [`Recipe::mark`], and `fingerprint` is that of the object as it is now.
+/// `applied` is the entry's [`Recipe::stamp`], and `fingerprint` is that of the object as it is now.
 pub fn is_up_to_date(applied: Option<&str>, recipe: &Recipe, fingerprint: &str) -> bool {
-    applied == recipe.mark(fingerprint).as_deref()
+    applied == Some(&recipe.stamp(fingerprint))
 }
 
 /// The entries of `recorded` whose objects are not among `staying`.

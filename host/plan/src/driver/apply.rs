@@ -166,7 +166,7 @@ impl<'a> WantedObject<'a> {
         if let Some(object) = object {
             self.entry.uid = object.uid();
             self.entry.foreign = apply.is_foreign;
-            self.entry.applied = self.recipe.mark(&fingerprint::fingerprint(&object));
+            self.entry.applied = Some(self.recipe.stamp(&fingerprint::fingerprint(&object)));
             self.progress = progress_of(self.manifest, &object);
         }
     }

@@ -209,9 +209,9 @@ mod tests {
             cluster_version: json!({"desired": {"version": "4.21"}}),
         };
         let overrides =
-            from_value(json!({"gate.B": "False\n", "fact.connection": "north"})).unwrap();
+            from_value(json!({"gate.B": "False\n", "fact.site": "north"})).unwrap();
         let facts = gather(Some(&overrides), &openshift, &nodes(&["aws:///a"])).unwrap();
-        let expected = json!(["Azure", {"A": true, "B": false}, {"controlPlaneTopology": "External", "connection": "north"}]);
+        let expected = json!(["Azure", {"A": true, "B": false}, {"controlPlaneTopology": "External", "site": "north"}]);
         assert_eq!(
             json!([facts.cluster.platform, facts.cluster.gates, facts.cluster.facts]),
             expected

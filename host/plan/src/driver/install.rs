@@ -13,7 +13,7 @@ use super::{
     apply::{ApplyInputs, ObjectProgress, ServedKind, WantedObject},
     entry::{self, LiveObject},
     manifests::{Manifest, Stage},
-    prune::Pruning,
+    prune::DriverPruning,
     status::DriverState,
 };
 use crate::{
@@ -126,7 +126,7 @@ pub struct StagePlan<'a> {
 #[derive(Debug)]
 pub enum InstallationEnd<'a> {
     /// Every manifest is applied, so what has left them may go.
-    Complete(Pruning<'a>),
+    Complete(DriverPruning<'a>),
     /// Nothing is pruned, because the old objects may be all that works.
     Incomplete(DriverStatus, DriverState),
 }
@@ -242,7 +242,7 @@ impl<'a> Installation<'a> {
     pub fn finish(self) -> InstallationEnd<'a> {
         match self.problem {
             Some(state) => InstallationEnd::Incomplete(self.status, state),
-            None => InstallationEnd::Complete(Pruning::new(
+            None => InstallationEnd::Complete(DriverPruning::new(
                 self.inputs.driver,
                 self.status,
                 self.staying,

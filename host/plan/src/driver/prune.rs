@@ -20,40 +20,43 @@ use super::{
 use crate::{Cause, accounts, inventory};
 
 /// The inventory of a driver whose manifests are all applied, split into what stays and what leaves.
-/// Its methods say what has to be read for [`Pruning::plan`].
+/// Its methods say what has to be read for [`DriverPruning::plan`].
 #[derive(Debug)]
-pub struct Pruning<'a> {
+pub struct DriverPruning<'a> {
     driver: &'a StorageDriver,
     status: DriverStatus,
     staying: Vec<Installed>,
     leaving: Vec<Installed>,
 }
 
-/// What was read of a driver that is in use, or may be.
+/// What was read of a driver's use, before a pruning.
 #[derive(Debug)]
-pub struct InUse {
-    pub blockers: Blockers,
-    pub objects: Result<PruningObjects, Cause>,
+pub enum DriverUse {
+    /// Nothing was read, because the pruning does not [depend on it](DriverPruning::depends_on_usage).
+    Irrelevant,
+    Unused,
+    /// The driver is in use, or may be.
+    InUse { blockers: Blockers, objects: Result<PruningObjects, Cause> },
 }
 
-/// The objects that a [`Pruning`] asks for, apart from those that are gone. They must come from the
+/// The objects that a [`DriverPruning`] asks for, apart from those that are gone. They must come from the
 /// API server, because a watch may show a replacement as it no longer is.
 #[derive(Debug, Default)]
 pub struct PruningObjects {
-    /// The objects of [`Pruning::leaving_vital`].
+    /// The objects of [`DriverPruning::leaving_vital`].
     pub vital: Vec<VitalObject>,
-    /// The kinds that [`Pruning::staying_custom_resources`] own. They matter only if one of `vital`
+    /// The kinds that [`DriverPruning::staying_custom_resources`] own. They matter only if one of `vital`
     /// owns something.
     pub kinds_owned_by_staying: BTreeSet<String>,
-    /// The objects of [`Pruning::staying_workloads`].
+    /// The objects of [`DriverPruning::staying_workloads`].
     pub workloads: Vec<LiveObject>,
-    /// The objects of [`Pruning::staying_bindings`].
+    /// The objects of [`DriverPruning::staying_bindings`].
     pub bindings: Vec<LiveObject>,
-    /// The objects of [`Pruning::leaving_permissions`].
+    /// The objects of [`DriverPruning::leaving_permissions`].
     pub permissions: Vec<Permission>,
 }
 
-impl<'a> Pruning<'a> {
+impl<'a> DriverPruning<'a> {
     pub(super) fn new(
         driver: &'a StorageDriver,
         status: DriverStatus,
@@ -65,7 +68,7 @@ impl<'a> Pruning<'a> {
 
     /// Whether anything leaves that a driver in use might need. If not, nothing has to be read.
     pub fn depends_on_usage(&self) -> bool {
-        self.leaving.iter().any(|entry| may_be_vital(entry) || is_permission(entry))
+        self.leaving.iter().any(|entry| may_be_vital(entry) || may_be_needed_permission(entry))
     }
 
     /// The names by which volumes may use the driver, those of the CSIDrivers that leave among them.
@@ -81,7 +84,7 @@ impl<'a> Pruning<'a> {
     /// The accounts, roles and bindings that leave without the administrator's consent.
     pub fn leaving_permissions(&self) -> Vec<&Installed> {
         let leaving = self.leaving.iter();
-        leaving.filter(|entry| is_permission(entry) && !self.is_dropped(entry)).collect()
+        leaving.filter(|entry| may_be_needed_permission(entry) && !self.is_dropped(entry)).collect()
     }
 
     pub fn staying_workloads(&self) -> Vec<&Installed> {
@@ -102,9 +105,9 @@ impl<'a> Pruning<'a> {
         self.kept_vital(objects).is_empty()
     }
 
-    /// `in_use` is None if nothing uses the driver, or the pruning does not depend on that.
-    pub fn plan(mut self, in_use: Option<InUse>) -> DeletionPlan {
-        let Some(InUse { blockers, objects }) = in_use else {
+    /// Everything that leaves is deleted, except what a driver in use still needs.
+    pub fn plan(mut self, usage: DriverUse) -> DeletionPlan {
+        let DriverUse::InUse { blockers, objects } = usage else {
             return self.delete_leaving(DriverState::Running);
         };
         let objects = match objects {
@@ -128,7 +131,7 @@ impl<'a> Pruning<'a> {
         let keeps_everything = kept.iter().any(|(entry, _)| may_be_vital(entry));
         for entry in std::mem::take(&mut self.leaving) {
             let is_kept = kept.iter().any(|(other, _)| *other == entry);
-            let is_kept_along = keeps_everything || is_permission(&entry);
+            let is_kept_along = keeps_everything || may_be_needed_permission(&entry);
             if is_kept || (is_kept_along && !self.is_dropped(&entry)) {
                 self.staying.push(entry);
             } else {
@@ -170,7 +173,7 @@ fn kept_permissions(objects: &PruningObjects) -> Vec<(Installed, Kept)> {
 
 /// A foreign account counts too. It is never deleted, but it stays among the subjects of its bindings
 /// only while it is on record.
-fn is_permission(entry: &Installed) -> bool {
+fn may_be_needed_permission(entry: &Installed) -> bool {
     accounts::is_account(&entry.object) || (accounts::is_rbac(&entry.object) && !entry.foreign)
 }
 

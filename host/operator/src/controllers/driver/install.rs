@@ -2,7 +2,7 @@
 
 use kube::Client;
 use trimtab_plan::driver::{
-    apply::{ApplyInputs, WantedObject},
+    apply::{ApplyInputs, ObjectProgress, WantedObject},
     install::{self, Installation, InstallationEnd},
     manifests::Manifest,
     status::DriverState,
@@ -40,8 +40,8 @@ impl DriverReconciler {
                 Ok(state)
             }
             InstallationEnd::Complete(pruning) => {
-                let in_use = self.observer.for_pruning(&pruning).await;
-                self.delete(pass, pruning.plan(in_use)).await
+                let usage = self.observer.for_pruning(&pruning).await;
+                self.delete(pass, pruning.plan(usage)).await
             }
         }
     }
@@ -101,11 +101,11 @@ impl DriverReconciler {
                 may_try_again = false;
                 continue;
             }
-            if result.is_err() {
+            object.fold(apply, result);
+            if matches!(object.progress, ObjectProgress::Failed(_)) {
                 // The kind may be gone.
                 self.observer.forget_kinds();
             }
-            object.fold(apply, result);
             return Ok(());
         }
     }

@@ -27,7 +27,7 @@ fn objects_are_applied_by_stage_and_again_only_when_they_drift() {
 
 /// An upgrade of the host must not apply every object again.
 #[test]
-fn the_stored_mark_follows_from_the_same_text_as_in_a_release() {
+fn the_stored_stamp_follows_from_the_same_text_as_in_a_release() {
     let world = World::with_installed(&["ConfigMap/c"]);
     let mut object = manifest("ConfigMap/c");
     object["metadata"]["namespace"] = "kube-system".into();
@@ -50,6 +50,19 @@ fn a_foreign_csi_driver_stops_a_first_install_and_is_not_taken_over_by_an_edit()
     world.driver.spec.adopt = true;
     assert_eq!(summary(world.install(&takeover)), "Running");
     assert!(entry::has_our_mark(&world.objects["CSIDriver/theirs"].metadata));
+}
+
+#[test]
+fn an_object_that_someone_creates_just_ahead_of_the_host_stays_theirs() {
+    let mut world = World::new();
+    world.raced = Some("ConfigMap/c");
+    assert_eq!(summary(world.install(&["ConfigMap/c"])), "Running");
+    world.remove();
+    assert!(world.objects.contains_key("ConfigMap/c"));
+
+    world.raced = Some("CSIDriver/a");
+    assert!(summary(world.install(&["CSIDriver/a"])).starts_with("Degraded ForeignDriver"));
+    assert_eq!(world.writes, []);
 }
 
 #[test]

@@ -6,7 +6,7 @@ use super::world::{Usage, World, api_error, manifest, summary};
 use crate::{
     Cause,
     driver::{
-        prune::{InUse, Pruning, PruningObjects},
+        prune::{DriverUse, DriverPruning, PruningObjects},
         replacement::VitalObject,
         usage::Blockers,
     },
@@ -151,8 +151,8 @@ fn a_read_that_fails_or_is_forbidden_deletes_nothing() {
         ),
     ] {
         let blockers = Blockers::among(Ok(vec!["Pod p".into()])).unwrap();
-        let pruning = Pruning::new(&world.driver, world.status(), Vec::new());
-        let plan = pruning.plan(Some(InUse { blockers, objects }));
+        let pruning = DriverPruning::new(&world.driver, world.status(), Vec::new());
+        let plan = pruning.plan(DriverUse::InUse { blockers, objects });
         assert!(plan.is_empty());
         let (status, state) = plan.finish(None);
         assert_eq!(status.related_objects, world.status().related_objects);
@@ -173,7 +173,7 @@ fn an_object_that_stays_under_another_secret_is_not_pruned() {
     let world = World::with_installed(&[NODE]);
     let mut staying = world.status().related_objects;
     staying[0].object.kubeconfig_secret = Some("renamed".into());
-    let plan = Pruning::new(&world.driver, world.status(), staying.clone()).plan(None);
+    let plan = DriverPruning::new(&world.driver, world.status(), staying.clone()).plan(DriverUse::Unused);
     assert!(plan.is_empty());
     assert_eq!(plan.finish(None).0.related_objects, staying);
 }

@@ -22,7 +22,7 @@ use crate::{
         install::{self, Installation, InstallationEnd},
         manifests::{self, Manifest},
         permissions::Permission,
-        prune::{InUse, Pruning, PruningObjects},
+        prune::{DriverUse, DriverPruning, PruningObjects},
         removal,
         replacement::{OwnedObject, VitalObject},
         status::DriverState,
@@ -106,6 +106,8 @@ pub struct World {
     pub unserved_kinds: Vec<&'static str>,
     /// The ID of an object to which every write fails, and how.
     pub refused: Option<(String, EffectError)>,
+    /// The ID of an object that someone else creates between the host's read and its write.
+    pub raced: Option<&'static str>,
     /// The host is killed just after this many more writes.
     pub killed_after: Option<usize>,
     /// The writes of the last pass.
@@ -125,6 +127,7 @@ impl World {
             owned: Vec::new(),
             unserved_kinds: Vec::new(),
             refused: None,
+            raced: None,
             killed_after: None,
             writes: Vec::new(),
             uids: 0,
@@ -203,10 +206,13 @@ impl World {
                 self.driver.status = Some(installation.status().clone());
             }
             for object in plan.objects.iter_mut().filter(|object| object.is_pending()) {
-                let read = self.objects.get(&id_of(&object.entry)).cloned();
-                if let Some(apply) = object.plan(Ok(read)) {
+                let id = id_of(&object.entry);
+                while let Some(apply) = object.plan(Ok(self.objects.get(&id).cloned())) {
                     let result = self.execute(&apply.effect)?;
-                    object.fold(apply, result);
+                    if !apply.lost_race(&result) {
+                        object.fold(apply, result);
+                        break;
+                    }
                 }
             }
             installation.end_stage(plan);
@@ -217,8 +223,8 @@ impl World {
                 Some(state)
             }
             InstallationEnd::Complete(pruning) => {
-                let in_use = self.observe_for(&pruning);
-                self.delete(pruning.plan(in_use))
+                let usage = self.observe_for(&pruning);
+                self.delete(pruning.plan(usage))
             }
         }
     }
@@ -266,11 +272,11 @@ impl World {
     }
 
     /// Volumes name only the CSIDriver `a`.
-    fn observe_for(&self, pruning: &Pruning) -> Option<InUse> {
+    fn observe_for(&self, pruning: &DriverPruning) -> DriverUse {
         if !pruning.depends_on_usage() {
-            return None;
+            return DriverUse::Irrelevant;
         }
-        let blockers = Blockers::among(self.users())?;
+        let Some(blockers) = Blockers::among(self.users()) else { return DriverUse::Unused };
         let is_named = |name: &str| name == "a" || self.usage == Usage::Unknown;
         let owned_by = |entry: &Installed| -> Vec<OwnedObject> {
             let ids = self.owned.iter().filter(|(owner, _)| *owner == id_of(entry));
@@ -308,7 +314,7 @@ impl World {
                 objects.permissions.push(Permission { live, holders: holders.collect() });
             }
         }
-        Some(InUse { blockers, objects: Ok(objects) })
+        DriverUse::InUse { blockers, objects: Ok(objects) }
     }
 
     fn delete(&mut self, mut plan: DeletionPlan) -> Option<DriverState> {
@@ -339,6 +345,11 @@ impl World {
             && *refused == id
         {
             return Some(Err(error.clone()));
+        }
+        if self.raced.take_if(|raced| *raced == id).is_some() {
+            assert!(matches!(effect.change, Change::Apply { expect: Expect::Absent, .. }));
+            self.create_foreign(&id);
+            return Some(Err(api_error(409, "the object has been modified")));
         }
         let live_uid = self.objects.get(&id).and_then(ResourceExt::uid);
         let mut done = Done::default();

@@ -1,11 +1,11 @@
 //! Recording the UID of each related object, and deleting those that leave the list.
 //!
-//! A [`Pruning`] is one pass over the [`inventory`] in `status.relatedObjects`, in three phases:
+//! A [`RollupPruning`] is one pass over the [`inventory`] in `status.relatedObjects`, in three phases:
 //!
-//! 1. [`Pruning::record_uid`] takes the UID of each listed object that has none yet.
-//! 2. [`Pruning::plan`] says what becomes of each entry that is [`Pruning::leaving`], one at a time.
+//! 1. [`RollupPruning::record_uid`] takes the UID of each listed object that has none yet.
+//! 2. [`RollupPruning::plan`] says what becomes of each entry that is [`RollupPruning::leaving`], one at a time.
 //!    Every rule that can stop a delete before it reaches the executor is in that function.
-//! 3. [`Pruning::finish`] gives the status.
+//! 3. [`RollupPruning::finish`] gives the status.
 
 mod entry;
 mod observed;
@@ -48,7 +48,7 @@ pub enum Removal {
 }
 
 /// One pass of pruning. An entry that is leaving is forgotten unless the pass is told to keep it.
-pub struct Pruning<'a> {
+pub struct RollupPruning<'a> {
     rollup: &'a StatusRollup,
     /// An entry for each object in the spec, in its order.
     listed: Vec<RelatedStatus>,
@@ -60,7 +60,7 @@ pub struct Pruning<'a> {
     departing_workload: Option<RelatedObject>,
 }
 
-impl<'a> Pruning<'a> {
+impl<'a> RollupPruning<'a> {
     pub fn new(rollup: &'a StatusRollup) -> Self {
         let objects = rollup.spec.related_objects.iter().flatten();
         let wanted = objects.map(|object| RelatedStatus {
@@ -68,9 +68,7 @@ impl<'a> Pruning<'a> {
             uid: None,
             pruning: None,
         });
-        // An object may be listed twice. Reversed, its first entry is the one that is carried over.
-        let recorded: Vec<_> = entry::recorded(rollup).iter().rev().cloned().collect();
-        let listed = inventory::carry_over(&recorded, wanted);
+        let listed = inventory::carry_over(entry::recorded(rollup), wanted);
         Self { rollup, listed, kept: Vec::new(), failure: None, departing_workload: None }
     }
 

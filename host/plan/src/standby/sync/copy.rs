@@ -60,7 +60,7 @@ impl SyncPlan {
         let Some(entry) = self.entries.get_mut(&wanted.entry.key()) else { return };
         if let (Some(written), Some(recipe)) = (written, recipe) {
             entry.uid = written.uid();
-            entry.applied = recipe.mark(&fingerprint(written));
+            entry.applied = Some(recipe.stamp(&fingerprint(written)));
         }
         // From now on an earlier stash is refused.
         entry.digests.clone_from(&wanted.entry.digests);

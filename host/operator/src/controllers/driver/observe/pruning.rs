@@ -1,4 +1,4 @@
-//! Reads what a [`Pruning`] needs to know before anything leaves a driver that is in use.
+//! Reads what a [`DriverPruning`] needs to know before anything leaves a driver that is in use.
 
 use trimtab_api::driver::Installed;
 use trimtab_plan::{
@@ -7,7 +7,7 @@ use trimtab_plan::{
         entry,
         manifests::Stage,
         permissions::{self, Permission},
-        prune::{InUse, Pruning, PruningObjects},
+        prune::{DriverUse, DriverPruning, PruningObjects},
         replacement::{OwnedObject, VITAL_KINDS, VitalObject},
         usage::Blockers,
     },
@@ -27,16 +27,17 @@ struct VitalDependents {
 }
 
 impl DriverObserver {
-    /// None if nothing uses the driver, or the pruning does not depend on that.
-    pub async fn for_pruning(&mut self, pruning: &Pruning<'_>) -> Option<InUse> {
+    pub async fn for_pruning(&mut self, pruning: &DriverPruning<'_>) -> DriverUse {
         if !pruning.depends_on_usage() {
-            return None;
+            return DriverUse::Irrelevant;
         }
-        let blockers = Blockers::among(self.users(&pruning.registered_names()).await)?;
-        Some(InUse { blockers, objects: self.pruning_objects(pruning).await })
+        match Blockers::among(self.users(&pruning.registered_names()).await) {
+            Some(blockers) => DriverUse::InUse { blockers, objects: self.pruning_objects(pruning).await },
+            None => DriverUse::Unused,
+        }
     }
 
-    async fn pruning_objects(&mut self, pruning: &Pruning<'_>) -> Result<PruningObjects, Cause> {
+    async fn pruning_objects(&mut self, pruning: &DriverPruning<'_>) -> Result<PruningObjects, Cause> {
         let mut objects = PruningObjects::default();
         for entry in pruning.leaving_vital() {
             objects.vital.extend(self.vital_object(entry).await?);

@@ -8,7 +8,7 @@ use kube::{Api, ResourceExt};
 use trimtab_api::{StatusRollup, rollup::RelatedStatus};
 use trimtab_plan::{
     Cause, Effect,
-    rollup::prune::{self, Pruning, Removal},
+    rollup::prune::{self, RollupPruning, Removal},
 };
 use trimtab_runtime::{
     clock,
@@ -38,7 +38,7 @@ impl Reconciler for Pruner {
             context: &self.context,
             rollup: &rollup,
             observer: Observer::new(&self.context, &rollup, &mut self.watches),
-            pruning: Pruning::new(&rollup),
+            pruning: RollupPruning::new(&rollup),
             executor: Executor::new(SpecUnchanged { api: &self.primary.api, read: &rollup }),
         };
         pass.record_uids().await;
@@ -76,7 +76,7 @@ struct PruningPass<'a> {
     context: &'a RollupContext,
     rollup: &'a StatusRollup,
     observer: Observer<'a>,
-    pruning: Pruning<'a>,
+    pruning: RollupPruning<'a>,
     executor: Executor<SpecUnchanged<'a>>,
 }
 

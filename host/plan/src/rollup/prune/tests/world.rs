@@ -19,7 +19,7 @@ use crate::{
     rollup::{
         ServedResource,
         prune::{
-            self, ListedDependents, Observed, Pruning, Read, Removal, ResourceKey, SourceProgress,
+            self, ListedDependents, Observed, RollupPruning, Read, Removal, ResourceKey, SourceProgress,
             upgrade,
         },
     },
@@ -222,7 +222,7 @@ impl World {
         self.now += 5;
         let rollup = self.ours.clone();
         let mut pass = Pass::default();
-        let mut pruning = Pruning::new(&rollup);
+        let mut pruning = RollupPruning::new(&rollup);
         for (position, object) in pruning.without_uid() {
             let found = self.ask(Request::Uid, &mut pass).map(|()| self.uid_under(&object));
             pruning.record_uid(position, found);
@@ -256,7 +256,7 @@ impl World {
 
     fn delete(
         &mut self,
-        pruning: &mut Pruning,
+        pruning: &mut RollupPruning,
         entry: RelatedStatus,
         effect: Effect,
         pass: &mut Pass,
