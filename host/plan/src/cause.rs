@@ -2,7 +2,7 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use trimtab_api::Reason;
-use trimtab_decision::{Explanation, Fault, text};
+use trimtab_decision::{Explanation, Fault, FaultReason, text};
 
 /// A reason and a message, as a condition or an Event carries them.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -34,6 +34,19 @@ impl Cause {
 
 impl From<Fault> for Cause {
     fn from(fault: Fault) -> Self {
-        Self::new(fault.reason.to_string().as_str().into(), fault.message)
+        Self::new(fault_reason(fault.reason), fault.message)
+    }
+}
+
+/// The reason that a status gives for a call that faulted.
+pub fn fault_reason(fault: FaultReason) -> Reason {
+    match fault {
+        FaultReason::PluginError => Reason::PluginError,
+        FaultReason::Trap => Reason::Trap,
+        FaultReason::OutOfFuel => Reason::OutOfFuel,
+        FaultReason::Timeout => Reason::Timeout,
+        FaultReason::OutOfMemory => Reason::OutOfMemory,
+        FaultReason::AnswerTooLarge => Reason::AnswerTooLarge,
+        FaultReason::AnswerRejected => Reason::AnswerRejected,
     }
 }

@@ -34,7 +34,10 @@ pub mod time;
 
 use trimtab_decision::Timestamp;
 
-pub use self::{cause::Cause, effect::Effect};
+pub use self::{
+    cause::{Cause, fault_reason},
+    effect::Effect,
+};
 
 /// What one pass over an object should do.
 #[derive(Clone, Debug, PartialEq)]

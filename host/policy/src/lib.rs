@@ -23,6 +23,7 @@ pub mod limits;
 mod origin;
 mod policies;
 mod question;
+mod reasons;
 mod references;
 mod restore;
 mod revision;

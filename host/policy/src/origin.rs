@@ -1,5 +1,6 @@
 //! Gets the bytes that a policy names, from wherever they are, and pins what a tag meant.
 
+use crate::reasons;
 use std::{sync::Arc, time::Duration};
 
 use futures::FutureExt;
@@ -126,7 +127,7 @@ impl Origin {
         };
         let pulled = oci::pull(&wanted, &access, key.as_ref()).await;
         let pulled = pulled
-            .map_err(|error| Cause::new(error.reason().into(), format!("{artifact}: {error}")))?;
+            .map_err(|error| Cause::new(reasons::of_pull(&error), format!("{artifact}: {error}")))?;
 
         let manifest = pulled.manifest.to_string();
         let fetched = Fetched::new(pulled.bytes.into(), Some(manifest.clone())).await;

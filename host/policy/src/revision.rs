@@ -1,5 +1,6 @@
 //! A plugin with its settings, limits and references, which are swapped as one.
 
+use crate::reasons;
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -62,7 +63,7 @@ impl Revision {
             plugin.accepts(kind, &given, &limits).map(|()| plugin)
         });
         let plugin = compiled.await.map_err(|error| {
-            Cause::new(error.reason().as_str().into(), format!("{}: {error}", spec.plugin))
+            Cause::new(reasons::of_load(&error), format!("{}: {error}", spec.plugin))
         })?;
 
         Ok(Arc::new(Self {

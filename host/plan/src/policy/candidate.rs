@@ -32,7 +32,7 @@ pub enum CandidateLoad {
 
 /// What one pass has found out about the candidate.
 #[derive(Clone, Copy, Debug)]
-pub struct Observed<'a> {
+pub struct ObservedCandidate<'a> {
     pub wanted: &'a RevisionSpec,
     pub verify: Option<&'a Verify>,
     /// The digest of the plugin's bytes, or why they cannot be had.
@@ -52,8 +52,8 @@ pub enum CandidateStep {
 }
 
 /// Unlike the active revision, a candidate has no last good one to fall back on.
-pub fn plan(observed: Observed) -> CandidateStep {
-    let Observed { wanted, verify, digest, loaded, verified_with } = observed;
+pub fn plan(observed: ObservedCandidate) -> CandidateStep {
+    let ObservedCandidate { wanted, verify, digest, loaded, verified_with } = observed;
     match (digest, loaded) {
         (Ok(digest), Some(loaded)) if is_record_of(loaded, wanted, digest) => {
             CandidateStep::KeepLoaded

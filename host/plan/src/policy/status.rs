@@ -21,7 +21,7 @@ const CANDIDATE_READY: &str = "CandidateReady";
 
 /// All that a status is made from.
 #[derive(Clone, Debug)]
-pub struct Observed<'a> {
+pub struct ObservedPolicy<'a> {
     /// The status as the API server has it.
     pub stored: &'a PolicyStatus,
     pub active: &'a ActiveSlot,
@@ -56,8 +56,8 @@ pub fn is_reportable(active: &ActiveSlot) -> bool {
 }
 
 /// The status that is true to what is loaded.
-pub fn plan(observed: &Observed, now: Timestamp) -> StatusPlan {
-    let Observed { stored, active, candidate, trials_begun, .. } = *observed;
+pub fn plan(observed: &ObservedPolicy, now: Timestamp) -> StatusPlan {
+    let ObservedPolicy { stored, active, candidate, trials_begun, .. } = *observed;
     let mut list = stored.conditions.clone();
     let mut conditions = Conditions { list: &mut list, generation: active.tried, now };
     let (health, cause) = health(observed);
@@ -115,7 +115,7 @@ fn with_event(
     StatusPlan { status, event }
 }
 
-fn health(observed: &Observed) -> (Health, Cause) {
+fn health(observed: &ObservedPolicy) -> (Health, Cause) {
     let refusal = observed.active.refusal.clone();
     let Some(serving) = observed.active.serving() else {
         let Cause { reason, message } =
@@ -157,7 +157,7 @@ fn set_verified(conditions: &mut Conditions, active: &ActiveSlot) {
     }
 }
 
-fn set_candidate_ready(conditions: &mut Conditions, observed: &Observed) {
+fn set_candidate_ready(conditions: &mut Conditions, observed: &ObservedPolicy) {
     let (is_ready, cause) = match (&observed.candidate.load, &observed.comparison) {
         (CandidateLoad::NoCandidate, _) => {
             conditions.list.retain(|condition| condition.type_ != CANDIDATE_READY);
@@ -178,7 +178,7 @@ fn set_candidate_ready(conditions: &mut Conditions, observed: &Observed) {
     conditions.set(CANDIDATE_READY, is_ready, &cause);
 }
 
-fn candidate_status(observed: &Observed) -> Option<CandidateStatus> {
+fn candidate_status(observed: &ObservedPolicy) -> Option<CandidateStatus> {
     let CandidateSlot { tried, pin, .. } = observed.candidate;
     if let Some(comparison) = &observed.comparison {
         return Some(CandidateStatus { pin: pin.clone(), ..comparison.counts.clone() });

@@ -53,7 +53,7 @@ pub enum Retention {
 
 /// What one pass has found out about the spec's revision.
 #[derive(Clone, Copy, Debug)]
-pub struct Observed<'a> {
+pub struct ObservedRevision<'a> {
     pub spec: &'a PolicySpec,
     /// The digest of the plugin's bytes, or why they cannot be had.
     pub digest: Result<&'a str, &'a Cause>,
@@ -125,8 +125,8 @@ impl ActiveSlot {
 
     /// Says how the spec's revision is to be loaded, or why it is not. A rejection is forgotten here once
     /// the spec or the bytes have changed.
-    pub fn plan(&mut self, observed: Observed) -> Result<Safeguards, Cause> {
-        let Observed { spec, digest, has_new_request, is_suspect } = observed;
+    pub fn plan(&mut self, observed: ObservedRevision) -> Result<Safeguards, Cause> {
+        let ObservedRevision { spec, digest, has_new_request, is_suspect } = observed;
         self.rejected.take_if(|rejected| rejected.spec_hash != spec_hash(spec));
         // Bytes that are out of reach have not changed, so the rejection outlasts that.
         let digest = digest.map_err(Cause::clone)?;

@@ -9,7 +9,7 @@ use trimtab_api::{
 use trimtab_plan::{
     Cause,
     policy::{
-        candidate::{self, CandidateLoad, CandidateSlot, CandidateStep, Observed},
+        candidate::{self, CandidateLoad, CandidateSlot, CandidateStep, ObservedCandidate},
         identity, swap,
         trial::Slot,
     },
@@ -106,7 +106,7 @@ impl CandidateReconciler {
         let loaded = self.followed.candidate.borrow().revision.clone();
         let digest = fetched.as_ref().map(|fetched| fetched.digest.to_string());
 
-        let step = candidate::plan(Observed {
+        let step = candidate::plan(ObservedCandidate {
             wanted,
             verify: spec.verify.as_ref(),
             digest: digest.as_deref().map_err(|cause| *cause),

@@ -36,10 +36,10 @@ async fn run_tasks(
     spec_changed: &Notify,
     mut duties: watch::Receiver<Duties>,
 ) {
-    let mut tasks = HashMap::new();
+    let mut tasks: HashMap<String, AbortOnDropHandle<()>> = HashMap::new();
     loop {
         let ours = policies_among(context, &duties.borrow_and_update());
-        tasks.retain(|uid, _| ours.contains_key(uid));
+        tasks.retain(|uid, task| ours.contains_key(uid) && !task.is_finished());
         for (uid, policy) in &ours {
             tasks.entry(uid.clone()).or_insert_with(|| {
                 let task = task::supervise(context.clone(), policy.clone(), task::reconcile_policy);

@@ -6,7 +6,7 @@ use tokio::{sync::watch, time::sleep};
 use trimtab_api::{DecisionPolicy, Reason, policy::CandidateStatus};
 use trimtab_plan::{
     Cause,
-    policy::status::{self, Comparison, Observed, StatusPlan},
+    policy::status::{self, Comparison, ObservedPolicy, StatusPlan},
 };
 use trimtab_runtime::{
     clock,
@@ -34,6 +34,8 @@ impl Reconciler for StatusReconciler {
     /// It is short because a trial's mark wakes this reconciler just before the outcome does, and
     /// commands wait for that outcome.
     const DEBOUNCE: Duration = Duration::from_millis(10);
+    /// A write that was refused must not delay the news that the user has mended the policy.
+    const WAKES_DURING_BACKOFF: bool = true;
 
     async fn reconcile(&mut self) -> ReconcileResult {
         self.listener.stop().await;
@@ -66,7 +68,7 @@ impl StatusReconciler {
         let trials_begun = self.followed.trials_begun.lock().await;
         let Some(live) = read(&self.followed).await? else { return Ok(()) };
         let active = published.active.revision.as_ref();
-        let observed = Observed {
+        let observed = ObservedPolicy {
             stored: &live.status.clone().unwrap_or_default(),
             active: &published.active.slot,
             unreadable_reference: active.and_then(|revision| revision.references.read().err()),

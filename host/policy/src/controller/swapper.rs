@@ -10,7 +10,7 @@ use trimtab_plan::{
     Cause,
     policy::{
         identity::is_builtin,
-        swap::{self, Activation, ActiveSlot, Observed, Retention, Safeguards},
+        swap::{self, Activation, ActiveSlot, ObservedRevision, Retention, Safeguards},
         trial::Slot,
     },
 };
@@ -87,7 +87,7 @@ impl Swapper {
         let digest = fetched.as_ref().map(|fetched| fetched.digest.to_string());
         let digest = digest.as_deref().map_err(|cause| *cause);
         let is_suspect = digest.is_ok_and(|digest| self.guard.suspects(&spec.revision, digest));
-        let safeguards = self.slot.plan(Observed { spec, digest, has_new_request, is_suspect })?;
+        let safeguards = self.slot.plan(ObservedRevision { spec, digest, has_new_request, is_suspect })?;
         Ok((fetched?, safeguards))
     }
 

@@ -29,7 +29,7 @@ pub async fn run(context: Arc<PolicyContext>) {
     let wakeup = Wakeup::default();
     let listener = Listener::new(wakeup.clone());
     let reconciler = SweepReconciler { context, listener, backoff: Backoff::default() };
-    reconcile_forever(KIND.into(), "(copies of plugins)".into(), reconciler, wakeup).await;
+    reconcile_forever("PluginCopies".into(), "(all)".into(), reconciler, wakeup).await;
 }
 
 impl Reconciler for SweepReconciler {

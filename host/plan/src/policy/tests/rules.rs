@@ -18,7 +18,7 @@ use crate::{
         gate::{self, FaultedReplay},
         probation::{self, ReplayedFaults},
         status,
-        swap::{ActiveSlot, Observed, Retention, Safeguards},
+        swap::{ActiveSlot, ObservedRevision, Retention, Safeguards},
     },
 };
 
@@ -51,7 +51,7 @@ fn only_an_unproven_revision_is_marked_and_only_a_replacement_meets_the_gate() {
             slot.restore(spec, &loaded, NOW);
         }
         let planned =
-            slot.plan(Observed { spec, digest: Ok(digest), has_new_request: false, is_suspect });
+            slot.plan(ObservedRevision { spec, digest: Ok(digest), has_new_request: false, is_suspect });
         let row = (last_good, is_loaded, plugin, digest, is_suspect);
         assert_eq!(planned, Ok(Safeguards { marks_trial, runs_gate }), "{row:?}");
     }
@@ -155,7 +155,7 @@ fn a_loaded_candidate_outlasts_an_outage_unless_its_spec_or_the_key_has_changed(
         ("oci://r.test/b:1", Err(&outage), Some(&ours), Refuse(outage.clone())),
         ("oci://r.test/a:1", Err(&unsigned), Some(&ours), Refuse(unsigned.clone())),
     ] {
-        let observed = candidate::Observed {
+        let observed = candidate::ObservedCandidate {
             wanted: &spec(plugin).revision,
             verify,
             digest,

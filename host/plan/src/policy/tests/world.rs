@@ -18,7 +18,7 @@ use crate::{
         gate::{self, FaultedReplay},
         probation::{self, ReplayedFaults},
         status,
-        swap::{ActiveSlot, Observed, Retention},
+        swap::{ActiveSlot, ObservedRevision, Retention},
         trial::TrialsBegun,
     },
     time,
@@ -155,7 +155,7 @@ impl World {
         if slot.serving().is_some() {
             slot.retention = Some(Retention::CopyKept);
         }
-        let observed = status::Observed {
+        let observed = status::ObservedPolicy {
             stored: &self.status,
             active: slot,
             unreadable_reference: None,
@@ -178,7 +178,7 @@ impl World {
         let missing = Cause::new(Reason::PluginUnavailable, "no such file");
         let digest = digest.as_deref().ok_or(&missing);
         let safeguards =
-            host.slot.plan(Observed { spec, digest, has_new_request, is_suspect: false })?;
+            host.slot.plan(ObservedRevision { spec, digest, has_new_request, is_suspect: false })?;
 
         let loaded = record(&spec.revision, digest.unwrap());
         let (plugin, _) = revision_of(&loaded);
