@@ -48,6 +48,8 @@ pub enum Network {
     Down,
     /// Requests and open watches get no answer.
     Silent,
+    /// Requests are answered once this is over, as by a server that is starting. Open watches end.
+    Starting,
 }
 
 /// One client's way to the server.
@@ -139,6 +141,9 @@ impl Connection {
             Network::Up => {}
             Network::Refusing(code) => return Ok(reply(code, status(code))),
             Network::Down => return Err(io::ErrorKind::ConnectionRefused.into()),
+            Network::Starting => {
+                let _ = self.network.subscribe().wait_for(|now| *now != Network::Starting).await;
+            }
             Network::Silent => {
                 // A real client gives up at this point.
                 tokio::time::sleep(REQUEST_TIMEOUT).await;
@@ -199,7 +204,7 @@ impl Connection {
                     match now {
                         Network::Up => {}
                         Network::Refusing(code) => return Some((error(code), index)),
-                        Network::Down => return None,
+                        Network::Down | Network::Starting => return None,
                         Network::Silent => std::future::pending().await,
                     }
                     if let Some(event) = storage.borrow_and_update().events.get(index) {

@@ -13,7 +13,7 @@ use kube::{
 };
 use tokio::{
     sync::watch,
-    time::{Instant, sleep, timeout},
+    time::{Instant, sleep, timeout, timeout_at},
 };
 use trimtab_api::Reason;
 use trimtab_plan::{Cause, metadata::LAST_APPLIED};
@@ -35,9 +35,10 @@ const WATCH_SECONDS: u32 = 50;
 const LONGEST_SILENCE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 5);
 /// A watch that has stayed open for this long has recovered, even if it had nothing to tell.
 const STABLE_AFTER: Duration = Duration::from_secs(5);
-/// For how long a watch tries to resume while the API server answers with errors.
+/// For how long a watch tries to resume while the API server answers 429. A list would add to its load.
 const RESUME_WHILE_BUSY: Duration = Duration::from_secs(30);
-/// For how long it tries when nothing answers. That is too short for etcd to have been restored.
+/// For how long it tries after any other passing error, which may come from a proxy while the API server
+/// is away. That is too short for etcd to have been restored.
 const RESUME_WHILE_AWAY: Duration = Duration::from_secs(2);
 /// Keeps a server that ends every watch at once from causing a busy loop.
 const PAUSE_BEFORE_REOPENING: Duration = Duration::from_millis(100);
@@ -69,6 +70,13 @@ struct Outage {
     patience: Duration,
 }
 
+impl Outage {
+    /// When it is too late to resume.
+    fn deadline(&self) -> Instant {
+        self.since + self.patience
+    }
+}
+
 impl<K: Object> Follower<K> {
     /// Runs for ever. `locate` is called before each list, so the kind may come to be served later.
     pub async fn run<F>(mut self, locate: impl Fn() -> F)
@@ -92,7 +100,9 @@ impl<K: Object> Follower<K> {
         let mut outage: Option<Outage> = None;
         loop {
             let (started, started_from) = (Instant::now(), version.clone());
-            let end = self.watch(api, &mut version).await;
+            // An API server that is starting accepts a request long before it answers.
+            let open_by = outage.as_ref().map_or(started + LONGEST_SILENCE, Outage::deadline);
+            let end = self.watch(api, &mut version, open_by).await;
             // A list proves less: one may be allowed to list and not to watch.
             let was_open = !matches!(end, WatchEnd::NotOpened(_));
             if was_open && (version != started_from || started.elapsed() >= STABLE_AFTER) {
@@ -118,11 +128,11 @@ impl<K: Object> Follower<K> {
                 since: Instant::now(),
                 patience: RESUME_WHILE_BUSY,
             });
-            if !was_open && status_code(&error).is_none() {
+            if status_code(&error) != Some(429) {
                 outage.patience = RESUME_WHILE_AWAY;
             }
             self.report_and_back_off(explain(&error)).await;
-            if outage.since.elapsed() > outage.patience {
+            if Instant::now() > outage.deadline() {
                 return Ok(());
             }
         }
@@ -159,7 +169,7 @@ impl<K: Object> Follower<K> {
     }
 
     /// Follows one watch request to its end, and moves `version` along.
-    async fn watch(&self, api: &Api<Parsed<K>>, version: &mut String) -> WatchEnd {
+    async fn watch(&self, api: &Api<Parsed<K>>, version: &mut String, open_by: Instant) -> WatchEnd {
         let params = WatchParams {
             label_selector: self.config.label_selector.clone(),
             field_selector: self.config.field_selector.clone(),
@@ -167,7 +177,7 @@ impl<K: Object> Follower<K> {
             ..WatchParams::default()
         };
         let from = version.clone();
-        let Ok(opened) = timeout(LONGEST_SILENCE, api.watch(&params, &from)).await else {
+        let Ok(opened) = timeout_at(open_by, api.watch(&params, &from)).await else {
             return WatchEnd::Lost;
         };
         let mut events = pin!(match opened {

@@ -64,9 +64,11 @@ async fn a_watch_resumes_after_a_passing_error_and_lists_anew_after_any_other() 
     for (network, millis, expected_lists) in [
         (Network::Refusing(429), 5_000, resumes),
         (Network::Refusing(500), 100, resumes),
-        (Network::Refusing(503), 15_000, resumes),
+        (Network::Refusing(429), 15_000, resumes),
+        (Network::Refusing(503), 500, resumes),
         (Network::Down, 500, resumes),
-        (Network::Refusing(503), 60_000, lists),
+        (Network::Refusing(429), 60_000, lists),
+        (Network::Refusing(503), 10_000, lists),
         (Network::Down, 10_000, lists),
         (Network::Refusing(403), 100, lists),
         (Network::Refusing(404), 100, lists),
@@ -105,19 +107,23 @@ async fn a_version_that_expired_in_an_outage_leads_to_a_list() {
         scene.server.delete("a");
         scene.server.compact();
     };
-    scene.outage(Network::Refusing(503), Duration::from_secs(1), meanwhile).await;
+    scene.outage(Network::Refusing(429), Duration::from_secs(1), meanwhile).await;
     scene.shows(&[]).await;
     assert_eq!(scene.lists(), 2);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_watch_does_not_wait_for_versions_that_a_restore_of_etcd_took_back() {
-    let scene = Scene::new().await;
-    let backup = scene.server.backup();
-    scene.put("b");
-    scene.shows(&["a", "b"]).await;
-    scene.outage(Network::Down, Duration::from_secs(5), || scene.server.restore(backup)).await;
-    scene.shows(&["a"]).await;
+    for network in [Network::Down, Network::Refusing(502), Network::Refusing(503), Network::Starting] {
+        let scene = Scene::new().await;
+        let backup = scene.server.backup();
+        scene.put("b");
+        scene.shows(&["a", "b"]).await;
+        scene.connection.set(Network::Down);
+        sleep(Duration::from_millis(200)).await;
+        scene.outage(network, Duration::from_secs(5), || scene.server.restore(backup)).await;
+        scene.shows(&["a"]).await;
+    }
 }
 
 #[tokio::test(start_paused = true)]
