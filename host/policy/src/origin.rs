@@ -126,8 +126,9 @@ impl Origin {
             insecure: self.context.insecure_registries.clone(),
         };
         let pulled = oci::pull(&wanted, &access, key.as_ref()).await;
-        let pulled = pulled
-            .map_err(|error| Cause::new(reasons::of_pull(&error), format!("{artifact}: {error}")))?;
+        let pulled = pulled.map_err(|error| {
+            Cause::new(reasons::of_pull(&error), format!("{artifact}: {error}"))
+        })?;
 
         let manifest = pulled.manifest.to_string();
         let fetched = Fetched::new(pulled.bytes.into(), Some(manifest.clone())).await;

@@ -208,8 +208,7 @@ mod tests {
             feature_gate: json!({"featureGates": [entry("4.20", "disabled"), entry("4.21", "enabled")]}),
             cluster_version: json!({"desired": {"version": "4.21"}}),
         };
-        let overrides =
-            from_value(json!({"gate.B": "False\n", "fact.site": "north"})).unwrap();
+        let overrides = from_value(json!({"gate.B": "False\n", "fact.site": "north"})).unwrap();
         let facts = gather(Some(&overrides), &openshift, &nodes(&["aws:///a"])).unwrap();
         let expected = json!(["Azure", {"A": true, "B": false}, {"controlPlaneTopology": "External", "site": "north"}]);
         assert_eq!(

@@ -36,7 +36,10 @@ pub enum DriverUse {
     Irrelevant,
     Unused,
     /// The driver is in use, or may be.
-    InUse { blockers: Blockers, objects: Result<PruningObjects, Cause> },
+    InUse {
+        blockers: Blockers,
+        objects: Result<PruningObjects, Cause>,
+    },
 }
 
 /// The objects that a [`DriverPruning`] asks for, apart from those that are gone. They must come from the

@@ -1,7 +1,7 @@
 //! BatchRollout: holding a StatefulSet by its partition, and lowering that batch by batch.
 //!
 //! ```text
-//! Observed ──plan::begin──► request ──(the plugin)──► Planner::advance ──► RolloutPlan ──► Writes
+//! ObservedRollout ──plan::begin──► request ──(the plugin)──► Planner::advance ──► RolloutPlan ──► Writes
 //! ```
 //!
 //! A pass that needs no answer goes from [`plan::begin`] straight to its plan. A rollout that is being

@@ -14,7 +14,7 @@ use super::{
 use crate::Cause;
 
 /// A rollout and all that bears on it.
-pub struct Observed {
+pub struct ObservedRollout {
     pub rollout: Arc<BatchRollout>,
     /// The rollouts that name the same StatefulSet, this one included.
     pub siblings: Vec<Arc<BatchRollout>>,
@@ -26,7 +26,7 @@ pub struct Observed {
     pub unreadable: Option<Cause>,
 }
 
-impl Observed {
+impl ObservedRollout {
     /// The set and its pods. A set that is being deleted counts as gone.
     pub fn members(&self, now: Timestamp) -> Option<Members<'_>> {
         let set = self.set.as_deref().filter(|set| set.metadata.deletion_timestamp.is_none())?;

@@ -16,7 +16,7 @@ use trimtab_api::{
 use trimtab_decision::Timestamp;
 
 use super::{
-    observed::Observed,
+    observed::ObservedRollout,
     plan::{self, RolloutPlan},
     pods::Members,
     workload::Workload,
@@ -59,7 +59,7 @@ impl PartitionWrite {
 }
 
 impl Writes {
-    pub fn of(observed: &Observed, plan: &RolloutPlan) -> Self {
+    pub fn of(observed: &ObservedRollout, plan: &RolloutPlan) -> Self {
         let mut writes = Self::default();
         let (rollout, Some(members)) = (&observed.rollout, observed.members(plan.now)) else {
             return writes;
@@ -103,7 +103,7 @@ fn deletions(members: &Members, positions: &[u32]) -> Vec<Announced> {
 }
 
 /// Whether the plan does more than report. Such a plan must not rest on watches, which lag.
-pub fn is_consequential(observed: &Observed, plan: &RolloutPlan) -> bool {
+pub fn is_consequential(observed: &ObservedRollout, plan: &RolloutPlan) -> bool {
     let course = |status: &RolloutStatus| {
         (
             status.phase,
@@ -123,7 +123,7 @@ pub fn is_consequential(observed: &Observed, plan: &RolloutPlan) -> bool {
 /// Raises a partition that is lower than the stored status allows.
 ///
 /// Kubernetes is acting on that partition already, so this waits for no plugin and no live read.
-pub fn urgent_hold(observed: &Observed, now: Timestamp) -> Option<Announced> {
+pub fn urgent_hold(observed: &ObservedRollout, now: Timestamp) -> Option<Announced> {
     let (rollout, members) = (&observed.rollout, observed.members(now)?);
     let (set, floor) = (members.set, plan::floor(rollout, rollout.status.as_ref()?, &members));
     if !plan::is_ours(rollout, set)

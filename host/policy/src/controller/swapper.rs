@@ -87,7 +87,8 @@ impl Swapper {
         let digest = fetched.as_ref().map(|fetched| fetched.digest.to_string());
         let digest = digest.as_deref().map_err(|cause| *cause);
         let is_suspect = digest.is_ok_and(|digest| self.guard.suspects(&spec.revision, digest));
-        let safeguards = self.slot.plan(ObservedRevision { spec, digest, has_new_request, is_suspect })?;
+        let safeguards =
+            self.slot.plan(ObservedRevision { spec, digest, has_new_request, is_suspect })?;
         Ok((fetched?, safeguards))
     }
 

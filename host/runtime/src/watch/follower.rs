@@ -169,7 +169,12 @@ impl<K: Object> Follower<K> {
     }
 
     /// Follows one watch request to its end, and moves `version` along.
-    async fn watch(&self, api: &Api<Parsed<K>>, version: &mut String, open_by: Instant) -> WatchEnd {
+    async fn watch(
+        &self,
+        api: &Api<Parsed<K>>,
+        version: &mut String,
+        open_by: Instant,
+    ) -> WatchEnd {
         let params = WatchParams {
             label_selector: self.config.label_selector.clone(),
             field_selector: self.config.field_selector.clone(),

@@ -114,7 +114,9 @@ async fn a_version_that_expired_in_an_outage_leads_to_a_list() {
 
 #[tokio::test(start_paused = true)]
 async fn a_watch_does_not_wait_for_versions_that_a_restore_of_etcd_took_back() {
-    for network in [Network::Down, Network::Refusing(502), Network::Refusing(503), Network::Starting] {
+    for network in
+        [Network::Down, Network::Refusing(502), Network::Refusing(503), Network::Starting]
+    {
         let scene = Scene::new().await;
         let backup = scene.server.backup();
         scene.put("b");

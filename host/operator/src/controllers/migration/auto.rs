@@ -18,7 +18,7 @@ use trimtab_runtime::{
 
 use super::{
     MigrationContext, observe,
-    waking::{Alarms, Baseline},
+    waking::{WakeTasks, WatchSnapshot},
 };
 
 const KIND: &str = "CustomResourceDefinition";
@@ -30,13 +30,13 @@ struct AutoCreator {
     context: Arc<MigrationContext>,
     /// The CRDs that needed nothing, which are not read again until they change.
     settled: Versions,
-    alarms: Alarms,
+    wake_tasks: WakeTasks,
 }
 
 pub(super) async fn run(context: Arc<MigrationContext>) {
     let wakeup = Wakeup::default();
-    let alarms = Alarms::new(wakeup.clone());
-    let creator = AutoCreator { context, settled: Versions::new(), alarms };
+    let wake_tasks = WakeTasks::new(wakeup.clone());
+    let creator = AutoCreator { context, settled: Versions::new(), wake_tasks };
     reconcile_forever(KIND.into(), "auto-migration".into(), creator, wakeup).await;
 }
 
@@ -44,14 +44,14 @@ impl Reconciler for AutoCreator {
     const WAKES_DURING_BACKOFF: bool = true;
 
     async fn reconcile(&mut self) -> ReconcileResult {
-        let mut baseline = self.set_alarms();
+        let mut watched = self.wake_on_changes();
         let unsettled = self.unsettled_crds();
         if unsettled.is_empty() {
             return Ok(None);
         }
         let client = &self.context.client;
         let listing = observe::migrations(client).await?;
-        baseline.listed(&listing);
+        watched.listed(&listing);
 
         // A failure for one CRD delays no other.
         let mut failure = None;
@@ -70,12 +70,14 @@ impl Reconciler for AutoCreator {
                 }
                 AutoPlan::Covered => {}
                 AutoPlan::Create(effect) => {
-                    baseline.created();
-                    failure = self.create(&target, &effect).await.err().or(failure);
+                    watched.created();
+                    if let Err(cause) = self.create(&target, &effect).await {
+                        failure = Some(cause);
+                    }
                 }
             }
         }
-        self.alarms.after(baseline.recheck());
+        self.wake_tasks.after(watched.recheck());
         match failure {
             Some(cause) => Err(cause.into()),
             None => Ok(None),
@@ -88,13 +90,17 @@ impl Reconciler for AutoCreator {
 
 impl AutoCreator {
     /// Has the next pass follow any change to a labelled CRD, and any migration that comes, ends or goes.
-    fn set_alarms(&mut self) -> Baseline<bool> {
-        self.alarms.clear();
+    fn wake_on_changes(&mut self) -> WatchSnapshot<bool> {
+        self.wake_tasks.clear();
         let MigrationContext { crds, migrations, .. } = &*self.context;
         let crd_changed = crds
             .next_change(|crd| auto::is_labelled(&crd.metadata).then(|| crd.resource_version()));
-        self.alarms.when(crd_changed, Trigger::related(KIND));
-        Baseline::take(migrations, |migration| migration.phase().is_finished(), &mut self.alarms)
+        self.wake_tasks.when(crd_changed, Trigger::related(KIND));
+        WatchSnapshot::take(
+            migrations,
+            |migration| migration.phase().is_finished(),
+            &mut self.wake_tasks,
+        )
     }
 
     /// The labelled CRDs that have not been found to need nothing at their present version.

@@ -25,7 +25,7 @@ use trimtab_runtime::{
 
 use super::{
     MigrationContext, execute, observe,
-    waking::{Alarms, Baseline},
+    waking::{WakeTasks, WatchSnapshot},
     workers::Workers,
 };
 
@@ -34,7 +34,7 @@ struct Promoter {
     policies: Policies,
     decider: Decider<Promotion>,
     workers: Workers,
-    alarms: Alarms,
+    wake_tasks: WakeTasks,
 }
 
 pub(super) async fn run(context: Arc<MigrationContext>, policies: Policies) {
@@ -42,7 +42,7 @@ pub(super) async fn run(context: Arc<MigrationContext>, policies: Policies) {
     let promoter = Promoter {
         decider: policies.decider(wakeup.clone()),
         workers: Workers::new(context.clone(), wakeup.clone()),
-        alarms: Alarms::new(wakeup.clone()),
+        wake_tasks: WakeTasks::new(wakeup.clone()),
         context,
         policies,
     };
@@ -53,13 +53,14 @@ impl Reconciler for Promoter {
     const WAKES_DURING_BACKOFF: bool = true;
 
     async fn reconcile(&mut self) -> ReconcileResult {
-        self.alarms.clear();
+        self.wake_tasks.clear();
         self.workers.forget_ended();
-        let mut baseline = Baseline::take(&self.context.migrations, inputs, &mut self.alarms);
+        let mut watched =
+            WatchSnapshot::take(&self.context.migrations, inputs, &mut self.wake_tasks);
         // A new policy is worth a pass even if nothing is asked in this one, as the watch may be behind.
         self.decider.follow(&subject());
         let listing = observe::migrations(&self.context.client).await?;
-        baseline.listed(&listing);
+        watched.listed(&listing);
 
         let evaluation = self.decide(&listing).await;
         let decided = evaluation.as_ref().map(|evaluation| PromotionAnswer {
@@ -72,7 +73,8 @@ impl Reconciler for Promoter {
         }
         self.workers.wake_orphans(&listing);
 
-        let policy = PolicyStands { policies: &self.policies, evaluation: evaluation.as_ref() };
+        let policy =
+            StartPreconditions { policies: &self.policies, evaluation: evaluation.as_ref() };
         let mut starts = Executor::new(policy);
         let check = match decided.as_ref().map(|decided| decided.answer) {
             Some(Ok(answer)) if !answer.promote.is_empty() => self.check_starts(&mut starts).await,
@@ -84,8 +86,8 @@ impl Reconciler for Promoter {
         if decided.is_some_and(|decided| decided.answer.is_err()) {
             plan.retry_within(FAULT_RETRY);
         }
-        let delays = [plan.retry_in, plan.wake_at.map(clock::until), baseline.recheck()];
-        self.alarms.after(delays.into_iter().flatten().min());
+        let delays = [plan.retry_in, plan.wake_at.map(clock::until), watched.recheck()];
+        self.wake_tasks.after(delays.into_iter().flatten().min());
         result.map(|()| None)
     }
 
@@ -104,7 +106,7 @@ impl Promoter {
     }
 
     /// Confirms the policy, and then reads what else may stand in the way of a start.
-    async fn check_starts(&self, starts: &mut Executor<PolicyStands<'_>>) -> StartCheck {
+    async fn check_starts(&self, starts: &mut Executor<StartPreconditions<'_>>) -> StartCheck {
         let client = &self.context.client;
         let checked: Result<_, ReconcileError> = async {
             starts.confirm().await?;
@@ -133,12 +135,12 @@ fn inputs(migration: &StorageMigration) -> (Option<i64>, Phase, [BTreeMap<String
 }
 
 /// The policy and references behind the plugin's answer are still in force.
-struct PolicyStands<'a> {
+struct StartPreconditions<'a> {
     policies: &'a Policies,
     evaluation: Option<&'a Evaluation<Promotion>>,
 }
 
-impl Preconditions for PolicyStands<'_> {
+impl Preconditions for StartPreconditions<'_> {
     async fn confirm(&mut self) -> Result<(), ReconcileError> {
         let evaluation = self.evaluation.ok_or(ReconcileError::Stale)?;
         if self.policies.still_stands(evaluation).await? {
@@ -153,7 +155,7 @@ impl Preconditions for PolicyStands<'_> {
 async fn carry_out(
     client: &Client,
     plan: &mut PromotionPlan,
-    starts: &mut Executor<PolicyStands<'_>>,
+    starts: &mut Executor<StartPreconditions<'_>>,
 ) -> Result<(), ReconcileError> {
     let mut result = Ok(());
     for update in std::mem::take(&mut plan.updates) {

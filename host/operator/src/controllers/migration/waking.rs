@@ -21,12 +21,12 @@ const RECHECK: Duration = Duration::from_secs(2);
 /// The things that one pass waits for. Each wakes the reconciler at most once.
 ///
 /// A pass that fails has no way to return a delay, so timers are among them too.
-pub struct Alarms {
+pub struct WakeTasks {
     wakeup: Wakeup,
     tasks: Vec<AbortOnDropHandle<()>>,
 }
 
-impl Alarms {
+impl WakeTasks {
     pub fn new(wakeup: Wakeup) -> Self {
         Self { wakeup, tasks: Vec::new() }
     }
@@ -57,23 +57,23 @@ impl Alarms {
 type Parts<P> = BTreeMap<String, (bool, P)>;
 
 /// The part of each migration that matters to a pass, as the watch had it when the pass began.
-pub struct Baseline<P> {
+pub struct WatchSnapshot<P> {
     part: fn(&StorageMigration) -> P,
     watched: Parts<P>,
     is_behind: bool,
 }
 
-impl<P: Clone + PartialEq + Send + Sync + 'static> Baseline<P> {
-    /// Takes the baseline, and sets an alarm for when the watch differs from it.
+impl<P: Clone + PartialEq + Send + Sync + 'static> WatchSnapshot<P> {
+    /// Takes the snapshot, and has the reconciler woken once the watch differs from it.
     pub fn take(
         watch: &Watch<StorageMigration>,
         part: fn(&StorageMigration) -> P,
-        alarms: &mut Alarms,
+        wake_tasks: &mut WakeTasks,
     ) -> Self {
         let watched = parts(&watch.store(), part);
         let (watch, seen) = (watch.clone(), watched.clone());
         let changed = async move { watch.until(|store| parts(store, part) != seen).await };
-        alarms.when(changed, Trigger::related("StorageMigration"));
+        wake_tasks.when(changed, Trigger::related("StorageMigration"));
         Self { part, watched, is_behind: false }
     }
 

@@ -5,7 +5,7 @@ use trimtab_plan::{
     conditions::Health,
     rollout::{
         events::between,
-        observed::Observed,
+        observed::ObservedRollout,
         plan::RolloutPlan,
         writes::{self, Announced, PartitionWrite, Writes},
     },
@@ -26,7 +26,7 @@ use super::{
 pub(super) async fn carry_out(
     context: &RolloutContext,
     primary: &mut Primary<BatchRollout>,
-    observed: &Observed,
+    observed: &ObservedRollout,
     plan: &RolloutPlan,
     policy: PolicyStands<'_>,
 ) -> Result<(), ReconcileError> {

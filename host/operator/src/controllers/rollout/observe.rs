@@ -9,7 +9,7 @@ use trimtab_plan::{
     Cause,
     rollout::{
         budget::{self, Budgets, Counted},
-        observed::Observed,
+        observed::ObservedRollout,
         pods::Pod,
         request,
         workload::Workload,
@@ -27,7 +27,7 @@ use super::RolloutContext;
 pub(super) async fn watched(
     context: &RolloutContext,
     rollout: Arc<BatchRollout>,
-) -> Result<Observed, Cause> {
+) -> Result<ObservedRollout, Cause> {
     context.workloads.listed().await?;
     context.pods.listed().await?;
     let (namespace, name) = (rollout.namespace().unwrap_or_default(), &rollout.spec.stateful_set);
@@ -42,14 +42,14 @@ pub(super) async fn watched(
             .map(|set| set.cause("StatefulSet")),
     };
     let siblings = siblings_of(context, &rollout);
-    Ok(Observed { siblings, rollout, set, pods, budgets, unreadable })
+    Ok(ObservedRollout { siblings, rollout, set, pods, budgets, unreadable })
 }
 
 /// The set and its pods as they are now. `rollout` is not read again: a write to it is guarded.
 pub(super) async fn live(
     context: &RolloutContext,
     rollout: Arc<BatchRollout>,
-) -> Result<Observed, Cause> {
+) -> Result<ObservedRollout, Cause> {
     let _permit = context.in_flight.acquire().await;
     let (namespace, name) = (rollout.namespace().unwrap_or_default(), &rollout.spec.stateful_set);
     let sets = Api::<Workload>::namespaced(context.client.clone(), &namespace);
@@ -77,7 +77,7 @@ pub(super) async fn live(
         }
     };
     let siblings = siblings_of(context, &rollout);
-    Ok(Observed { siblings, rollout, set: set.map(Arc::new), pods, budgets, unreadable })
+    Ok(ObservedRollout { siblings, rollout, set: set.map(Arc::new), pods, budgets, unreadable })
 }
 
 /// The labels of a namespace. The pass is stale if the watch has not shown it yet.

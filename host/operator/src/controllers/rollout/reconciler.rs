@@ -13,7 +13,7 @@ use trimtab_plan::{
     conditions::Health,
     rollout::{
         departure,
-        observed::Observed,
+        observed::ObservedRollout,
         plan::{self, PlanStep, Planner, RolloutPlan},
         pods::Members,
         request, writes,
@@ -47,7 +47,7 @@ pub struct RolloutReconciler {
 
 /// A plan, with what it was made from.
 struct Planned {
-    observed: Observed,
+    observed: ObservedRollout,
     plan: RolloutPlan,
     /// None if the plan needed no answer.
     evaluation: Option<Evaluation<Batch>>,
@@ -117,7 +117,7 @@ impl RolloutReconciler {
     }
 
     /// Plans, and asks the plugin on the way if a revision is going out.
-    async fn plan(&mut self, observed: Observed) -> Result<Planned, ReconcileError> {
+    async fn plan(&mut self, observed: ObservedRollout) -> Result<Planned, ReconcileError> {
         if let Some(cause) = observed.unreadable {
             return Err(cause.into());
         }

@@ -6,7 +6,7 @@ use super::world::{Usage, World, api_error, manifest, summary};
 use crate::{
     Cause,
     driver::{
-        prune::{DriverUse, DriverPruning, PruningObjects},
+        prune::{DriverPruning, DriverUse, PruningObjects},
         replacement::VitalObject,
         usage::Blockers,
     },
@@ -173,7 +173,8 @@ fn an_object_that_stays_under_another_secret_is_not_pruned() {
     let world = World::with_installed(&[NODE]);
     let mut staying = world.status().related_objects;
     staying[0].object.kubeconfig_secret = Some("renamed".into());
-    let plan = DriverPruning::new(&world.driver, world.status(), staying.clone()).plan(DriverUse::Unused);
+    let plan =
+        DriverPruning::new(&world.driver, world.status(), staying.clone()).plan(DriverUse::Unused);
     assert!(plan.is_empty());
     assert_eq!(plan.finish(None).0.related_objects, staying);
 }

@@ -22,7 +22,7 @@ use crate::{
         install::{self, Installation, InstallationEnd},
         manifests::{self, Manifest},
         permissions::Permission,
-        prune::{DriverUse, DriverPruning, PruningObjects},
+        prune::{DriverPruning, DriverUse, PruningObjects},
         removal,
         replacement::{OwnedObject, VitalObject},
         status::DriverState,

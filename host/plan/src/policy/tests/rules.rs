@@ -50,8 +50,12 @@ fn only_an_unproven_revision_is_marked_and_only_a_replacement_meets_the_gate() {
             let loaded = slot.to_restore().cloned().unwrap();
             slot.restore(spec, &loaded, NOW);
         }
-        let planned =
-            slot.plan(ObservedRevision { spec, digest: Ok(digest), has_new_request: false, is_suspect });
+        let planned = slot.plan(ObservedRevision {
+            spec,
+            digest: Ok(digest),
+            has_new_request: false,
+            is_suspect,
+        });
         let row = (last_good, is_loaded, plugin, digest, is_suspect);
         assert_eq!(planned, Ok(Safeguards { marks_trial, runs_gate }), "{row:?}");
     }

@@ -177,8 +177,12 @@ impl World {
         let digest = self.file.map(|plugin| plugin.to_string());
         let missing = Cause::new(Reason::PluginUnavailable, "no such file");
         let digest = digest.as_deref().ok_or(&missing);
-        let safeguards =
-            host.slot.plan(ObservedRevision { spec, digest, has_new_request, is_suspect: false })?;
+        let safeguards = host.slot.plan(ObservedRevision {
+            spec,
+            digest,
+            has_new_request,
+            is_suspect: false,
+        })?;
 
         let loaded = record(&spec.revision, digest.unwrap());
         let (plugin, _) = revision_of(&loaded);

@@ -11,7 +11,7 @@ use crate::{
     effect::Change,
     rollout::{
         budget::Budgets,
-        observed::Observed,
+        observed::ObservedRollout,
         plan::{PlanStep, RolloutPlan, begin, floor},
         pods::Members,
         workload::Workload,
@@ -46,7 +46,7 @@ impl Scene {
         Self { rollout: from_value(rollout).unwrap(), set, pods: pods.into(), ready_since: 0 }
     }
 
-    pub fn observed(&self) -> Observed {
+    pub fn observed(&self) -> ObservedRollout {
         let pod = |(index, letter): (usize, char)| {
             let revision = if letter.eq_ignore_ascii_case(&'n') { "new" } else { "old" };
             let owner = json!({"apiVersion": "", "kind": "", "name": "", "uid": "set"});
@@ -55,7 +55,7 @@ impl Scene {
                 "lastTransitionTime": Timestamp(self.ready_since)});
             from_value(json!({"metadata": metadata, "status": {"conditions": [ready]}})).unwrap()
         };
-        Observed {
+        ObservedRollout {
             rollout: Arc::new(self.rollout.clone()),
             siblings: Vec::new(),
             set: Some(Arc::new(from_value(self.set.clone()).unwrap())),

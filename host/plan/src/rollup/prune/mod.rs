@@ -24,7 +24,7 @@ use trimtab_decision::Timestamp;
 
 pub use self::{
     entry::{ResourceKey, describe, may_have_pods, object_id},
-    observed::{ListedDependents, ListedElsewhere, Observed, Read, SourceProgress},
+    observed::{ListedDependents, ListedElsewhere, PruningReads, Read, SourceProgress},
 };
 use super::{StatusUpdate, conditions_of, remove_condition, status_of};
 use crate::{
@@ -105,7 +105,7 @@ impl<'a> RollupPruning<'a> {
     /// What becomes of an entry that is leaving. An error names a read that the answer depends on: add
     /// its result to `observed` and ask again, or keep the entry if it fails. So the host reads, and
     /// needs permission for, only what the entry at hand calls for.
-    pub fn plan(&self, entry: &RelatedStatus, observed: &Observed) -> Result<Removal, Read> {
+    pub fn plan(&self, entry: &RelatedStatus, observed: &PruningReads) -> Result<Removal, Read> {
         let (rollup, object) = (self.rollup, &entry.object);
         let must_stay =
             |is_shared| inventory::must_stay(entry, &object.group, &object.resource, is_shared);

@@ -19,7 +19,7 @@ use crate::{
 
 /// What one pass has read so far. Each [`Read`] fills in one field, and None means not yet read.
 #[derive(Default)]
-pub struct Observed {
+pub struct PruningReads {
     /// Every rollup, this one included. They are read before anything is planned.
     pub rollups: Vec<StatusRollup>,
     /// Each resource that was looked up, with None for one that is not served.
@@ -38,17 +38,17 @@ pub struct Observed {
 /// A read that the plan needs before it can go on.
 #[derive(Clone, Debug)]
 pub enum Read {
-    /// For [`Observed::resources`].
+    /// For [`PruningReads::resources`].
     Resource(ResourceKey),
-    /// For [`Observed::policy_stands`].
+    /// For [`PruningReads::policy_stands`].
     Policy,
-    /// For [`Observed::sources`].
+    /// For [`PruningReads::sources`].
     Sources,
-    /// For [`Observed::bound_accounts`], from these bindings.
+    /// For [`PruningReads::bound_accounts`], from these bindings.
     Bindings(Vec<RelatedObject>),
-    /// For [`Observed::holders`], of these accounts.
+    /// For [`PruningReads::holders`], of these accounts.
     Holders(Vec<Account>),
-    /// For [`Observed::dependents`]: the first of `candidates` that `owner` owns, through any chain of
+    /// For [`PruningReads::dependents`]: the first of `candidates` that `owner` owns, through any chain of
     /// owners.
     Dependents { owner: Box<ObjectId>, candidates: Vec<ListedElsewhere> },
 }
@@ -82,7 +82,7 @@ pub enum ListedDependents {
     },
 }
 
-impl Observed {
+impl PruningReads {
     /// The resource of a related object, or None if there can be no such object: the resource is not
     /// served, or it is namespaced and the entry names no namespace.
     pub fn resource_of(&self, object: &RelatedObject) -> Result<Option<&ServedResource>, Read> {

@@ -7,7 +7,7 @@ use trimtab_api::{
 };
 
 use super::{
-    ListedDependents, ListedElsewhere, Observed, Read,
+    ListedDependents, ListedElsewhere, PruningReads, Read,
     entry::{object_id, recorded},
 };
 use crate::{
@@ -44,7 +44,7 @@ pub fn dependents<'a>(
     rollup: &StatusRollup,
     entry: &RelatedStatus,
     served: &ServedResource,
-    observed: &'a Observed,
+    observed: &'a PruningReads,
 ) -> Result<&'a ListedDependents, Read> {
     if let Some((read_for, dependents)) = &observed.dependents
         && read_for == entry

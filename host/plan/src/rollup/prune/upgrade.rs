@@ -9,7 +9,7 @@ use trimtab_api::{
 };
 use trimtab_decision::conditions::Status;
 
-use super::{Observed, Read, SourceProgress, describe, entry::recorded};
+use super::{PruningReads, Read, SourceProgress, describe, entry::recorded};
 use crate::{
     accounts::{self, Account},
     health::{HealthConditions, WorkloadHealth},
@@ -57,7 +57,7 @@ pub(super) fn awaited(
     rollup: &StatusRollup,
     object: &RelatedObject,
     departing_workload: Option<&RelatedObject>,
-    observed: &Observed,
+    observed: &PruningReads,
 ) -> Result<Option<Awaited>, Read> {
     if !accounts::is_permission(object) {
         return Ok(None);
@@ -79,7 +79,10 @@ pub(super) fn awaited(
 }
 
 /// What the rollup's status has yet to show, if anything.
-fn awaited_of_status(rollup: &StatusRollup, observed: &Observed) -> Result<Option<Awaited>, Read> {
+fn awaited_of_status(
+    rollup: &StatusRollup,
+    observed: &PruningReads,
+) -> Result<Option<Awaited>, Read> {
     let Some(status) = &rollup.status else {
         return Ok(Some(Awaited::Ready));
     };
@@ -124,7 +127,10 @@ pub fn awaited_of_source(
 
 /// A pod that would lose permissions, and that no workload's counters show: one that is shutting
 /// down, or one of a workload that is no source.
-fn awaited_of_pods(rollup: &StatusRollup, observed: &Observed) -> Result<Option<Awaited>, Read> {
+fn awaited_of_pods(
+    rollup: &StatusRollup,
+    observed: &PruningReads,
+) -> Result<Option<Awaited>, Read> {
     let listed = rollup.spec.related_objects.as_deref().unwrap_or_default();
     let mut recorded_accounts = Vec::new();
     let mut leaving_accounts = Vec::new();

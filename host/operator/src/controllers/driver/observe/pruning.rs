@@ -7,7 +7,7 @@ use trimtab_plan::{
         entry,
         manifests::Stage,
         permissions::{self, Permission},
-        prune::{DriverUse, DriverPruning, PruningObjects},
+        prune::{DriverPruning, DriverUse, PruningObjects},
         replacement::{OwnedObject, VITAL_KINDS, VitalObject},
         usage::Blockers,
     },
@@ -32,12 +32,17 @@ impl DriverObserver {
             return DriverUse::Irrelevant;
         }
         match Blockers::among(self.users(&pruning.registered_names()).await) {
-            Some(blockers) => DriverUse::InUse { blockers, objects: self.pruning_objects(pruning).await },
+            Some(blockers) => {
+                DriverUse::InUse { blockers, objects: self.pruning_objects(pruning).await }
+            }
             None => DriverUse::Unused,
         }
     }
 
-    async fn pruning_objects(&mut self, pruning: &DriverPruning<'_>) -> Result<PruningObjects, Cause> {
+    async fn pruning_objects(
+        &mut self,
+        pruning: &DriverPruning<'_>,
+    ) -> Result<PruningObjects, Cause> {
         let mut objects = PruningObjects::default();
         for entry in pruning.leaving_vital() {
             objects.vital.extend(self.vital_object(entry).await?);

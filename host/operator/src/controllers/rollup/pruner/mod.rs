@@ -8,7 +8,7 @@ use kube::{Api, ResourceExt};
 use trimtab_api::{StatusRollup, rollup::RelatedStatus};
 use trimtab_plan::{
     Cause, Effect,
-    rollup::prune::{self, RollupPruning, Removal},
+    rollup::prune::{self, Removal, RollupPruning},
 };
 use trimtab_runtime::{
     clock,

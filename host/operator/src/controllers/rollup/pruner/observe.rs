@@ -17,8 +17,8 @@ use trimtab_plan::{
     rollup::{
         ServedResource,
         prune::{
-            self, ListedDependents, ListedElsewhere, Observed, Read, ResourceKey, SourceProgress,
-            upgrade,
+            self, ListedDependents, ListedElsewhere, PruningReads, Read, ResourceKey,
+            SourceProgress, upgrade,
         },
     },
 };
@@ -46,7 +46,7 @@ pub struct Observer<'a> {
     clients: BTreeMap<Option<String>, Client>,
     /// The lookups that failed, so that a cluster which does not answer is waited for only once.
     failed_lookups: BTreeMap<ResourceKey, Cause>,
-    pub observed: Observed,
+    pub observed: PruningReads,
 }
 
 /// Whether `live` is the rollup that was `read`, with the same spec.
@@ -66,7 +66,7 @@ impl<'a> Observer<'a> {
             watches,
             clients: BTreeMap::new(),
             failed_lookups: BTreeMap::new(),
-            observed: Observed::default(),
+            observed: PruningReads::default(),
         }
     }
 

@@ -19,8 +19,8 @@ use crate::{
     rollup::{
         ServedResource,
         prune::{
-            self, ListedDependents, Observed, RollupPruning, Read, Removal, ResourceKey, SourceProgress,
-            upgrade,
+            self, ListedDependents, PruningReads, Read, Removal, ResourceKey, RollupPruning,
+            SourceProgress, upgrade,
         },
     },
 };
@@ -229,7 +229,7 @@ impl World {
         }
 
         let rollups = vec![rollup.clone(), self.other.clone()];
-        let mut observed = Observed { rollups, ..Observed::default() };
+        let mut observed = PruningReads { rollups, ..PruningReads::default() };
         for entry in pruning.leaving() {
             let removal = loop {
                 let read = match pruning.plan(&entry, &observed) {
@@ -304,7 +304,7 @@ impl World {
         &self,
         read: Read,
         entry: &RelatedStatus,
-        observed: &mut Observed,
+        observed: &mut PruningReads,
         pass: &mut Pass,
     ) -> Result<(), Cause> {
         let account = |name: &str| Account { namespace: "shop".into(), name: name.into() };
