@@ -11,13 +11,10 @@ pub fn word(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-/// Takes out the value at a JSON Pointer, if there is one.
-pub fn remove(value: &mut Value, pointer: &str) -> Option<Value> {
-    let pointer = Pointer::parse(pointer).ok()?;
-    if pointer.is_root() {
-        return None;
-    }
-    pointer.delete(value)
+/// Takes out the field at a JSON Pointer, if there is one.
+pub fn remove(value: &mut Value, pointer: &'static str) -> Option<Value> {
+    let (parent, field) = Pointer::parse(pointer).ok()?.split_back()?;
+    value.pointer_mut(parent.as_str())?.as_object_mut()?.remove(&*field.decoded())
 }
 
 /// What stands in a response in place of JSON that is nested too deeply to be parsed.

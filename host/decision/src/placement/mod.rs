@@ -4,7 +4,7 @@
 mod generate;
 mod wire;
 
-use jsonptr::Token;
+use jsonptr::PointerBuf;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -154,9 +154,7 @@ impl Override {
             detail: format!("the value for {path:?}: {cause}"),
         })?;
         let mut place = manifest;
-        for part in path.split('/').skip(1) {
-            // RFC 6901 forbids a `~` that starts no escape, but plugins may rely on it being allowed.
-            let token = Token::from_encoded(part).unwrap_or_else(|_| Token::new(part));
+        for token in self.pointer().tokens() {
             let key = token.decoded();
             if place.is_null() {
                 *place = Value::Object(Map::new());
@@ -173,6 +171,28 @@ impl Override {
         }
         *place = value;
         Ok(())
+    }
+
+    /// Takes the field out of `manifest`, for a source that did not have it. An item of a list stays,
+    /// since an override cannot have added one.
+    pub fn remove(&self, manifest: &mut Value) {
+        if let Some((parent, field)) = self.pointer().split_back()
+            && let Some(Value::Object(fields)) = manifest.pointer_mut(parent.as_str())
+        {
+            fields.remove(&*field.decoded());
+        }
+    }
+
+    /// RFC 6901 forbids a `~` that starts no escape, but the contract lets it stand for itself.
+    fn pointer(&self) -> PointerBuf {
+        let mut escaped = String::new();
+        for (index, character) in self.path.char_indices() {
+            escaped.push(character);
+            if character == '~' && !self.path[index + 1..].starts_with(['0', '1']) {
+                escaped.push('0');
+            }
+        }
+        PointerBuf::parse(escaped).unwrap_or_default()
     }
 }
 

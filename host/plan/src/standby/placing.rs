@@ -17,7 +17,11 @@ use super::{
     portable,
     source::{Collected, Collection},
 };
-use crate::{Cause, json::items, metadata};
+use crate::{
+    Cause,
+    json::{is_cut, items},
+    metadata,
+};
 
 /// How far a chain of owners is followed. Owner references can form a loop.
 const DEEPEST_OWNER: usize = 16;
@@ -57,7 +61,6 @@ pub struct PlacementQuestion {
 pub struct Placer<'a> {
     standby: &'a Standby,
     collection: &'a Collection,
-    is_cut: fn(&Value) -> bool,
     controllers: Vec<ControlledBy>,
     /// The positions of the objects that are still to be settled, with owners first.
     pending: vec::IntoIter<usize>,
@@ -65,12 +68,7 @@ pub struct Placer<'a> {
 }
 
 impl<'a> Placer<'a> {
-    /// `is_cut` says whether the client cut a part off an object because it was nested too deeply.
-    pub fn new(
-        standby: &'a Standby,
-        collection: &'a Collection,
-        is_cut: fn(&Value) -> bool,
-    ) -> Self {
+    pub fn new(standby: &'a Standby, collection: &'a Collection) -> Self {
         let controllers = controllers(&collection.objects);
         let owner_of = |position: &usize| match controllers[*position] {
             ControlledBy::Collected(owner) => Some(owner),
@@ -81,7 +79,7 @@ impl<'a> Placer<'a> {
             iter::successors(Some(*position), owner_of).take(DEEPEST_OWNER).count()
         });
         let dispositions = vec![Disposition::Undecided(None); order.len()];
-        Self { standby, collection, is_cut, controllers, pending: order.into_iter(), dispositions }
+        Self { standby, collection, controllers, pending: order.into_iter(), dispositions }
     }
 
     /// The next object that needs the plugin, with the request to send. Those before it that need
@@ -93,7 +91,7 @@ impl<'a> Placer<'a> {
                 continue;
             }
             let portable = portable::strip(&self.collection.objects[position]);
-            if (self.is_cut)(&portable) {
+            if is_cut(&portable) {
                 let message = "it is nested too deeply to be copied whole";
                 let cause = Cause::new(Reason::NestedTooDeeply, message);
                 self.dispositions[position] = Disposition::Undecided(Some(cause));

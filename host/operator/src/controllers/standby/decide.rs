@@ -4,7 +4,7 @@ use trimtab_api::Standby;
 use trimtab_decision::placement::StandbyPlacement;
 use trimtab_plan::standby::{placing::Placer, source::Collection, sync::Placements};
 use trimtab_policy::{Decider, Evaluation, Policies, PolicySnapshot, Subject};
-use trimtab_runtime::{error::ReconcileError, sanitize};
+use trimtab_runtime::error::ReconcileError;
 
 /// The evaluations of one sync that gave an answer.
 pub struct Answers(Vec<Evaluation<StandbyPlacement>>);
@@ -15,7 +15,7 @@ pub async fn place(
     standby: &Standby,
     collection: &Collection,
 ) -> (Placements, Answers) {
-    let mut placer = Placer::new(standby, collection, sanitize::is_cut);
+    let mut placer = Placer::new(standby, collection);
     let (mut decided_by, mut was_always_asked, mut answered) = (None, true, Vec::new());
     while let Some((question, request)) = placer.next_question() {
         let mut subject = Subject::of(standby);

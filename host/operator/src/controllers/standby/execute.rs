@@ -206,7 +206,8 @@ impl ObjectWriter<'_> {
         let slot = self.listings.slot(&entry.stand_in()).await;
         if let Some(effect) = self.plan.plan_prune(entry, slot)? {
             let result = executor.execute(self.client, &effect).await?;
-            log_warning(&result.map_err(|error| error.cause("prune it"))?);
+            let done = result.map_err(|error| error.cause("prune it"))?;
+            log_warning(&done);
         }
         let mut unstashed = None;
         if entry.form == Form::Stashed {

@@ -218,6 +218,7 @@ pub fn failed(rollup: &StatusRollup, cause: &Cause, now: Timestamp) -> RollupSta
     status
 }
 
+/// An entry stores this message, and is known by it later, so its words must not change.
 fn terminating(object: &RelatedObject) -> Cause {
     Cause::new(Reason::Terminating, format!("{} waits for its finalizers", describe(object)))
 }

@@ -56,11 +56,16 @@ impl SyncPlan {
 
     /// Takes note that the stand-in is in place. `written` is None if it needed no write.
     pub fn record_copy(&mut self, wanted: &Wanted, written: Option<&DynamicObject>) {
-        let recipe = written.and(wanted.body.as_ref()).map(|body| self.recipe(body));
+        let mut applied = None;
+        if let Some(written) = written
+            && let Some(body) = &wanted.body
+        {
+            applied = Some((written.uid(), self.recipe(body).stamp(&fingerprint(written))));
+        }
         let Some(entry) = self.entries.get_mut(&wanted.entry.key()) else { return };
-        if let (Some(written), Some(recipe)) = (written, recipe) {
-            entry.uid = written.uid();
-            entry.applied = Some(recipe.stamp(&fingerprint(written)));
+        if let Some((uid, stamp)) = applied {
+            entry.uid = uid;
+            entry.applied = Some(stamp);
         }
         // From now on an earlier stash is refused.
         entry.digests.clone_from(&wanted.entry.digests);

@@ -70,7 +70,7 @@ fn no_plugin_is_asked_about_what_is_excluded_finished_or_cut() {
         (&["metadata", "deletionTimestamp"][..], json!("2020-01-01T00:00:00Z"), "skipped"),
         (&["status"][..], ended("True"), "skipped"),
         (&["status"][..], ended("False"), "placed"),
-        (&["spec"][..], json!("cut"), "NestedTooDeeply"),
+        (&["spec"][..], json!(crate::json::CUT_MARK), "NestedTooDeeply"),
     ] {
         let mut world = World::with(&[]);
         world.standby.spec.exclude_labels = [("backup".into(), "no".into())].into();

@@ -2,9 +2,10 @@
 
 use serde_json::{Value, json};
 use trimtab_api::standby::Claims;
+use trimtab_decision::placement::Override;
 
 use super::{
-    cluster::{controller, manifest},
+    cluster::{Cluster, controller, manifest},
     world::World,
 };
 use crate::{object::CLAIM, standby::transition::activate};
@@ -57,6 +58,27 @@ fn activation_marks_first_then_starts_operators_workloads_and_the_rest() {
         world.destination.get(CLAIM, "a")["metadata"]["ownerReferences"],
         controller(world.destination.get("Database", "a"))
     );
+}
+
+#[test]
+fn activation_takes_back_every_override_that_the_checks_accept() {
+    for overrides in [
+        vec![("/spec/paused", json!(true))],
+        vec![("/spec/a~b", json!(1))],
+        vec![("/spec/a~b~1c~01", json!(1))],
+        vec![("/spec/args/0", json!("b"))],
+        vec![("/spec/args", json!(["a", "b"])), ("/spec/args/1", json!("c"))],
+    ] {
+        let mut world = World::with(&[("Deployment", "a")]);
+        world.source.edit("Deployment", "a", |object| object["spec"]["args"] = json!(["a"]));
+        for (path, value) in &overrides {
+            world.overrides.push(Override { path: (*path).into(), value: value.clone().into() });
+        }
+        world.sync_writes();
+        assert_eq!(world.activate().unwrap(), ["resumed Deployment a"]);
+        let spec = |cluster: &Cluster| cluster.get("Deployment", "a")["spec"].clone();
+        assert_eq!(spec(&world.destination), spec(&world.source), "{overrides:?}");
+    }
 }
 
 #[test]

@@ -57,6 +57,8 @@ pub struct World {
     pub destination: Cluster,
     /// For a kind that is not here, the plugin gives the usual reply.
     pub replies: BTreeMap<&'static str, Reply>,
+    /// How the plugin suspends an object.
+    pub overrides: Vec<Override>,
     /// A kind that the source does not let the host list.
     pub unlisted: Option<&'static str>,
     /// Each request of the latest sync.
@@ -82,6 +84,7 @@ impl World {
             source,
             destination: Cluster::default(),
             replies: BTreeMap::new(),
+            overrides: vec![Override { path: "/spec/replicas".into(), value: json!(0).into() }],
             unlisted: None,
             asked: Vec::new(),
             now: Timestamp(1000),
@@ -129,15 +132,13 @@ impl World {
     }
 
     pub fn place(&mut self, collection: &Collection) -> Placements {
-        let is_cut = |object: &Value| object["spec"] == "cut";
-        let mut placer = Placer::new(&self.standby, collection, is_cut);
+        let mut placer = Placer::new(&self.standby, collection);
         let (mut asked, mut was_always_asked) = (Vec::new(), true);
         while let Some((question, request)) = placer.next_question() {
-            let zero = Override { path: "/spec/replicas".into(), value: json!(0).into() };
             let reply = self.reply(&request.object.kind);
             let placement = match reply {
                 Reply::Copy => Ok(Placement::Copy),
-                Reply::Suspend => Ok(Placement::Suspend(vec![zero])),
+                Reply::Suspend => Ok(Placement::Suspend(self.overrides.clone())),
                 Reply::Stash => Ok(Placement::Stash),
                 Reply::Skip => Ok(Placement::Skip),
                 Reply::Fault => Err(Cause::new(Reason::Trap, "it panicked")),

@@ -8,7 +8,6 @@ use super::TransitionError;
 use crate::{
     Effect,
     effect::{Change, Target, UnknownFields, Version},
-    json,
     standby::{DORMANT, inventory::Entry},
 };
 
@@ -31,11 +30,12 @@ pub fn set_all(
             Position::Awake => switch.awake.as_ref(),
             Position::Dormant => Some(&switch.dormant),
         };
+        let path = switch.path.clone();
         let Some(value) = value else {
-            json::remove(&mut object.data, &switch.path);
+            Override { path, ..Override::default() }.remove(&mut object.data);
             continue;
         };
-        Override { path: switch.path.clone(), value: value.clone().into() }
+        Override { path, value: value.clone().into() }
             .apply(&mut object.data)
             .map_err(|violation| TransitionError::SwitchDoesNotFit(violation.detail))?;
     }
