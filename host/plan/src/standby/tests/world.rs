@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use kube_core::{DynamicObject, ResourceExt};
-use serde_json::{Value, json};
+use serde_json::json;
 use trimtab_api::{
     Reason, Standby,
     standby::{Claims, StandbySpec, StandbyStatus},
