@@ -74,6 +74,8 @@ pub struct WantedObject<'a> {
 #[derive(Debug)]
 pub struct PlannedApply {
     pub effect: Effect,
+    /// Whether the object's entry has changed, and has to be saved before the write.
+    pub must_save_first: bool,
     live: Option<DynamicObject>,
     is_foreign: bool,
 }
@@ -139,6 +141,7 @@ impl<'a> WantedObject<'a> {
             return None;
         }
 
+        let must_save_first = !is_foreign && self.forget_uid_unless_of(live.as_ref());
         let expect = match &live {
             Some(live) => Expect::Uid(live.uid().unwrap_or_default()),
             None => Expect::Absent,
@@ -149,7 +152,7 @@ impl<'a> WantedObject<'a> {
         let effect = Effect::new(self.target.clone(), change)
             .in_cluster(self.manifest.secret.as_deref())
             .managed_by(manager);
-        Some(PlannedApply { effect, live, is_foreign })
+        Some(PlannedApply { effect, must_save_first, live, is_foreign })
     }
 
     /// Takes in what came of the write.
@@ -171,6 +174,18 @@ impl<'a> WantedObject<'a> {
         }
     }
 
+    /// Drops the UID of an object that has been deleted or replaced, and returns whether it did. If
+    /// that UID were still on record when the host is killed after its write, a removal would take the
+    /// new object for someone else's.
+    fn forget_uid_unless_of(&mut self, live: Option<&DynamicObject>) -> bool {
+        if self.entry.uid.is_none() || self.entry.uid == live.and_then(ResourceExt::uid) {
+            return false;
+        }
+        self.entry.uid = None;
+        self.entry.foreign = false;
+        true
+    }
+
     fn body(&self, live: Option<&DynamicObject>, is_foreign: bool) -> Value {
         let mut object = self.manifest.object.clone();
         if self.target.namespace.is_none() {
@@ -184,7 +199,9 @@ impl<'a> WantedObject<'a> {
         {
             keep_old_subjects(&mut object, live, &self.inputs.old_accounts);
         }
-        let is_new_workload = self.entry.uid.is_none() && entry::is_workload(&self.entry);
+        // A workload that is only created again replaces nothing.
+        let was_never_written = self.entry.uid.is_none() && self.entry.applied.is_none();
+        let is_new_workload = was_never_written && entry::is_workload(&self.entry);
         let replaces = match live {
             Some(live) => live.annotations().get(REPLACES).map_or("", String::as_str),
             None if is_new_workload => &self.inputs.replaced_workloads,

@@ -209,6 +209,11 @@ impl<'a> Installation<'a> {
         StagePlan { objects: objects.collect(), must_save_first }
     }
 
+    /// Puts an entry on record that has changed since its stage began.
+    pub fn record(&mut self, entry: &Installed) {
+        inventory::record(&mut self.status.related_objects, [entry.clone()]);
+    }
+
     /// Takes in what became of the stage's objects.
     pub fn end_stage(&mut self, stage: StagePlan<'a>) {
         let mut entries = Vec::new();

@@ -75,7 +75,7 @@ impl DriverReconciler {
             }
             for object in &mut plan.objects {
                 if object.is_pending() {
-                    self.apply(&mut executor, &client, object).await?;
+                    self.apply(pass, &mut installation, &mut executor, &client, object).await?;
                 }
             }
             installation.end_stage(plan);
@@ -85,6 +85,8 @@ impl DriverReconciler {
 
     async fn apply(
         &mut self,
+        pass: &mut DriverPass,
+        installation: &mut Installation<'_>,
         executor: &mut Executor<AnswerPreconditions>,
         client: &Client,
         object: &mut WantedObject<'_>,
@@ -95,6 +97,11 @@ impl DriverReconciler {
         loop {
             let read = observe::wanted_object(client, object).await;
             let Some(apply) = object.plan(read) else { return Ok(()) };
+            if apply.must_save_first {
+                installation.record(&object.entry);
+                pass.driver =
+                    self.primary.save(&pass.driver, installation.status().clone()).await?;
+            }
             let result = executor.execute(client, &apply.effect).await?;
             self.cooldown.start();
             if may_try_again && apply.lost_race(&result) {

@@ -175,7 +175,7 @@ impl History {
 proptest! {
     #![proptest_config(ProptestConfig::with_cases(100))]
 
-    /// [`History::pass`] asserts the guarantees. Afterwards nothing may stop an unused driver's removal.
+    /// [`History::pass`] asserts the guarantees. Afterwards an unused driver's removal must be whole.
     #[test]
     fn only_what_is_ours_and_not_needed_is_ever_deleted(
         usage in usage(),
@@ -185,6 +185,10 @@ proptest! {
         (history.world.usage, history.world.refused) = (Usage::Unused, None);
         history.pass(None);
         prop_assert!(history.world.inventory().is_empty());
+        for id in history.world.objects.keys().map(String::as_str) {
+            let is_spared = history.foreign.contains(id) || history.shared.contains(id);
+            prop_assert!(DATA.contains(&id) || is_spared, "{id} is left behind");
+        }
     }
 
     #[test]

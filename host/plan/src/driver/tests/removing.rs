@@ -120,3 +120,19 @@ fn an_object_whose_uid_was_never_recorded_goes_only_if_it_has_our_mark() {
     world.remove();
     assert_eq!(world.deleted(), ["ConfigMap/written"]);
 }
+
+#[test]
+fn an_object_that_was_created_again_just_before_a_crash_still_goes() {
+    for was_foreign in [false, true] {
+        let mut world = World::new();
+        if was_foreign {
+            world.create_foreign("DaemonSet/node");
+        }
+        world.install(&["DaemonSet/node"]);
+        world.objects.clear();
+        world.killed_after = Some(1);
+        assert_eq!(world.install(&["DaemonSet/node"]), None);
+        world.remove();
+        assert_eq!(world.deleted(), ["DaemonSet/node"]);
+    }
+}
