@@ -1,5 +1,5 @@
 use anyhow::Result;
-use serde_json::json;
+use serde_json::{Value, json};
 use trimtab_harness::{
     DRIVERS,
     faulty_link::{Fault, FaultyLink},
@@ -174,6 +174,32 @@ async fn a_conflict_on_a_delete_is_not_taken_for_a_replaced_object() -> Result<(
     cluster.driver_is("a", "Removed").await?;
     assert!(link.has_struck() && cluster.list(DAEMON_SETS).await?.is_empty());
     Ok(())
+}
+
+#[tokio::test]
+async fn a_driver_that_comes_into_use_while_it_waits_for_its_turn_is_not_removed() -> Result<()> {
+    let (cluster, management) = tokio::try_join!(Cluster::start(), Cluster::start())?;
+    let link = FaultyLink::default();
+    let url = link.lead_to(&management).await?;
+    let through_link = |config: &mut Value| config["clusters"][0]["cluster"]["server"] = url.into();
+    cluster.link_to(&management, "management", through_link).await?;
+    let host = cluster.host().await?;
+    cluster.install_small_driver("a", json!({})).await?;
+    cluster.put_manifests("controller", &[object("v1", "ServiceAccount", "controller")]).await?;
+    let hosted = json!({"kubeconfigSecret": "management", "namespace": "default", "manifests": [{"configMap": "controller"}]});
+    cluster.install_small_driver("slow", json!({"controlPlane": hosted})).await?;
+
+    link.arm_for_a_delete(Fault::Silence);
+    cluster.edit(DRIVERS, "slow", json!({"managementState": "Removed"})).await?;
+    link.strike().await;
+    cluster.edit(DRIVERS, "a", json!({"managementState": "Removed"})).await?;
+    host.logs("waiting for another driver's deletes").await?;
+    cluster.create(VOLUMES, &volume("a")).await?;
+    link.mend();
+
+    let blockers = json!(["PersistentVolume user"]);
+    cluster.wait_for(DRIVERS, "a", |driver| driver["status"]["blockers"] == blockers).await?;
+    cluster.get(DAEMON_SETS, "a").await.map(drop)
 }
 
 #[tokio::test]

@@ -21,7 +21,7 @@ use crate::{Cause, accounts, inventory};
 
 /// The inventory of a driver whose manifests are all applied, split into what stays and what leaves.
 /// Its methods say what has to be read for [`DriverPruning::plan`].
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct DriverPruning<'a> {
     driver: &'a StorageDriver,
     status: DriverStatus,

@@ -5,7 +5,7 @@ use trimtab_api::StorageDriver;
 use trimtab_plan::{
     Cause,
     conditions::Health,
-    driver::{deletion::DeletionPlan, removal, status::DriverState, usage},
+    driver::{deletion::DeletionPlan, prune::DriverPruning, removal, status::DriverState, usage},
 };
 use trimtab_runtime::{error::ReconcileError, events, executor::Executor};
 
@@ -13,6 +13,14 @@ use super::{
     preconditions::AnswerPreconditions,
     reconciler::{DriverPass, DriverReconciler},
 };
+
+/// What a run of deletes is for.
+pub(super) enum Deletion<'a> {
+    /// The whole driver goes, and is in the state `afterwards` once it has.
+    Removal { afterwards: DriverState },
+    /// What has left the manifests goes.
+    Pruning(&'a DriverPruning<'a>),
+}
 
 /// What a run of deletes has to report.
 #[derive(Default)]
@@ -33,24 +41,31 @@ impl DriverReconciler {
         if pass.status.related_objects.is_empty() {
             return Ok(afterwards);
         }
-        let names = usage::registered_names(&pass.driver, &pass.status);
-        let users = self.observer.users(&names).await;
-        let plan = removal::plan(pass.status.clone(), users, afterwards);
-        self.delete(pass, plan).await
+        self.delete(pass, &Deletion::Removal { afterwards }).await
     }
 
     pub(super) async fn delete(
         &mut self,
         pass: &mut DriverPass,
-        mut plan: DeletionPlan,
+        deletion: &Deletion<'_>,
     ) -> Result<DriverState, ReconcileError> {
+        let mut plan = self.plan_deletes(pass, deletion).await;
         if plan.is_empty() {
             let (status, state) = plan.finish(None);
             pass.status = status;
             return Ok(state);
         }
         let context = self.context.clone();
-        let _lock = context.delete_lock.lock().await;
+        let _lock = match context.delete_lock.try_lock() {
+            Ok(lock) => lock,
+            Err(_) => {
+                tracing::info!("waiting for another driver's deletes to end");
+                let lock = context.delete_lock.lock().await;
+                // That can take minutes, in which this driver may have come into use.
+                plan = self.plan_deletes(pass, deletion).await;
+                lock
+            }
+        };
         let all = self.observer.live_drivers().await?;
         let (ours, others): (Vec<_>, Vec<_>) =
             all.into_iter().partition(|live| live.uid() == pass.driver.uid());
@@ -70,6 +85,21 @@ impl DriverReconciler {
         pass.driver = self.primary.save(&pass.driver, status.clone()).await?;
         pass.status = status;
         Ok(state)
+    }
+
+    /// Reads what uses the driver, and plans the deletes that this allows.
+    async fn plan_deletes(&mut self, pass: &DriverPass, deletion: &Deletion<'_>) -> DeletionPlan {
+        match deletion {
+            Deletion::Removal { afterwards } => {
+                let names = usage::registered_names(&pass.driver, &pass.status);
+                let users = self.observer.users(&names).await;
+                removal::plan(pass.status.clone(), users, afterwards.clone())
+            }
+            Deletion::Pruning(pruning) => {
+                let usage = self.observer.for_pruning(pruning).await;
+                DriverPruning::clone(pruning).plan(usage)
+            }
+        }
     }
 
     async fn delete_each(

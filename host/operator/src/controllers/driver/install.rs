@@ -10,6 +10,7 @@ use trimtab_plan::driver::{
 use trimtab_runtime::{error::ReconcileError, executor::Executor};
 
 use super::{
+    delete::Deletion,
     observe,
     preconditions::AnswerPreconditions,
     reconciler::{DriverPass, DriverReconciler},
@@ -40,8 +41,7 @@ impl DriverReconciler {
                 Ok(state)
             }
             InstallationEnd::Complete(pruning) => {
-                let usage = self.observer.for_pruning(&pruning).await;
-                self.delete(pass, pruning.plan(usage)).await
+                self.delete(pass, &Deletion::Pruning(&pruning)).await
             }
         }
     }
