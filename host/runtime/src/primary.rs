@@ -12,7 +12,7 @@ use crate::{
     client::Object,
     error::{ReconcileError, failure, is_transient},
     events,
-    executor::write,
+    executor::{Preconditions, write},
     watch::Watch,
 };
 
@@ -24,6 +24,23 @@ pub struct Primary<K> {
     latest: Arc<K>,
     /// The watch's count of lists when it was last consulted.
     listings: u64,
+}
+
+/// The precondition that the object is still as it was read, from a watch that may lag.
+///
+/// A write that follows one of the status does not need it, because that write's guard tells the same.
+pub struct Unchanged<'a, K> {
+    pub primary: &'a mut Primary<K>,
+    pub read: &'a K,
+}
+
+impl<K> Preconditions for Unchanged<'_, K>
+where
+    K: Object<DynamicType = ()> + HasStatus<Status: Clone + Default + PartialEq>,
+{
+    async fn confirm(&mut self) -> Result<(), ReconcileError> {
+        self.primary.confirm(self.read).await
+    }
 }
 
 impl<K> Primary<K>

@@ -14,13 +14,10 @@ use trimtab_runtime::{
     error::ReconcileError,
     events,
     executor::{self, Executor, Preconditions},
-    primary::{self, Primary},
+    primary::{self, Primary, Unchanged},
 };
 
-use super::{
-    FINALIZER, RolloutContext,
-    preconditions::{PolicyStands, RolloutUnchanged},
-};
+use super::{FINALIZER, RolloutContext, preconditions::PolicyStands};
 
 /// Makes the writes of `plan`, which was made from `observed`, and records their Events.
 pub(super) async fn carry_out(
@@ -47,9 +44,10 @@ pub(super) async fn carry_out(
 
     if rollout.status.clone().unwrap_or_default() == plan.status {
         // No write of the status will tell whether the rollout has been paused or edited since.
-        let mut executor = Executor::new(RolloutUnchanged { primary, read: &rollout });
-        write_partition(context, &mut executor, hold.or(release)).await?;
-        return delete_pods(context, &mut executor, &rollout, &deletions).await;
+        // The policy has been confirmed above.
+        let mut if_unchanged = Executor::new(Unchanged { primary, read: &rollout });
+        write_partition(context, &mut if_unchanged, hold.or(release)).await?;
+        return delete_pods(context, &mut if_unchanged, &rollout, &deletions).await;
     }
     write_partition(context, &mut executor, hold).await?;
     let saved = primary.save(&rollout, plan.status.clone()).await?;

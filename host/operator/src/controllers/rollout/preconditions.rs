@@ -1,9 +1,8 @@
 //! What a rollout's writes rest on, besides the objects that they change.
 
-use trimtab_api::BatchRollout;
 use trimtab_decision::batch::Batch;
 use trimtab_policy::{Evaluation, Policies, PolicySnapshot};
-use trimtab_runtime::{error::ReconcileError, executor::Preconditions, primary::Primary};
+use trimtab_runtime::{error::ReconcileError, executor::Preconditions};
 
 /// The policy and references behind the answer that a plan follows are still in force.
 pub struct PolicyStands<'a> {
@@ -23,19 +22,5 @@ impl Preconditions for PolicyStands<'_> {
         } else {
             Err(ReconcileError::Stale)
         }
-    }
-}
-
-/// The rollout is still as it was read, although that may have been from a watch that lags.
-///
-/// A pass that writes the status does not need this, because the guard of that write tells the same.
-pub struct RolloutUnchanged<'a> {
-    pub primary: &'a mut Primary<BatchRollout>,
-    pub read: &'a BatchRollout,
-}
-
-impl Preconditions for RolloutUnchanged<'_> {
-    async fn confirm(&mut self) -> Result<(), ReconcileError> {
-        self.primary.confirm(self.read).await
     }
 }

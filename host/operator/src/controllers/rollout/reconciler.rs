@@ -26,13 +26,13 @@ use trimtab_runtime::{
     error::ReconcileError,
     events,
     executor::Executor,
-    primary::Primary,
+    primary::{Primary, Unchanged},
 };
 
 use super::{
     FINALIZER, RolloutContext, execute,
     observe::{self, ImageCache},
-    preconditions::{PolicyStands, RolloutUnchanged},
+    preconditions::PolicyStands,
 };
 
 /// How soon a deleted rollout looks again at a set that Kubernetes has yet to act on.
@@ -182,8 +182,7 @@ impl RolloutReconciler {
     /// Takes the claim off the set of a rollout that is being deleted, and then lets the rollout go.
     async fn depart(&mut self, rollout: Arc<BatchRollout>) -> ReconcileResult {
         let client = &self.context.client;
-        let mut executor =
-            Executor::new(RolloutUnchanged { primary: &mut self.primary, read: &rollout });
+        let mut executor = Executor::new(Unchanged { primary: &mut self.primary, read: &rollout });
         executor.confirm().await?;
         let observed = observe::live(&self.context, rollout.clone()).await?;
         if let Some(cause) = observed.unreadable {

@@ -21,7 +21,7 @@ use trimtab_policy::Policies;
 use trimtab_runtime::{
     error::{ReconcileError, failure},
     executor::{self, Executor, Preconditions},
-    primary::Primary,
+    primary::{Primary, Unchanged},
 };
 
 use super::{
@@ -42,25 +42,36 @@ pub async fn ensure_namespaces(
     client: &Client,
     host_namespace: &str,
     collection: &mut Collection,
-) -> Result<(), Cause> {
+    listed_in: Unchanged<'_, Standby>,
+) -> Result<(), ReconcileError> {
+    let mut executor = Executor::new(listed_in);
     let home = ObjectMeta { name: Some(host_namespace.into()), ..ObjectMeta::default() };
-    ensure_namespace(client, &home).await?;
+    if let Some(cause) = ensure_namespace(&mut executor, client, &home).await? {
+        return Err(cause.into());
+    }
     for namespace in collection.namespaces.clone() {
-        if let Err(cause) = ensure_namespace(client, &namespace.metadata).await {
+        if let Some(cause) = ensure_namespace(&mut executor, client, &namespace.metadata).await? {
             collection.leave_out(&namespace.name_any(), cause);
         }
     }
     Ok(())
 }
 
-async fn ensure_namespace(client: &Client, source: &ObjectMeta) -> Result<(), Cause> {
+/// Creates the namespace if it is missing. It returns the cause if the standby refuses.
+async fn ensure_namespace(
+    executor: &mut Executor<impl Preconditions>,
+    client: &Client,
+    source: &ObjectMeta,
+) -> Result<Option<Cause>, ReconcileError> {
     const DOING: &str = "create a namespace on the standby";
-    let exists = observe::has_namespace(client, source.name.as_deref().unwrap_or_default()).await;
-    if !exists.map_err(|error| failure(DOING, &error))? {
-        let created = executor::execute(client, &sync::create_namespace(source)).await;
-        created.map_err(|error| error.cause(DOING))?;
+    match observe::has_namespace(client, source.name.as_deref().unwrap_or_default()).await {
+        Ok(true) => Ok(None),
+        Ok(false) => {
+            let created = executor.execute(client, &sync::create_namespace(source)).await?;
+            Ok(created.err().map(|error| error.cause(DOING)))
+        }
+        Err(error) => Ok(Some(failure(DOING, &error))),
     }
-    Ok(())
 }
 
 /// What the decisions of a sync rest on at the source.

@@ -19,7 +19,7 @@ use trimtab_runtime::{
     clock,
     controller::{ReconcileResult, Reconciler},
     error::ReconcileError,
-    primary::Primary,
+    primary::{Primary, Unchanged},
     watch::set::WatchSet,
 };
 
@@ -120,7 +120,8 @@ impl StandbyReconciler {
         // Observe the source. Nothing is decided about a namespace that the standby refuses.
         let mut collection =
             observe::collect(&source.managed_fields_client, &standby.spec.namespaces).await?;
-        execute::ensure_namespaces(&client, namespace, &mut collection).await?;
+        let listed_in = Unchanged { primary: &mut self.primary, read: standby };
+        execute::ensure_namespaces(&client, namespace, &mut collection, listed_in).await?;
 
         // Decide, plan and execute.
         let (placements, answers) = decide::place(&self.decider, standby, &collection).await;
