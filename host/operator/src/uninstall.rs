@@ -162,7 +162,7 @@ impl Uninstall {
     /// Makes a write, unless this is a dry run. If it fails, this notes that and returns false.
     async fn execute(&mut self, object: &str, effect: &Effect, doing: &str) -> bool {
         if !self.is_dry_run
-            && let Err(error) = executor::execute(&self.client, effect).await
+            && let Err(error) = executor::execute_unconditionally(&self.client, effect).await
         {
             self.note(object, Fate::Failed, error.cause(doing).message);
             return false;

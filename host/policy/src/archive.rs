@@ -127,12 +127,12 @@ impl Archive {
 
         let mut version = existing.as_ref().and_then(ResourceExt::resource_version);
         for effect in copies::plan_copy(&wanted, existing.as_ref()) {
-            let done = match executor::execute(&self.client, &effect).await {
+            let done = match executor::execute_unconditionally(&self.client, &effect).await {
                 // Only a create can fail in this way, and it means that the namespace is missing.
                 Err(error) if error.code() == Some(404) => {
                     let namespace = copies::create_namespace(&self.namespace);
-                    executor::execute(&self.client, &namespace).await?;
-                    executor::execute(&self.client, &effect).await?
+                    executor::execute_unconditionally(&self.client, &namespace).await?;
+                    executor::execute_unconditionally(&self.client, &effect).await?
                 }
                 result => result?,
             };
@@ -180,7 +180,7 @@ impl Archive {
 
         let names = used.iter().map(copy_name).collect();
         for effect in copies::plan_sweep(&listed.items, &names) {
-            executor::execute(&self.client, &effect).await?;
+            executor::execute_unconditionally(&self.client, &effect).await?;
         }
         let wanted = used.clone();
         if let Some(cache) = self.cache.clone()

@@ -118,7 +118,7 @@ impl CrashGuard {
             return std::future::pending().await;
         };
         let effect = mark.effect(self.slot, live, clock::now());
-        executor::execute(&followed.context.cluster.client, &effect).await?;
+        executor::execute_unconditionally(&followed.context.cluster.client, &effect).await?;
         Ok(())
     }
 }

@@ -85,8 +85,8 @@ pub async fn protect_data(client: &Client, target: &ObjectId) -> Result<DataChec
 struct Dependent {
     id: ObjectId,
     metadata: ObjectMeta,
-    /// Its owner references that do not lead to the target.
-    other_owners: Vec<OwnerReference>,
+    /// Its owner references that do not lead to the target, or that tie an ephemeral volume to its pod.
+    owners_to_keep: Vec<OwnerReference>,
 }
 
 /// Finds the target's [`Dependent`]s. The list may lack some if `owners` notes a read as forbidden.
@@ -101,17 +101,18 @@ async fn dependents(
         for metadata in listed.unwrap_or_default() {
             let id = ObjectId::new(api_version, kind, &metadata);
             let references = metadata.owner_references.as_deref().unwrap_or_default();
-            let mut other_owners = Vec::new();
+            let mut owners_to_keep = Vec::new();
             for reference in references {
                 let owner = ObjectId::of_owner(reference, id.namespace.as_deref());
                 if is_ephemeral(client, owners, &id, &owner).await?
                     || !owners.descends_from(&owner, target).await?
                 {
-                    other_owners.push(reference.clone());
+                    owners_to_keep.push(reference.clone());
                 }
             }
-            if other_owners.len() < references.len() {
-                dependents.push(Dependent { id, metadata, other_owners });
+            let must_be_detached = owners_to_keep.len() < references.len();
+            if must_be_detached {
+                dependents.push(Dependent { id, metadata, owners_to_keep });
             }
         }
     }
@@ -145,7 +146,7 @@ async fn is_ephemeral(
 async fn detach(owners: &mut Owners<'_>, dependent: &Dependent) -> Result<(), Cause> {
     let Some(api) = owners.api_for(&dependent.id).await? else { return Ok(()) };
     let read = DynamicObject { types: None, metadata: dependent.metadata.clone(), data: json!({}) };
-    let patch = json!({"metadata": {"ownerReferences": dependent.other_owners}});
+    let patch = json!({"metadata": {"ownerReferences": dependent.owners_to_keep}});
     match write::patch(&api, &read, patch).await {
         Err(error) if !matches!(status_code(&error), Some(404 | 409)) => {
             Err(failure(&format!("detach the {}, which would go with it", dependent.id), &error))

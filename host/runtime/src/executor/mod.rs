@@ -70,23 +70,31 @@ impl Clusters for &Client {
 /// Carries out the effects of one pass. Make a new one for each pass.
 pub struct Executor<P> {
     preconditions: P,
-    is_confirmed: bool,
-    /// Whether something may have taken long since the confirmation, with no delete among it.
-    has_written_since: bool,
-    has_deleted: bool,
+    progress: Progress,
+}
+
+/// How far a pass has come, which tells when its preconditions are confirmed.
+#[derive(Clone, Copy, PartialEq)]
+enum Progress {
+    Unconfirmed,
+    /// Nothing has been written since the confirmation.
+    Confirmed,
+    /// Something has been written since, and nothing deleted.
+    Writing,
+    Deleting,
 }
 
 impl<P: Preconditions> Executor<P> {
     pub fn new(preconditions: P) -> Self {
-        Self { preconditions, is_confirmed: false, has_written_since: false, has_deleted: false }
+        Self { preconditions, progress: Progress::Unconfirmed }
     }
 
     /// Confirms the preconditions, unless that has been done. [`Self::execute`] does it by itself. Call
     /// it before a status is saved that cannot be taken back, such as one that releases a batch.
     pub async fn confirm(&mut self) -> Result<(), ReconcileError> {
-        if !self.is_confirmed {
+        if self.progress == Progress::Unconfirmed {
             self.preconditions.confirm().await?;
-            (self.is_confirmed, self.has_written_since) = (true, false);
+            self.progress = Progress::Confirmed;
         }
         Ok(())
     }
@@ -101,12 +109,15 @@ impl<P: Preconditions> Executor<P> {
         effect: &Effect,
     ) -> Result<EffectResult, ReconcileError> {
         // The writes before it can take minutes, and a delete cannot be undone.
-        if effect.is_delete() && !self.has_deleted && self.has_written_since {
-            self.is_confirmed = false;
+        if effect.is_delete() && self.progress == Progress::Writing {
+            self.progress = Progress::Unconfirmed;
         }
         self.confirm().await?;
-        self.has_written_since = true;
-        self.has_deleted |= effect.is_delete();
+        if effect.is_delete() {
+            self.progress = Progress::Deleting;
+        } else if self.progress == Progress::Confirmed {
+            self.progress = Progress::Writing;
+        }
 
         let client = match clusters.client_for(effect.target.cluster.as_deref()).await {
             Ok(client) => client,
@@ -142,8 +153,8 @@ impl<P: Preconditions> Executor<P> {
     }
 }
 
-/// Carries out an effect that is [`Unconditional`], in the cluster of `client`.
-pub async fn execute(client: &Client, effect: &Effect) -> EffectResult {
+/// Carries out an effect that is [`Unconditional`], in the cluster of `client`. Every other guard applies.
+pub async fn execute_unconditionally(client: &Client, effect: &Effect) -> EffectResult {
     match Executor::new(Unconditional).execute(client, effect).await {
         Ok(result) => result,
         Err(error) => Err(EffectError::NotSent(error.into_cause())),

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use trimtab_plan::effect::{Change, Dependents, Effect, EffectError, Expect, Target, Version};
 
-use super::{Executor, Preconditions, execute};
+use super::{Executor, Preconditions, execute_unconditionally};
 use crate::error::ReconcileError;
 
 /// Each request's method and body, and each confirmation, in order.
@@ -58,7 +58,7 @@ async fn every_write_to_an_object_that_exists_names_the_version_or_uid_that_was_
         (Effect::delete(&map, Dependents::NotChecked), "/preconditions/uid", "u"),
     ] {
         let (client, steps) = recording_client();
-        execute(&client, &effect).await.unwrap();
+        execute_unconditionally(&client, &effect).await.unwrap();
         let [(_, body)] = &steps.lock().clone()[..] else { panic!("{steps:?}") };
         assert_eq!(body.pointer(guard), Some(&json!(expected)), "{effect:?}");
     }
@@ -72,7 +72,10 @@ async fn no_plan_can_delete_a_kind_that_holds_data() {
         Effect::delete(&read::<PersistentVolume>(), Dependents::DetachData),
         Effect::delete(&read::<Namespace>(), Dependents::DetachDataOrOrphan { forbidden: None }),
     ] {
-        assert!(matches!(execute(&client, &effect).await, Err(EffectError::NotSent(_))));
+        assert!(matches!(
+            execute_unconditionally(&client, &effect).await,
+            Err(EffectError::NotSent(_))
+        ));
     }
     assert_eq!(*steps.lock(), []);
 }

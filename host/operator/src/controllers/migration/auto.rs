@@ -115,7 +115,7 @@ impl AutoCreator {
     }
 
     async fn create(&self, target: &Target, effect: &Effect) -> Result<(), Cause> {
-        match executor::execute(&self.context.client, effect).await {
+        match executor::execute_unconditionally(&self.context.client, effect).await {
             Ok(_) | Err(EffectError::AlreadyExists { .. }) => Ok(()),
             Err(error) => Err(error.cause(&format!("create a migration of {target}"))),
         }

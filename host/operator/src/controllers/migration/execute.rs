@@ -18,7 +18,7 @@ pub async fn save_status(
     edited: &StorageMigration,
 ) -> Result<StorageMigration, EffectError> {
     let Some(effect) = state::status_write(read, edited) else { return Ok(read.clone()) };
-    let saved = written(executor::execute(client, &effect).await)?;
+    let saved = written(executor::execute_unconditionally(client, &effect).await)?;
     announce(client, read, &saved).await;
     Ok(saved)
 }
@@ -39,7 +39,7 @@ pub async fn clear_crd_condition(client: &Client, target: &Target) -> Result<(),
     if let Some(definition) = observe::definition(client, target).await?
         && let Some(effect) = definition.mark_cancelled()
     {
-        let cleared = executor::execute(client, &effect).await;
+        let cleared = executor::execute_unconditionally(client, &effect).await;
         cleared.map_err(|error| error.cause("clear the CRD's condition"))?;
     }
     Ok(())

@@ -64,7 +64,7 @@ pub(super) async fn hold_at_once(
     rollout: &BatchRollout,
     hold: &Announced,
 ) -> Result<(), ReconcileError> {
-    let held = executor::execute(&context.client, &hold.effect).await;
+    let held = executor::execute_unconditionally(&context.client, &hold.effect).await;
     held.map_err(|error| ReconcileError::of_write("hold the StatefulSet", &error))?;
     events::publish(&context.client, rollout, Health::Reconciling, &hold.event).await;
     Ok(())

@@ -111,7 +111,7 @@ impl Destination<'_> {
     async fn save_inventory(&self, plan: &SyncPlan) -> Result<(), ReconcileError> {
         let inventory = plan.inventory();
         let Some(effect) = self.stored.lock().plan_save(&inventory) else { return Ok(()) };
-        let done = executor::execute(self.client, &effect)
+        let done = executor::execute_unconditionally(self.client, &effect)
             .await
             .map_err(|error| ReconcileError::of_write("write the standby's inventory", &error))?;
         self.stored.lock().record_save(inventory, done);

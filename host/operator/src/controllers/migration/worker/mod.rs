@@ -208,7 +208,7 @@ impl Worker {
                 live = saved.map_err(|error| error.cause("save its status"))?;
             }
             if let Some(effect) = state::finalizer_write(&live, false) {
-                let removed = executor::execute(client, &effect).await;
+                let removed = executor::execute_unconditionally(client, &effect).await;
                 removed.map_err(|error| error.cause("remove its finalizer"))?;
             }
         }

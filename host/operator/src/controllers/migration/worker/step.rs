@@ -231,7 +231,7 @@ impl Worker {
     /// was read, so that the step must look again.
     async fn write_crd(&self, effect: Option<Effect>) -> Result<bool, Cause> {
         let Some(effect) = effect else { return Ok(true) };
-        match executor::execute(&self.context.client, &effect).await {
+        match executor::execute_unconditionally(&self.context.client, &effect).await {
             Ok(_) => Ok(true),
             Err(error) if error.code() == Some(409) => Ok(false),
             Err(error) => Err(error.cause("write the CRD's status")),

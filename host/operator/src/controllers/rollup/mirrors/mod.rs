@@ -99,12 +99,12 @@ async fn sync(
     let served = served_resource(discovery::require_kind(&client, api_version, kind).await?);
     let object = match found {
         Some(object) => object,
-        None => match executor::execute(&client, &plan.create(&served)?).await {
+        None => match executor::execute_unconditionally(&client, &plan.create(&served)?).await {
             Ok(created) => Arc::new(created.parse::<DynamicObject>()?),
             Err(error) => return Ok(SyncState::of_error(&error)),
         },
     };
-    match executor::execute(&client, &plan.patch(&served, &object)?).await {
+    match executor::execute_unconditionally(&client, &plan.patch(&served, &object)?).await {
         Ok(patched) => Ok(plan.after_patch(&patched.parse()?)),
         Err(error) => Ok(SyncState::of_error(&error)),
     }

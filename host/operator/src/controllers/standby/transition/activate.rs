@@ -59,7 +59,7 @@ impl Transition<'_> {
                 let done = if self.dry_run {
                     executor::dry_run(&self.client, &effect).await?
                 } else {
-                    executor::execute(&self.client, &effect).await?
+                    executor::execute_unconditionally(&self.client, &effect).await?
                 };
                 (done.written.and_then(|written| written.uid()), outcome)
             }

@@ -144,7 +144,7 @@ impl Transition<'_> {
             return Ok(());
         }
         for effect in effects {
-            log_warning(&executor::execute(&self.client, effect).await?);
+            log_warning(&executor::execute_unconditionally(&self.client, effect).await?);
         }
         Ok(())
     }
