@@ -6,7 +6,7 @@ use kube::Client;
 use trimtab_plan::{
     Cause,
     accounts::{Account, Holder},
-    json::word,
+    json::str_or_empty,
     metadata,
 };
 use trimtab_runtime::discovery;
@@ -18,7 +18,8 @@ pub async fn list(client: &Client, accounts: &[Account]) -> Result<Vec<Holder>, 
     for namespace in BTreeSet::from_iter(accounts.iter().map(|account| &account.namespace)) {
         pods.for_each_object(client, Some(namespace), |pod| {
             let account = Account::of_pods(namespace, &pod.data["spec"]);
-            let is_finished = matches!(word(&pod.data["status"]["phase"]), "Succeeded" | "Failed");
+            let is_finished =
+                matches!(str_or_empty(&pod.data["status"]["phase"]), "Succeeded" | "Failed");
             if !is_finished && accounts.iter().any(|wanted| wanted.includes(&account)) {
                 let is_stopping = pod.metadata.deletion_timestamp.is_some();
                 holders.push(Holder { pod: metadata::path(&pod.metadata), account, is_stopping });

@@ -4,7 +4,7 @@ use kube_core::DynamicObject;
 use serde_json::Value;
 use trimtab_api::rollup::RelatedObject;
 
-use crate::json::{items, word};
+use crate::json::{items, str_or_empty};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Account {
@@ -24,8 +24,8 @@ impl Account {
 
     /// None for a subject that is not made of accounts. For a namespace's group the name is empty.
     pub fn of_subject(binding: &DynamicObject, subject: &Value) -> Option<Self> {
-        let written = word(&subject["name"]);
-        let (namespace, name) = match word(&subject["kind"]) {
+        let written = str_or_empty(&subject["name"]);
+        let (namespace, name) = match str_or_empty(&subject["kind"]) {
             "Group" => (written.strip_prefix("system:serviceaccounts:")?, ""),
             "User" => written.strip_prefix("system:serviceaccount:")?.split_once(':')?,
             // In a RoleBinding, the namespace may be left out.

@@ -3,11 +3,12 @@
 use jsonptr::Pointer;
 use serde_json::Value;
 
+/// The items of an array, and none for any other value.
 pub fn items(list: &Value) -> impl Iterator<Item = &Value> + Clone {
     list.as_array().into_iter().flatten()
 }
 
-pub fn word(value: &Value) -> &str {
+pub fn str_or_empty(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 

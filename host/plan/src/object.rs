@@ -8,7 +8,7 @@ pub use trimtab_decision::placement::is_built_in;
 use crate::metadata;
 
 /// The kind of a claim on a volume.
-pub const CLAIM: &str = "PersistentVolumeClaim";
+pub const PVC_KIND: &str = "PersistentVolumeClaim";
 /// Where a StatefulSet has its retention policy.
 pub const RETENTION: &str = "/spec/persistentVolumeClaimRetentionPolicy";
 

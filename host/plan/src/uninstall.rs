@@ -6,7 +6,7 @@ use trimtab_api::migration;
 use crate::{
     Effect,
     effect::Target,
-    json::{items, word},
+    json::{items, str_or_empty},
 };
 
 /// What is left of one object once no host runs. Objects are untyped here, so that one which cannot be
@@ -46,13 +46,13 @@ fn finalizer_removal(resource: &ApiResource, object: &DynamicObject) -> Option<E
 
 fn unfinished(kind: &str, object: &DynamicObject) -> Option<String> {
     let status = &object.data["status"];
-    match (kind, word(&status["phase"])) {
+    match (kind, str_or_empty(&status["phase"])) {
         ("StorageMigration", "" | "Pending" | "Running") => {
             Some("it has not finished, so the old stored versions are still needed".into())
         }
         ("StorageDriver", phase @ ("Installing" | "Removing")) => {
             let ready = items(&status["conditions"]).find(|condition| condition["type"] == "Ready");
-            let message = ready.map_or("", |ready| word(&ready["message"]));
+            let message = ready.map_or("", |ready| str_or_empty(&ready["message"]));
             Some(format!("it is {phase}, and its objects stay as they are: {message}"))
         }
         ("StorageDriver", "Running") if object.data["spec"]["whenDeleted"] == "Remove" => {

@@ -34,7 +34,7 @@ pub struct Archive {
     copies: Watch<PartialObjectMeta<ConfigMap>>,
     cache: Option<ByteCache>,
     /// The digests that each policy is about to name in its status, by UID.
-    claims: Mutex<BTreeMap<(String, CopyRole), Digest>>,
+    reserved: Mutex<BTreeMap<(String, CopyRole), Digest>>,
     /// A sweep must not delete a copy that a reconciler has just found to exist.
     turn: tokio::sync::Mutex<()>,
 }
@@ -82,26 +82,26 @@ impl Archive {
             config_maps: Api::namespaced(cluster.client.clone(), namespace),
             copies: Watch::start("copies of plugins", watched, labelled),
             cache: state_dir.map(ByteCache::new),
-            claims: Mutex::default(),
+            reserved: Mutex::default(),
             turn: tokio::sync::Mutex::default(),
         }
     }
 
     /// Spares a copy from sweeps, in place of the one that had this role.
-    pub fn claim(&self, policy_uid: &str, role: CopyRole, digest: Option<&str>) {
-        let (mut claims, key) = (self.claims.lock(), (policy_uid.into(), role));
+    pub fn reserve(&self, policy_uid: &str, role: CopyRole, digest: Option<&str>) {
+        let (mut reserved, key) = (self.reserved.lock(), (policy_uid.into(), role));
         match digest.and_then(|digest| digest.parse().ok()) {
-            Some(digest) => claims.insert(key, digest),
-            None => claims.remove(&key),
+            Some(digest) => reserved.insert(key, digest),
+            None => reserved.remove(&key),
         };
     }
 
-    /// Drops the claims of the policies, by UID, that this host no longer follows.
-    pub fn retain_claims(&self, is_followed: impl Fn(&str) -> bool) {
-        self.claims.lock().retain(|(uid, _), _| is_followed(uid));
+    /// Frees what is reserved for the policies, by UID, that this host no longer follows.
+    pub fn retain_reserved(&self, is_followed: impl Fn(&str) -> bool) {
+        self.reserved.lock().retain(|(uid, _), _| is_followed(uid));
     }
 
-    /// Makes sure that there is a copy of a plugin, which the caller has claimed. It returns None if the
+    /// Makes sure that there is a copy of a plugin, which the caller has reserved. It returns None if the
     /// plugin is too large to be kept in the cluster.
     pub async fn keep(&self, plugin: &Fetched) -> Result<Option<KeptCopy>, Cause> {
         let _turn = self.turn.lock().await;
@@ -192,14 +192,14 @@ impl Archive {
         Ok(used)
     }
 
-    /// The plugins that policies name or claim. The claims of a policy that is gone are dropped.
+    /// The plugins that policies name or have reserved. A policy that is gone reserves nothing.
     async fn read_used(&self) -> kube::Result<BTreeSet<Digest>> {
         let api = Api::<DecisionPolicy>::all(self.client.clone());
         let policies = parsed::list_with_remains(&api, &ListParams::default()).await?;
         let uids: BTreeSet<_> = policies.iter().filter_map(ResourceExt::uid).collect();
-        self.retain_claims(|uid| uids.contains(uid));
+        self.retain_reserved(|uid| uids.contains(uid));
         let mut used = digests_named(policies.iter());
-        used.extend(self.claims.lock().values().cloned());
+        used.extend(self.reserved.lock().values().cloned());
         Ok(used)
     }
 

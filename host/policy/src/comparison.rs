@@ -1,9 +1,10 @@
 //! Asks a candidate beside the active revision, and counts how their answers compare.
 
 use std::{collections::HashMap, sync::Arc};
+use trimtab_plan::json;
 
 use parking_lot::Mutex;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::sync::watch;
 use trimtab_api::policy::{CandidateStatus, Divergence};
 use trimtab_decision::{text, wire::Mirror};
@@ -90,7 +91,8 @@ impl Tally {
     }
 
     fn count(&self, active: Record, mut candidate: Record) {
-        candidate.request["context"]["now"].take();
+        // A request that differs only in its time is the same comparison.
+        candidate.request["context"]["now"] = Value::Null;
         let essence = json!([candidate.request, summary(&active), summary(&candidate)]);
         if self.is_repeat(&active.subject, Digest::of(essence.to_string().as_bytes())) {
             return;
@@ -137,7 +139,14 @@ fn add_example(examples: &mut Vec<Divergence>, active: &Record, candidate: &Reco
 fn summary(record: &Record) -> String {
     let whole = match &record.fault {
         Some(fault) => fault.to_string(),
-        None => json!(record.substance()).to_string().replace(r#","why":{"recheckAt":null}"#, ""),
+        None => {
+            let mut substance = json!(record.substance());
+            // A `why` with no time in it says nothing.
+            if substance["why"]["recheckAt"].is_null() {
+                json::remove(&mut substance, "/why");
+            }
+            substance.to_string()
+        }
     };
     text::cut(&text::printable(&whole), EXAMPLE_BYTES).into()
 }

@@ -67,7 +67,7 @@ pub struct WantedObject<'a> {
     inputs: &'a ApplyInputs<'a>,
     recipe: Recipe,
     /// Whether another driver has its way where the two disagree about the object.
-    yields: bool,
+    is_outranked: bool,
 }
 
 /// A server-side apply, and the read that it was planned from.
@@ -96,8 +96,8 @@ impl<'a> WantedObject<'a> {
     ) -> Self {
         let namespace = if kind.is_namespaced { Some(manifest.namespace()) } else { None };
         let target = Target::new(&kind.resource, namespace, manifest.name());
-        let yields = is_outranked(inputs, &entry);
-        let recipe = recipe(inputs, manifest, &entry, yields);
+        let is_outranked = is_outranked(inputs, &entry);
+        let recipe = recipe(inputs, manifest, &entry, is_outranked);
 
         let mut progress = ObjectProgress::Pending;
         if let Some(watched) = &kind.watched
@@ -106,7 +106,7 @@ impl<'a> WantedObject<'a> {
         {
             progress = progress_of(manifest, watched);
         }
-        Self { manifest, entry, target, progress, inputs, recipe, yields }
+        Self { manifest, entry, target, progress, inputs, recipe, is_outranked }
     }
 
     pub fn is_pending(&self) -> bool {
@@ -116,7 +116,10 @@ impl<'a> WantedObject<'a> {
     /// The write that is needed, given what a read of the object gave. With None, the object's
     /// progress is settled. The read comes first because an apply that succeeds proves nothing about
     /// who owned the object.
-    pub fn plan(&mut self, read: Result<Option<DynamicObject>, Cause>) -> Option<PlannedApply> {
+    pub fn settle_or_plan(
+        &mut self,
+        read: Result<Option<DynamicObject>, Cause>,
+    ) -> Option<PlannedApply> {
         let live = match read {
             Ok(live) => live,
             Err(cause) => {
@@ -147,7 +150,7 @@ impl<'a> WantedObject<'a> {
             None => Expect::Absent,
         };
         let object = self.body(live.as_ref(), is_foreign);
-        let change = Change::Apply { object, expect, force: !self.yields };
+        let change = Change::Apply { object, expect, force: !self.is_outranked };
         let manager = format!("trimtab-driver-{}", hash::short(&self.inputs.driver.name_any(), 12));
         let effect = Effect::new(self.target.clone(), change)
             .in_cluster(self.manifest.secret.as_deref())
@@ -156,11 +159,13 @@ impl<'a> WantedObject<'a> {
     }
 
     /// Takes in what came of the write.
-    pub fn fold(&mut self, apply: PlannedApply, result: EffectResult) {
+    pub fn record_result(&mut self, apply: PlannedApply, result: EffectResult) {
         let object = match (result, apply.live) {
             (Ok(done), _) => done.written,
             // The fields are another driver's, which has its way.
-            (Err(error), Some(live)) if self.yields && error.code() == Some(409) => Some(live),
+            (Err(error), Some(live)) if self.is_outranked && error.code() == Some(409) => {
+                Some(live)
+            }
             (Err(error), _) => {
                 self.progress = ObjectProgress::Failed(self.refusal(&error));
                 return;
@@ -226,9 +231,14 @@ impl<'a> WantedObject<'a> {
 }
 
 /// The hash of this text is stored, so any change to it makes every object be applied again.
-fn recipe(inputs: &ApplyInputs, manifest: &Manifest, entry: &Installed, yields: bool) -> Recipe {
+fn recipe(
+    inputs: &ApplyInputs,
+    manifest: &Manifest,
+    entry: &Installed,
+    is_outranked: bool,
+) -> Recipe {
     let (uid, adopt) = (&inputs.driver.metadata.uid, inputs.driver.spec.adopt);
-    let mut text = format!("{uid:?} {adopt} {yields} {}", manifest.object);
+    let mut text = format!("{uid:?} {adopt} {is_outranked} {}", manifest.object);
     if accounts::is_binding(&entry.object) && !inputs.old_accounts.is_empty() {
         text += &format!("{:?}", inputs.old_accounts);
     }

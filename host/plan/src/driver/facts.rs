@@ -12,7 +12,7 @@ use trimtab_decision::driver::{Cluster, NodeGroup};
 
 use crate::{
     Cause,
-    json::{items, word},
+    json::{items, str_or_empty},
 };
 
 /// The ConfigMap in the host's namespace by which an administrator states facts.
@@ -127,11 +127,11 @@ fn feature_gates(openshift: &OpenShiftStatuses) -> (BTreeMap<&str, bool>, Option
         .or_else(|| text(&cluster_version["history"][0]["version"]))
         .unwrap_or_default();
     let mut entries = items(&feature_gate["featureGates"]);
-    let Some(entry) = entries.find(|entry| word(&entry["version"]) == version) else {
+    let Some(entry) = entries.find(|entry| str_or_empty(&entry["version"]) == version) else {
         return (gates, Some(format!("the FeatureGate has no entry for the version {version:?}")));
     };
     for (list, is_on) in [("enabled", true), ("disabled", false)] {
-        gates.extend(items(&entry[list]).map(|gate| (word(&gate["name"]), is_on)));
+        gates.extend(items(&entry[list]).map(|gate| (str_or_empty(&gate["name"]), is_on)));
     }
     (gates, None)
 }
@@ -139,7 +139,11 @@ fn feature_gates(openshift: &OpenShiftStatuses) -> (BTreeMap<&str, bool>, Option
 /// The platform that the nodes name, and any doubt about it.
 fn platform_of(nodes: &[Arc<DynamicObject>]) -> (Option<String>, Option<String>) {
     let scheme = |node: &Arc<DynamicObject>| {
-        word(&node.data["spec"]["providerID"]).split(':').next().unwrap_or_default().to_lowercase()
+        str_or_empty(&node.data["spec"]["providerID"])
+            .split(':')
+            .next()
+            .unwrap_or_default()
+            .to_lowercase()
     };
     let mut schemes: BTreeSet<_> = nodes.iter().map(scheme).collect();
     // A node that has just joined has none yet.

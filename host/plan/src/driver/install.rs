@@ -20,7 +20,7 @@ use crate::{
     Cause,
     accounts::{self, Account},
     inventory,
-    json::word,
+    json::str_or_empty,
 };
 
 /// The state of a driver whose manifests cannot be read.
@@ -257,7 +257,7 @@ impl<'a> Installation<'a> {
 
     fn note_not_served(&mut self, manifest: &Manifest, cause: &Cause) {
         let defines_it =
-            |crd: &Manifest| word(&crd.object["spec"]["names"]["kind"]) == manifest.kind();
+            |crd: &Manifest| str_or_empty(&crd.object["spec"]["names"]["kind"]) == manifest.kind();
         let message = format!("{}: {}", manifest.origin, cause.message);
         let cause = Cause::new(Reason::KindNotServed, message);
         if self.manifests.iter().any(defines_it) {

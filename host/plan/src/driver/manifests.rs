@@ -11,7 +11,7 @@ use trimtab_api::{
 use trimtab_decision::document::{Document, DocumentError};
 
 use super::tidy::tidy;
-use crate::{Cause, config_map, json::word, object};
+use crate::{Cause, config_map, json::str_or_empty, object};
 
 /// The groups in which a driver's objects are applied, in order. They are deleted in reverse.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -53,7 +53,7 @@ pub struct Manifest {
 
 impl Manifest {
     pub fn api_version(&self) -> &str {
-        word(&self.object["apiVersion"])
+        str_or_empty(&self.object["apiVersion"])
     }
 
     pub fn group(&self) -> &str {
@@ -61,15 +61,15 @@ impl Manifest {
     }
 
     pub fn kind(&self) -> &str {
-        word(&self.object["kind"])
+        str_or_empty(&self.object["kind"])
     }
 
     pub fn name(&self) -> &str {
-        word(&self.object["metadata"]["name"])
+        str_or_empty(&self.object["metadata"]["name"])
     }
 
     pub fn namespace(&self) -> &str {
-        word(&self.object["metadata"]["namespace"])
+        str_or_empty(&self.object["metadata"]["namespace"])
     }
 
     pub fn stage(&self) -> Stage {
@@ -173,12 +173,14 @@ fn objects_in(name: &str, config_map: &ConfigMap) -> Result<Vec<(String, Value)>
             let mut pending: Vec<Value> =
                 vec![document.parse_as_kubectl().map_err(|error| invalid(&origin, error))?];
             while let Some(mut object) = pending.pop() {
-                if word(&object["kind"]).ends_with("List") && object["metadata"]["name"].is_null() {
+                if str_or_empty(&object["kind"]).ends_with("List")
+                    && object["metadata"]["name"].is_null()
+                {
                     if let Value::Array(items) = object["items"].take() {
                         pending.extend(items.into_iter().rev());
                     }
                 } else if !object.is_null()
-                    && !word(&object["apiVersion"]).starts_with("kustomize.config.k8s.io/")
+                    && !str_or_empty(&object["apiVersion"]).starts_with("kustomize.config.k8s.io/")
                 {
                     objects.push((origin.clone(), object));
                 }

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     Cause,
     health::WorkloadHealth,
-    json::{items, word},
+    json::{items, str_or_empty},
     object::ObjectId,
 };
 
@@ -114,7 +114,7 @@ pub(super) fn judge(
         } else {
             match vital {
                 VitalObject::CsiDriver { .. } => Some(nothing_replaces_it()),
-                VitalObject::Workload(old) => replacements.take_one_for(old),
+                VitalObject::Workload(old) => replacements.take_one_for(old).err(),
                 VitalObject::CustomResource { owned, forbidden, .. } => {
                     what_it_may_own(owned, forbidden.as_ref()).map(Kept::Unreplaced)
                 }
@@ -170,8 +170,8 @@ struct Replacements<'a> {
 }
 
 impl<'a> Replacements<'a> {
-    /// None if `old` has a working replacement. Otherwise it says why the nearest falls short.
-    fn take_one_for(&mut self, old: &'a LiveObject) -> Option<Kept> {
+    /// Takes a working replacement for `old`, or says why the nearest falls short.
+    fn take_one_for(&mut self, old: &'a LiveObject) -> Result<(), Kept> {
         let mut kept = nothing_replaces_it();
         for (index, new) in self.staying.iter().enumerate() {
             let is_taken =
@@ -183,13 +183,13 @@ impl<'a> Replacements<'a> {
             }
             let Some(why) = shortcoming(new, old) else {
                 self.taken.push((index, old));
-                return None;
+                return Ok(());
             };
             if !matches!(kept, Kept::Awaiting(_)) {
                 kept = why;
             }
         }
-        Some(kept)
+        Err(kept)
     }
 }
 
@@ -207,9 +207,10 @@ fn are_linked(a: &LiveObject, b: &LiveObject) -> bool {
 /// Whether `new` runs most of the containers of `old`, by their names or their images' names, and
 /// the driver's own among them. One is not enough, because a driver's parts share its image.
 fn is_alike(new: &LiveObject, old: &LiveObject) -> bool {
-    let is_run = |old: &Value| {
-        items(&new.pod_spec()["containers"])
-            .any(|new| new["name"] == old["name"] || image_name(new) == image_name(old))
+    let is_run = |wanted: &Value| {
+        items(&new.pod_spec()["containers"]).any(|running| {
+            running["name"] == wanted["name"] || image_name(running) == image_name(wanted)
+        })
     };
     let containers = items(&old.pod_spec()["containers"]);
     let own: Vec<_> = containers.clone().filter(|container| !is_sidecar(container)).collect();
@@ -220,12 +221,12 @@ fn is_alike(new: &LiveObject, old: &LiveObject) -> bool {
 
 /// The image without its registry, path, tag and digest.
 fn image_name(container: &Value) -> &str {
-    let tagged = word(&container["image"]).rsplit('/').next().unwrap_or_default();
+    let tagged = str_or_empty(&container["image"]).rsplit('/').next().unwrap_or_default();
     tagged.split([':', '@']).next().unwrap_or_default()
 }
 
 fn is_sidecar(container: &Value) -> bool {
-    let names = [word(&container["name"]), image_name(container)];
+    let names = [str_or_empty(&container["name"]), image_name(container)];
     SIDECARS.iter().any(|sidecar| names.iter().any(|name| name.contains(sidecar)))
 }
 
@@ -256,5 +257,5 @@ pub fn node_of(pod: &DynamicObject) -> &str {
     let required =
         &spec["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
     let meant = &required["nodeSelectorTerms"][0]["matchFields"][0]["values"][0];
-    spec["nodeName"].as_str().unwrap_or(word(meant))
+    spec["nodeName"].as_str().unwrap_or(str_or_empty(meant))
 }

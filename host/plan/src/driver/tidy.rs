@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::json::{self, word};
+use crate::json::{self, str_or_empty};
 
 /// What `kubectl get -o yaml` leaves in an object, and an apply must not carry.
 const EXPORTED_FIELDS: [&str; 6] = [
@@ -35,7 +35,7 @@ pub fn tidy(object: &mut Value, default_namespace: &str) -> Result<(), ManifestE
     check_metadata(object)?;
 
     // Kustomize fills these in, so manifests that are written for it leave them out.
-    if word(&object["kind"]).ends_with("RoleBinding")
+    if str_or_empty(&object["kind"]).ends_with("RoleBinding")
         && let Some(Value::Array(subjects)) = object.get_mut("subjects")
     {
         for subject in subjects.iter_mut().filter(|subject| subject["kind"] == "ServiceAccount") {
@@ -67,7 +67,7 @@ fn check_required_fields(object: &Value) -> Result<(), ManifestError> {
         ("kind", &object["kind"]),
         ("metadata.name", &object["metadata"]["name"]),
     ] {
-        if word(value).is_empty() {
+        if str_or_empty(value).is_empty() {
             return Err(ManifestError::Missing(field));
         }
     }
@@ -79,15 +79,15 @@ fn check_metadata(object: &Value) -> Result<(), ManifestError> {
     let illegal =
         |field, value: &Value| Err(ManifestError::Illegal { field, value: value.clone() });
     let (api_version, metadata) = (&object["apiVersion"], &object["metadata"]);
-    let parts: Vec<_> = word(api_version).split('/').collect();
+    let parts: Vec<_> = str_or_empty(api_version).split('/').collect();
     if parts.len() > 2 || !parts.iter().all(|part| is_dns_name(part)) {
         return illegal("apiVersion", api_version);
     }
-    let namespace = word(&metadata["namespace"]);
+    let namespace = str_or_empty(&metadata["namespace"]);
     if !is_dns_name(namespace) || namespace.contains('.') {
         return illegal("metadata.namespace", &metadata["namespace"]);
     }
-    let name = word(&metadata["name"]);
+    let name = str_or_empty(&metadata["name"]);
     if name.contains(['/', '%']) || name.len() > LONGEST_NAME {
         return illegal("metadata.name", &metadata["name"]);
     }

@@ -19,7 +19,7 @@ use trimtab_decision::{
 pub use self::{timers::ProgressTimers, workload::WorkloadHealth};
 use crate::{
     Cause,
-    json::{items, word},
+    json::{items, str_or_empty},
 };
 
 /// How many unhealthy objects a message names. The rest are counted.
@@ -78,7 +78,12 @@ impl HealthConditions {
         for (type_, _) in STANDARD_TYPES {
             let Some(found) = own_condition(status, type_) else { continue };
             let value = serde_json::from_value(found["status"].clone()).unwrap_or_default();
-            health = health.with(type_, value, word(&found["reason"]), word(&found["message"]));
+            health = health.with(
+                type_,
+                value,
+                str_or_empty(&found["reason"]),
+                str_or_empty(&found["message"]),
+            );
             is_stale |= is_behind(found);
         }
         if !is_stale {

@@ -4,7 +4,7 @@ use kube_core::{DynamicObject, ResourceExt};
 use serde_json::Value;
 use trimtab_decision::Timestamp;
 
-use crate::json::{items, word};
+use crate::json::{items, str_or_empty};
 
 /// How long a pod must run after its last crash to count as recovered.
 const STEADY_SECONDS: i64 = 60;
@@ -20,7 +20,7 @@ pub fn is_unready(pod: &DynamicObject) -> bool {
     let status = &pod.data["status"];
     let is_ready = items(&status["conditions"])
         .any(|condition| condition["type"] == "Ready" && condition["status"] == "True");
-    let has_finished = matches!(word(&status["phase"]), "Succeeded" | "Failed");
+    let has_finished = matches!(str_or_empty(&status["phase"]), "Succeeded" | "Failed");
     !is_ready && !has_finished && pod.metadata.deletion_timestamp.is_none()
 }
 
@@ -35,7 +35,7 @@ pub fn is_crashing(pod: &DynamicObject) -> bool {
 /// enough, because a pod with no readiness probe is Ready between crashes.
 pub fn recovers_at(pod: &DynamicObject) -> Option<Timestamp> {
     let crashes = containers(pod).filter_map(|container| {
-        word(&container["lastState"]["terminated"]["finishedAt"]).parse::<Timestamp>().ok()
+        str_or_empty(&container["lastState"]["terminated"]["finishedAt"]).parse::<Timestamp>().ok()
     });
     crashes.max().map(|latest| latest.plus_seconds(STEADY_SECONDS))
 }

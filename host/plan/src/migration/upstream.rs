@@ -7,7 +7,7 @@ use trimtab_api::{Reason, migration::Target};
 
 use crate::{
     Cause,
-    json::{items, word},
+    json::{items, str_or_empty},
 };
 
 /// How often they are listed while something waits. Most clusters do not serve them at all, so they
@@ -32,7 +32,7 @@ impl Upstream {
 
 fn migrates(migration: &DynamicObject, target: &Target) -> bool {
     let resource = &migration.data["spec"]["resource"];
-    resource["resource"] == target.resource && word(&resource["group"]) == target.group
+    resource["resource"] == target.resource && str_or_empty(&resource["group"]) == target.group
 }
 
 fn is_unfinished(migration: &DynamicObject) -> bool {

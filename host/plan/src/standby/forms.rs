@@ -15,8 +15,8 @@ use super::{
 };
 use crate::{
     Cause, config_map, hash,
-    json::{items, word},
-    object::{self, CLAIM},
+    json::{items, str_or_empty},
+    object::{self, PVC_KIND},
 };
 
 /// The key of a stash under which the object is kept.
@@ -53,10 +53,10 @@ pub(super) fn wanted(
     portable["metadata"]["labels"][OWNER] = owner.into();
     let mut entry = Entry {
         identity: collected.identity.clone(),
-        api_version: word(&portable["apiVersion"]).into(),
+        api_version: str_or_empty(&portable["apiVersion"]).into(),
         ..Entry::default()
     };
-    if entry.identity.is("", CLAIM) {
+    if entry.identity.is("", PVC_KIND) {
         return Ok(claim(entry, portable, collected, claims));
     }
     if entry.identity.is("apps", "StatefulSet") {
@@ -107,9 +107,9 @@ fn copy(mut entry: Entry, awake: Value, mut overrides: Vec<Override>) -> Result<
 }
 
 fn template_claims(set: &Value) -> (Vec<String>, Range<i64>) {
-    let (spec, name) = (&set["spec"], word(&set["metadata"]["name"]));
+    let (spec, name) = (&set["spec"], str_or_empty(&set["metadata"]["name"]));
     let prefixes = items(&spec["volumeClaimTemplates"])
-        .map(|template| format!("{}-{name}-", word(&template["metadata"]["name"])));
+        .map(|template| format!("{}-{name}-", str_or_empty(&template["metadata"]["name"])));
     let first = spec["ordinals"]["start"].as_i64().unwrap_or(0);
     (prefixes.collect(), first..first + spec["replicas"].as_i64().unwrap_or(1))
 }
@@ -120,7 +120,7 @@ fn owned_claims<'a>(owner: &Collected, all: &'a [Collected]) -> Vec<&'a str> {
     let is_owned = |claim: &&Collected| {
         claim.object.owner_references().iter().any(|reference| Some(&reference.uid) == uid)
     };
-    let claims = all.iter().filter(|other| other.identity.is("", CLAIM));
+    let claims = all.iter().filter(|other| other.identity.is("", PVC_KIND));
     claims.filter(is_owned).map(|claim| claim.identity.name.as_str()).collect()
 }
 

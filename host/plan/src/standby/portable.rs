@@ -7,7 +7,7 @@ use trimtab_api::rollout::CLAIM;
 
 use super::{DORMANT, OWNER, UNSTASHED, inventory::Identity, source::Collected};
 use crate::{
-    json::{items, remove, word},
+    json::{items, remove, str_or_empty},
     metadata::LAST_APPLIED,
 };
 
@@ -62,7 +62,7 @@ pub fn strip(Collected { identity, object: source }: &Collected) -> Value {
                     .any(|kind| name.starts_with(&format!("{}-{kind}-", identity.name)))
             };
             for list in ["/secrets", "/imagePullSecrets"] {
-                retain(&mut object, list, |secret| !is_generated(word(&secret["name"])));
+                retain(&mut object, list, |secret| !is_generated(str_or_empty(&secret["name"])));
             }
         }
         "Job.batch" if object["spec"]["manualSelector"] != true => local.extend([
@@ -80,7 +80,8 @@ pub fn strip(Collected { identity, object: source }: &Collected) -> Value {
                 "/spec/overhead",
                 "/spec/ephemeralContainers",
             ]);
-            let is_own = |volume: &Value| !word(&volume["name"]).starts_with("kube-api-access-");
+            let is_own =
+                |volume: &Value| !str_or_empty(&volume["name"]).starts_with("kube-api-access-");
             retain(&mut object, "/spec/volumes", is_own);
             for list in ["/spec/containers", "/spec/initContainers"] {
                 let containers =
@@ -149,7 +150,7 @@ fn values(identity: &Identity, object: &Value) -> Vec<String> {
         return Vec::new();
     }
     let maps = ["data", "binaryData"].map(|key| object[key].as_object());
-    let stored = maps.into_iter().flatten().flat_map(|map| map.values()).map(word);
+    let stored = maps.into_iter().flatten().flat_map(|map| map.values()).map(str_or_empty);
     let decoded = stored
         .clone()
         .filter_map(|text| String::from_utf8(BASE64_STANDARD.decode(text).ok()?).ok());
@@ -171,7 +172,7 @@ pub fn redact(identity: &Identity, object: &Value) -> Value {
     }
     let values = values(identity, object);
     for annotation in fields_mut(&mut shown, "/metadata/annotations") {
-        let text = word(annotation);
+        let text = str_or_empty(annotation);
         let may_repeat_a_value = text.len() > LONGEST_ANNOTATION
             || text.starts_with('{')
             || values.iter().any(|value| text.contains(value));

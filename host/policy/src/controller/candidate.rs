@@ -88,7 +88,7 @@ impl CandidateReconciler {
 
     fn unload(&mut self, policy: Arc<DecisionPolicy>) {
         self.origin = Origin::new(&self.followed.context, None);
-        self.claim_copy(None);
+        self.reserve_copy(None);
         self.guard.forget();
         self.publish(&policy, CandidateLoad::NoCandidate, None);
         self.listen(policy, source::never(), None);
@@ -128,7 +128,7 @@ impl CandidateReconciler {
                 self.keep_copy(fetched).await
             }
             _ => {
-                self.claim_copy(None);
+                self.reserve_copy(None);
                 Ok(None)
             }
         };
@@ -164,13 +164,13 @@ impl CandidateReconciler {
     }
 
     async fn keep_copy(&self, fetched: &Fetched) -> Result<Option<KeptCopy>, Cause> {
-        self.claim_copy(Some(&fetched.digest.to_string()));
+        self.reserve_copy(Some(&fetched.digest.to_string()));
         let kept = self.followed.context.archive.keep(fetched).await;
         kept.inspect_err(|cause| tracing::warn!("{cause}"))
     }
 
-    fn claim_copy(&self, digest: Option<&str>) {
-        self.followed.context.archive.claim(&self.followed.uid, CopyRole::Candidate, digest);
+    fn reserve_copy(&self, digest: Option<&str>) {
+        self.followed.context.archive.reserve(&self.followed.uid, CopyRole::Candidate, digest);
     }
 
     fn publish(

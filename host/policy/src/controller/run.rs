@@ -47,7 +47,7 @@ async fn run_tasks(
             });
         }
         context.serving.policies_changed(|uid| ours.contains_key(uid));
-        context.archive.retain_claims(|uid| ours.contains_key(uid));
+        context.archive.retain_reserved(|uid| ours.contains_key(uid));
         tokio::select! {
             () = spec_changed.notified() => {}
             Ok(()) = duties.changed() => {}

@@ -200,7 +200,7 @@ impl Swapper {
         for (role, record) in
             [(CopyRole::Previous, self.slot.previous()), (CopyRole::Active, self.slot.serving())]
         {
-            context.archive.claim(uid, role, record.map(|record| record.digest.as_str()));
+            context.archive.reserve(uid, role, record.map(|record| record.digest.as_str()));
         }
     }
 }

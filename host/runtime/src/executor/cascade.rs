@@ -19,7 +19,7 @@ use trimtab_api::Reason;
 use trimtab_plan::{
     Cause,
     json::items,
-    object::{CLAIM, ObjectId, RETENTION, retain},
+    object::{ObjectId, PVC_KIND, RETENTION, retain},
 };
 
 use crate::{
@@ -32,7 +32,7 @@ use crate::{
 
 /// The kinds of [`trimtab_plan::object::holds_data`].
 const DATA_KINDS: [(&str, &str); 4] = [
-    ("v1", CLAIM),
+    ("v1", PVC_KIND),
     ("v1", "PersistentVolume"),
     ("v1", "Namespace"),
     ("apiextensions.k8s.io/v1", "CustomResourceDefinition"),

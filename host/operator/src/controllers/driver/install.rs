@@ -96,7 +96,7 @@ impl DriverReconciler {
         let mut may_try_again = true;
         loop {
             let read = observe::wanted_object(client, object).await;
-            let Some(apply) = object.plan(read) else { return Ok(()) };
+            let Some(apply) = object.settle_or_plan(read) else { return Ok(()) };
             if apply.must_save_first {
                 installation.record(&object.entry);
                 pass.driver =
@@ -108,7 +108,7 @@ impl DriverReconciler {
                 may_try_again = false;
                 continue;
             }
-            object.fold(apply, result);
+            object.record_result(apply, result);
             if matches!(object.progress, ObjectProgress::Failed(_)) {
                 // The kind may be gone.
                 self.observer.forget_kinds();

@@ -207,14 +207,14 @@ impl World {
             }
             for object in plan.objects.iter_mut().filter(|object| object.is_pending()) {
                 let id = id_of(&object.entry);
-                while let Some(apply) = object.plan(Ok(self.objects.get(&id).cloned())) {
+                while let Some(apply) = object.settle_or_plan(Ok(self.objects.get(&id).cloned())) {
                     if apply.must_save_first {
                         installation.record(&object.entry);
                         self.driver.status = Some(installation.status().clone());
                     }
                     let result = self.execute(&apply.effect)?;
                     if !apply.lost_race(&result) {
-                        object.fold(apply, result);
+                        object.record_result(apply, result);
                         break;
                     }
                 }

@@ -4,7 +4,7 @@ use serde_json::{Map, Value, json};
 use trimtab_api::rollup::{Mirror, RelatedObject, RollupStatus};
 
 use crate::{
-    json::{items, word},
+    json::{items, str_or_empty},
     rollup::merge::merged_conditions,
 };
 
@@ -75,7 +75,9 @@ fn conditions(
 
 /// Whether two conditions agree. Times are left out, because the mirror's schema may not keep them.
 fn says_the_same(a: &Value, b: &Value) -> bool {
-    ["status", "reason", "message"].into_iter().all(|field| word(&a[field]) == word(&b[field]))
+    ["status", "reason", "message"]
+        .into_iter()
+        .all(|field| str_or_empty(&a[field]) == str_or_empty(&b[field]))
 }
 
 /// A ClusterOperator's versions, with the rollup's under the name `operator`.

@@ -47,6 +47,14 @@ pub enum Removal {
     Delete(Box<Effect>),
 }
 
+/// What [`RollupPruning::plan`] makes of an entry.
+#[derive(Debug)]
+pub enum PruningStep {
+    Settled(Removal),
+    /// Add the result of this read to the [`PruningReads`] and ask again, or keep the entry if it fails.
+    ReadFirst(Read),
+}
+
 /// One pass of pruning. An entry that is leaving is forgotten unless the pass is told to keep it.
 pub struct RollupPruning<'a> {
     rollup: &'a StatusRollup,
@@ -102,10 +110,17 @@ impl<'a> RollupPruning<'a> {
         leaving
     }
 
-    /// What becomes of an entry that is leaving. An error names a read that the answer depends on: add
-    /// its result to `observed` and ask again, or keep the entry if it fails. So the host reads, and
+    /// What becomes of an entry that is leaving, or what must be read to tell. So the host reads, and
     /// needs permission for, only what the entry at hand calls for.
-    pub fn plan(&self, entry: &RelatedStatus, observed: &PruningReads) -> Result<Removal, Read> {
+    pub fn plan(&self, entry: &RelatedStatus, observed: &PruningReads) -> PruningStep {
+        match self.removal_of(entry, observed) {
+            Ok(removal) => PruningStep::Settled(removal),
+            Err(missing) => PruningStep::ReadFirst(missing),
+        }
+    }
+
+    /// Each `?` stops at a read that `observed` lacks.
+    fn removal_of(&self, entry: &RelatedStatus, observed: &PruningReads) -> Result<Removal, Read> {
         let (rollup, object) = (self.rollup, &entry.object);
         let must_stay =
             |is_shared| inventory::must_stay(entry, &object.group, &object.resource, is_shared);

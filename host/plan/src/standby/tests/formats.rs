@@ -8,7 +8,7 @@ use super::{
     world::World,
 };
 use crate::{
-    object::CLAIM,
+    object::PVC_KIND,
     standby::{
         inventory::{Inventory, owner_label},
         stored::StoredInventory,
@@ -46,9 +46,9 @@ fn an_inventory_is_written_as_it_was_read() {
 
 #[test]
 fn a_stash_has_its_released_name_content_and_digests() {
-    let mut world = World::with(&[("Database", "a"), (CLAIM, "a")]);
+    let mut world = World::with(&[("Database", "a"), (PVC_KIND, "a")]);
     let owner = controller(world.source.get("Database", "a"));
-    world.source.edit(CLAIM, "a", |claim| claim["metadata"]["ownerReferences"] = owner);
+    world.source.edit(PVC_KIND, "a", |claim| claim["metadata"]["ownerReferences"] = owner);
     world.sync_writes();
 
     let object = concat!(

@@ -12,8 +12,8 @@ use super::{
 };
 use crate::effect::{Change, Dependents};
 
-const CLAIM: &str = "PersistentVolumeClaim";
-const KINDS: &[&str] = &["Secret", CLAIM, "Deployment", "StatefulSet", "Database"];
+const PVC_KIND: &str = "PersistentVolumeClaim";
+const KINDS: &[&str] = &["Secret", PVC_KIND, "Deployment", "StatefulSet", "Database"];
 const NAMES: &[&str] = &["a", "b"];
 const REPLIES: &[Reply] =
     &[Reply::Copy, Reply::Suspend, Reply::Stash, Reply::Skip, Reply::Fault, Reply::NotAsked];
@@ -60,7 +60,7 @@ fn history() -> impl Strategy<Value = Vec<Event>> {
 fn play(events: Vec<Event>) -> World {
     let mut world = World::with(&KINDS.iter().map(|kind| (*kind, "a")).collect::<Vec<_>>());
     let owner = controller(world.source.get("Database", "a"));
-    world.source.edit(CLAIM, "a", |claim| claim["metadata"]["ownerReferences"] = owner);
+    world.source.edit(PVC_KIND, "a", |claim| claim["metadata"]["ownerReferences"] = owner);
     checked_sync(&mut world, None);
     for event in events {
         match event {
@@ -95,7 +95,7 @@ fn play(events: Vec<Event>) -> World {
 
 /// What holds for the writes of syncs and transitions alike.
 fn check_any_write(write: &Write) {
-    let is_claim = write.effect.target.resource.kind == CLAIM;
+    let is_claim = write.effect.target.resource.kind == PVC_KIND;
     // A claim that something else restored is meant to get its owners.
     let is_link = is_claim && matches!(write.effect.change, Change::Patch { .. });
     assert!(write.before["foreign"].is_null() || is_link, "not ours: {write:#?}");
@@ -178,7 +178,7 @@ fn settle(world: &mut World) {
 fn application(cluster: &Cluster) -> Vec<Value> {
     let content = |it: &Value| json!([it["kind"], it["metadata"]["name"], it["spec"], it["data"]]);
     let objects = cluster.objects.values();
-    objects.filter(|it| it["kind"] != "ConfigMap" && it["kind"] != CLAIM).map(content).collect()
+    objects.filter(|it| it["kind"] != "ConfigMap" && it["kind"] != PVC_KIND).map(content).collect()
 }
 
 proptest! {

@@ -8,16 +8,16 @@ use super::{
     cluster::{Cluster, controller, manifest},
     world::World,
 };
-use crate::{object::CLAIM, standby::transition::activate};
+use crate::{object::PVC_KIND, standby::transition::activate};
 
 type Edit = fn(&mut Value);
 
 /// A synced application with an object of each form, whose Database controls a claim.
 fn shop() -> World {
-    let kinds = ["Database", "Job", CLAIM, "Secret", "StatefulSet"];
+    let kinds = ["Database", "Job", PVC_KIND, "Secret", "StatefulSet"];
     let mut world = World::with(&kinds.map(|kind| (kind, "a")));
     let owner = controller(world.source.get("Database", "a"));
-    world.source.edit(CLAIM, "a", |claim| claim["metadata"]["ownerReferences"] = owner);
+    world.source.edit(PVC_KIND, "a", |claim| claim["metadata"]["ownerReferences"] = owner);
     world.sync_writes();
     world
 }
@@ -55,7 +55,7 @@ fn activation_marks_first_then_starts_operators_workloads_and_the_rest() {
         ]
     );
     assert_eq!(
-        world.destination.get(CLAIM, "a")["metadata"]["ownerReferences"],
+        world.destination.get(PVC_KIND, "a")["metadata"]["ownerReferences"],
         controller(world.destination.get("Database", "a"))
     );
 }
@@ -102,7 +102,7 @@ fn nothing_starts_until_every_claim_is_really_there() {
         (start_deleting, false),
     ];
     for (edit, starts) in cases {
-        let mut world = World::with(&[(CLAIM, "a"), ("StatefulSet", "a")]);
+        let mut world = World::with(&[(PVC_KIND, "a"), ("StatefulSet", "a")]);
         world.standby.spec.claims = Claims::Wait;
         world.sync_writes();
         assert_eq!(
@@ -110,9 +110,9 @@ fn nothing_starts_until_every_claim_is_really_there() {
             "nothing was started, because 2 claims are missing: shop/a, shop/data-a-0. \
              Restore them, and run this again"
         );
-        world.destination.put(manifest(CLAIM, "a", 1));
-        world.destination.put(manifest(CLAIM, "data-a-0", 1));
-        world.destination.edit(CLAIM, "data-a-0", edit);
+        world.destination.put(manifest(PVC_KIND, "a", 1));
+        world.destination.put(manifest(PVC_KIND, "data-a-0", 1));
+        world.destination.edit(PVC_KIND, "data-a-0", edit);
         assert_eq!(world.activate().is_ok(), starts);
         assert_eq!(world.destination.writes.is_empty(), !starts);
     }
@@ -149,7 +149,7 @@ fn a_stash_that_is_not_what_the_source_wrote_makes_no_object_and_links_no_claim(
             format!("conflict Database a: its stash {name} {why}")
         );
         assert!(world.destination.get("Database", "a").is_null());
-        assert!(world.destination.get(CLAIM, "a")["metadata"]["ownerReferences"].is_null());
+        assert!(world.destination.get(PVC_KIND, "a")["metadata"]["ownerReferences"].is_null());
     }
 }
 
@@ -216,9 +216,11 @@ fn a_claim_loses_an_earlier_namesake_but_no_other_controller() {
         let mut earlier = manifest(kind, "a", 1);
         earlier["metadata"]["uid"] = "earlier".into();
         let owners = controller(&earlier);
-        world.destination.edit(CLAIM, "a", |claim| claim["metadata"]["ownerReferences"] = owners);
-        assert_eq!(line_about(world.activate().unwrap(), CLAIM), expected);
-        assert!(world.destination.get(CLAIM, "a")["metadata"]["ownerReferences"][1].is_null());
+        world
+            .destination
+            .edit(PVC_KIND, "a", |claim| claim["metadata"]["ownerReferences"] = owners);
+        assert_eq!(line_about(world.activate().unwrap(), PVC_KIND), expected);
+        assert!(world.destination.get(PVC_KIND, "a")["metadata"]["ownerReferences"][1].is_null());
     }
 }
 
@@ -227,8 +229,11 @@ fn no_claim_is_linked_to_an_owner_that_is_being_deleted() {
     let mut world = shop();
     world.activate().unwrap();
     world.destination.edit("Database", "a", start_deleting);
-    world.destination.edit(CLAIM, "a", |claim| claim["metadata"]["ownerReferences"] = json!([]));
-    assert_eq!(line_about(world.activate().unwrap(), CLAIM), "unchanged PersistentVolumeClaim a");
+    world.destination.edit(PVC_KIND, "a", |claim| claim["metadata"]["ownerReferences"] = json!([]));
+    assert_eq!(
+        line_about(world.activate().unwrap(), PVC_KIND),
+        "unchanged PersistentVolumeClaim a"
+    );
 }
 
 #[test]

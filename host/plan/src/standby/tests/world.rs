@@ -17,7 +17,7 @@ use trimtab_decision::{
 use super::cluster::{Cluster, INVENTORY, NAMESPACE, manifest, resource, target};
 use crate::{
     Cause,
-    json::word,
+    json::str_or_empty,
     standby::{
         forms::Wanted,
         inventory::{Address, Entry, Form, Inventory, StandbyState},
@@ -119,12 +119,12 @@ impl World {
         let mut collection = Collection::default();
         for ((kind, name), object) in &self.source.objects {
             if self.unlisted != Some(kind.as_str()) {
-                let resource = resource(word(&object["apiVersion"]), kind);
+                let resource = resource(str_or_empty(&object["apiVersion"]), kind);
                 collection.add(&resource, NAMESPACE, self.source.read(kind, name).unwrap());
             }
         }
         if let Some(kind) = self.unlisted {
-            let resource = resource(word(&manifest(kind, "any", 1)["apiVersion"]), kind);
+            let resource = resource(str_or_empty(&manifest(kind, "any", 1)["apiVersion"]), kind);
             let cause = Cause::new(Reason::Forbidden, "cannot list");
             collection.gaps.push(Gap::of_kind(&resource, NAMESPACE, cause));
         }

@@ -63,7 +63,7 @@ impl Worker {
         let definition = observe::definition(&client, &self.target).await?;
         let definition = definition.as_ref();
         self.crd = definition.map(Definition::guard);
-        let is_fresh = self.keep_guard(status);
+        let has_restarted = self.restart_if_crd_changed(status);
 
         if let Some(cause) = rest {
             return Ok((Some(MigrationState::running(cause)), Next::OnChange));
@@ -93,7 +93,7 @@ impl Worker {
             return Ok((None, Next::Now));
         }
         match cursor.stage {
-            Stage::Settling => self.settle(status, &cursor, definition, is_fresh),
+            Stage::Settling => self.settle(status, &cursor, definition, has_restarted),
             Stage::Listing | Stage::Mending => {
                 self.rewrite_page(spec, status, &cursor, objects).await
             }
@@ -113,17 +113,18 @@ impl Worker {
         Progress { status, backlog: &mut self.backlog, now: clock::now() }
     }
 
-    /// Moves the guard up to the CRD just read, or starts over and returns true.
-    fn keep_guard(&mut self, status: &mut MigrationStatus) -> bool {
-        let now = self.crd.clone();
+    /// Starts the run over and returns true, unless the CRD just read still stores objects as the
+    /// cursor assumes. Then the cursor moves up to that CRD.
+    fn restart_if_crd_changed(&mut self, status: &mut MigrationStatus) -> bool {
+        let current = self.crd.clone();
         match &mut status.cursor {
-            Some(cursor) if progress::guard_stands(cursor.crd.as_ref(), now.as_ref()) => {
-                cursor.crd = now;
+            Some(cursor) if progress::guard_stands(cursor.crd.as_ref(), current.as_ref()) => {
+                cursor.crd = current;
                 false
             }
             _ => {
                 self.timer = None;
-                self.progress(status).begin_run(now);
+                self.progress(status).begin_run(current);
                 true
             }
         }
@@ -183,12 +184,12 @@ impl Worker {
         status: &mut MigrationStatus,
         cursor: &Cursor,
         definition: Option<&Definition>,
-        is_fresh: bool,
+        has_restarted: bool,
     ) -> Stepped {
         if let Some(definition) = definition.filter(|definition| definition.has_old_versions()) {
             let (wait, version) = (self.context.options.settle, definition.storage_version());
             let deadline = self.deadline((cursor.run, cursor.attempt, cursor.stage), wait);
-            if Instant::now() < deadline || is_fresh {
+            if Instant::now() < deadline || has_restarted {
                 let message = format!(
                     "giving API servers {wait:?} to adopt {version} as the storage version"
                 );

@@ -8,7 +8,7 @@ use kube::{Api, ResourceExt};
 use trimtab_api::{StatusRollup, rollup::RelatedStatus};
 use trimtab_plan::{
     Cause, Effect,
-    rollup::prune::{self, Removal, RollupPruning},
+    rollup::prune::{self, PruningStep, Removal, RollupPruning},
 };
 use trimtab_runtime::{
     clock,
@@ -107,8 +107,8 @@ impl PruningPass<'_> {
     async fn observe_and_plan(&mut self, entry: &RelatedStatus) -> Removal {
         loop {
             let read = match self.pruning.plan(entry, &self.observer.observed) {
-                Ok(removal) => return removal,
-                Err(read) => read,
+                PruningStep::Settled(removal) => return removal,
+                PruningStep::ReadFirst(read) => read,
             };
             if let Err(cause) = self.observer.read(read, entry).await {
                 return Removal::Keep(cause);

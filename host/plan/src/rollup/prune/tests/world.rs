@@ -19,8 +19,8 @@ use crate::{
     rollup::{
         ServedResource,
         prune::{
-            self, ListedDependents, PruningReads, Read, Removal, ResourceKey, RollupPruning,
-            SourceProgress, upgrade,
+            self, ListedDependents, PruningReads, PruningStep, Read, Removal, ResourceKey,
+            RollupPruning, SourceProgress, upgrade,
         },
     },
 };
@@ -233,8 +233,8 @@ impl World {
         for entry in pruning.leaving() {
             let removal = loop {
                 let read = match pruning.plan(&entry, &observed) {
-                    Ok(removal) => break removal,
-                    Err(read) => read,
+                    PruningStep::Settled(removal) => break removal,
+                    PruningStep::ReadFirst(read) => read,
                 };
                 if let Err(cause) = self.read(read, &entry, &mut observed, &mut pass) {
                     break Removal::Keep(cause);
