@@ -139,6 +139,7 @@ impl Objects {
         }
     }
 
+    #[expect(clippy::disallowed_methods, reason = "the paging worker streams its rewrites")]
     async fn send<T: DeserializeOwned>(
         &self,
         method: Method,
