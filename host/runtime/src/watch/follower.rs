@@ -11,15 +11,13 @@ use kube::{
     api::{ListParams, WatchEvent, WatchParams},
     runtime::watcher,
 };
-use tokio::{
-    sync::watch,
-    time::{Instant, sleep, timeout, timeout_at},
-};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 use trimtab_api::Reason;
 use trimtab_plan::{Cause, metadata::LAST_APPLIED};
 
 use super::{
     Changes,
+    shared::SharedStore,
     store::{Store, WatchState, key},
 };
 use crate::{
@@ -49,7 +47,7 @@ pub(super) struct Follower<K> {
     pub what: String,
     pub config: watcher::Config,
     pub trim: fn(&mut K),
-    pub store: watch::Sender<Store<K>>,
+    pub store: SharedStore<K>,
     pub changes: Changes<K>,
     pub backoff: Backoff,
 }
@@ -160,7 +158,7 @@ impl<K: Object> Follower<K> {
         if version.is_empty() {
             return Err(Cause::new(Reason::ApiError, "their list has no resourceVersion"));
         }
-        self.store.send_modify(|store| {
+        self.store.write(|store| {
             let listings = store.listings + 1;
             *store = Store { state: WatchState::Live, listed: true, listings, ..listed };
         });
@@ -204,8 +202,7 @@ impl<K: Object> Follower<K> {
             match event {
                 WatchEvent::Added(object) | WatchEvent::Modified(object) => {
                     *version = object.resource_version().unwrap_or_default();
-                    let mut changed = None;
-                    self.store.send_modify(|store| changed = self.put(store, object));
+                    let changed = self.store.write(|store| self.put(store, object));
                     self.announce(changed);
                 }
                 WatchEvent::Deleted(object) => {
@@ -247,7 +244,7 @@ impl<K: Object> Follower<K> {
     }
 
     fn remove(&self, parsed: Parsed<K>) {
-        self.store.send_modify(|store| {
+        self.store.write(|store| {
             store.objects.remove(&key(&parsed));
             store.unreadable.remove(&key(&parsed));
         });
@@ -264,7 +261,7 @@ impl<K: Object> Follower<K> {
 
     /// Returns whether the state was another before.
     fn set_state(&self, state: WatchState) -> bool {
-        let has_changed = self.store.send_if_modified(|store| store.set_state(state));
+        let has_changed = self.store.write(|store| store.set_state(state));
         if has_changed {
             self.announce(None);
         }

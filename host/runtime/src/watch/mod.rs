@@ -3,6 +3,7 @@
 mod changes;
 mod follower;
 pub mod set;
+mod shared;
 pub mod store;
 #[cfg(test)]
 mod tests;
@@ -16,12 +17,14 @@ use kube::{
     api::{ApiResource, DynamicObject},
     runtime::watcher,
 };
-use tokio::sync::{broadcast, watch};
+use parking_lot::RwLockReadGuard;
+use tokio::sync::broadcast;
 use tokio_util::task::AbortOnDropHandle;
 use trimtab_plan::Cause;
 
 use self::{
     follower::Follower,
+    shared::SharedStore,
     store::{Store, WatchState},
 };
 use crate::{backoff::Backoff, client::Object, discovery};
@@ -29,7 +32,7 @@ use crate::{backoff::Backoff, client::Object, discovery};
 /// A watch of some objects, with their [`Store`]. Clones share one watch, which stops with the last of them.
 #[derive(Clone)]
 pub struct Watch<K> {
-    store: watch::Receiver<Store<K>>,
+    store: SharedStore<K>,
     changes: Changes<K>,
     _tasks: Vec<Arc<AbortOnDropHandle<()>>>,
 }
@@ -70,12 +73,12 @@ impl<K: Object> Watch<K> {
         F: Future<Output = Result<Api<K>, Cause>> + Send + 'static,
     {
         let changes = Changes::new(CHANGES_BUFFERED);
-        let (sender, store) = watch::channel(Store::empty());
+        let store = SharedStore::empty();
         let follower = Follower {
             what: what.into(),
             config,
             trim,
-            store: sender,
+            store: store.clone(),
             changes: changes.clone(),
             backoff: Backoff::default(),
         };
@@ -84,8 +87,8 @@ impl<K: Object> Watch<K> {
     }
 
     /// Do not hold the store across an await.
-    pub fn store(&self) -> watch::Ref<'_, Store<K>> {
-        self.store.borrow()
+    pub fn store(&self) -> RwLockReadGuard<'_, Store<K>> {
+        self.store.read()
     }
 
     /// Waits for the first list. An error if there has been none and the watch is failing.
@@ -137,10 +140,8 @@ impl<K: Object> Watch<K> {
     }
 
     /// Returns as soon as `is_met` is true of the store, which may be at once.
-    pub async fn until(&self, mut is_met: impl FnMut(&Store<K>) -> bool) {
-        if self.store.clone().wait_for(|store| is_met(store)).await.is_err() {
-            std::future::pending::<()>().await;
-        }
+    pub async fn until(&self, is_met: impl FnMut(&Store<K>) -> bool) {
+        self.store.until(is_met).await;
     }
 }
 

@@ -8,7 +8,6 @@ use kube::{
     api::{ApiResource, DynamicObject},
 };
 use serde_json::json;
-use tokio::sync::watch;
 use trimtab_api::Reason;
 use trimtab_plan::{
     Cause,
@@ -23,12 +22,12 @@ use crate::{
     events,
     executor::write,
     parsed::{self, Unreadable},
-    watch::store::Store,
+    watch::{shared::SharedStore, store::Store},
 };
 
 /// Reports each unreadable object in `store`, for as long as its watch runs.
-pub async fn keep_reporting<K>(
-    mut store: watch::Receiver<Store<K>>,
+pub(super) async fn keep_reporting<K>(
+    store: SharedStore<K>,
     client: Client,
     resource: ApiResource,
 ) {
@@ -40,7 +39,7 @@ pub async fn keep_reporting<K>(
     let mut backoff = Backoff::default();
     loop {
         let (objects, seen) = {
-            let store = store.borrow();
+            let store = store.read();
             (store.unreadable().cloned().collect::<Vec<_>>(), versions(&store))
         };
         let mut faults = HashSet::new();
@@ -69,7 +68,7 @@ pub async fn keep_reporting<K>(
             backoff.reset();
         }
         tokio::select! {
-            Ok(()) = async { store.wait_for(|store| versions(store) != seen).await.map(drop) } => {}
+            () = store.until(|store| versions(store) != seen) => {}
             () = backoff::sleep(retry) => {}
         }
     }
