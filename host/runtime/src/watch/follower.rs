@@ -261,11 +261,13 @@ impl<K: Object> Follower<K> {
 
     /// Returns whether the state was another before.
     fn set_state(&self, state: WatchState) -> bool {
-        let has_changed = self.store.write(|store| store.set_state(state));
-        if has_changed {
-            self.announce(None);
+        // Every write makes each waiter look at the store, and a quiet watch comes here at each reopening.
+        if self.store.read().state == state {
+            return false;
         }
-        has_changed
+        self.store.write(|store| store.set_state(state));
+        self.announce(None);
+        true
     }
 
     async fn report_and_back_off(&mut self, Cause { reason, message }: Cause) {

@@ -46,11 +46,8 @@ impl<K> Store<K> {
         }
     }
 
-    /// Returns whether the state was another before.
-    pub(super) fn set_state(&mut self, state: WatchState) -> bool {
-        if state == self.state {
-            return false;
-        }
+    /// Moves on to another state.
+    pub(super) fn set_state(&mut self, state: WatchState) {
         let keeps_its_reason = matches!(
             (&self.state, &state),
             (WatchState::Broken(old), WatchState::Broken(new)) if old.reason == new.reason
@@ -59,7 +56,6 @@ impl<K> Store<K> {
             self.state_since = Instant::now();
         }
         self.state = state;
-        true
     }
 
     /// The objects that exist and cannot be parsed.
