@@ -46,32 +46,33 @@ pub async fn ensure_namespaces(
 ) -> Result<(), ReconcileError> {
     let mut executor = Executor::new(listed_in);
     let home = ObjectMeta { name: Some(host_namespace.into()), ..ObjectMeta::default() };
-    if let Some(cause) = ensure_namespace(&mut executor, client, &home).await? {
-        return Err(cause.into());
+    match ensure_namespace(&mut executor, client, &home).await {
+        Ok(()) => {}
+        Err(ObjectError::Problem(cause)) => return Err(cause.into()),
+        Err(ObjectError::SyncEnded(error)) => return Err(error),
     }
     for namespace in collection.namespaces.clone() {
-        if let Some(cause) = ensure_namespace(&mut executor, client, &namespace.metadata).await? {
-            collection.leave_out(&namespace.name_any(), cause);
+        match ensure_namespace(&mut executor, client, &namespace.metadata).await {
+            Ok(()) => {}
+            Err(ObjectError::Problem(cause)) => collection.leave_out(&namespace.name_any(), cause),
+            Err(ObjectError::SyncEnded(error)) => return Err(error),
         }
     }
     Ok(())
 }
 
-/// Creates the namespace if it is missing. It returns the cause if the standby refuses.
 async fn ensure_namespace(
     executor: &mut Executor<impl Preconditions>,
     client: &Client,
     source: &ObjectMeta,
-) -> Result<Option<Cause>, ReconcileError> {
+) -> Result<(), ObjectError> {
     const DOING: &str = "create a namespace on the standby";
-    match observe::has_namespace(client, source.name.as_deref().unwrap_or_default()).await {
-        Ok(true) => Ok(None),
-        Ok(false) => {
-            let created = executor.execute(client, &sync::create_namespace(source)).await?;
-            Ok(created.err().map(|error| error.cause(DOING)))
-        }
-        Err(error) => Ok(Some(failure(DOING, &error))),
+    let exists = observe::has_namespace(client, source.name.as_deref().unwrap_or_default()).await;
+    if !exists.map_err(|error| failure(DOING, &error))? {
+        let created = executor.execute(client, &sync::create_namespace(source)).await?;
+        created.map_err(|error| error.cause(DOING))?;
     }
+    Ok(())
 }
 
 /// What the decisions of a sync rest on at the source.
