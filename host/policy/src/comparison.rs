@@ -1,7 +1,6 @@
 //! Asks a candidate beside the active revision, and counts how their answers compare.
 
 use std::{collections::HashMap, sync::Arc};
-use trimtab_plan::json;
 
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -12,7 +11,7 @@ use trimtab_engine::{
     Backlog, Digest, Outcome, WasmDecision,
     journal::{About, Author, Record},
 };
-use trimtab_plan::time;
+use trimtab_plan::{json, time};
 use trimtab_runtime::metrics::METRICS;
 
 use crate::revision::Revision;
