@@ -1,3 +1,4 @@
+mod address_space;
 mod failover;
 mod on_a_node;
 mod permissions;
