@@ -2483,10 +2483,98 @@ spec:
                       maxLength: 317
                       pattern: ^([a-z0-9][-a-z0-9.]*/)?[a-z0-9][-a-z0-9]*$
                       type: string
+                    availableWhen:
+                      description: "An object is Available if all of these hold. Default: as the host judges its kind."
+                      items:
+                        description: A test of one condition or one field of an object.
+                        oneOf:
+                        - required:
+                          - equals
+                        - required:
+                          - condition
+                        properties:
+                          condition:
+                            description: The type of one of the object's conditions, such as `Ready`.
+                            maxLength: 316
+                            minLength: 1
+                            nullable: true
+                            type: string
+                          equals:
+                            description: The text, number or boolean that the field must have.
+                            x-kubernetes-preserve-unknown-fields: true
+                          field:
+                            description: A JSON Pointer into the object, such as `/status/phase`.
+                            maxLength: 512
+                            nullable: true
+                            pattern: ^(/([^/~]|~[01])+)+$
+                            type: string
+                          reason:
+                            description: "The reason that the condition must have. Default: any."
+                            maxLength: 1024
+                            minLength: 1
+                            nullable: true
+                            type: string
+                          status:
+                            description: "The status that the condition must have, in quotes. Default: \"True\"."
+                            maxLength: 7
+                            nullable: true
+                            pattern: ^(True|False|Unknown)$
+                            type: string
+                        type: object
+                        x-kubernetes-validations:
+                        - message: give condition and its status, or else field and equals
+                          rule: "has(self.field) ? !has(self.condition) && !has(self.status) && !has(self.reason) : has(self.condition)"
+                      maxItems: 16
+                      type: array
                     critical:
                       default: true
-                      description: A source that is not critical has no say in Available.
+                      description: >-
+                        A source that is not critical has no say in Available. It is Degraded while it
+                        is down.
                       type: boolean
+                    degradedWhen:
+                      description: "An object is Degraded if any of these holds. Default: as the host judges its kind."
+                      items:
+                        description: A test of one condition or one field of an object.
+                        oneOf:
+                        - required:
+                          - equals
+                        - required:
+                          - condition
+                        properties:
+                          condition:
+                            description: The type of one of the object's conditions, such as `Ready`.
+                            maxLength: 316
+                            minLength: 1
+                            nullable: true
+                            type: string
+                          equals:
+                            description: The text, number or boolean that the field must have.
+                            x-kubernetes-preserve-unknown-fields: true
+                          field:
+                            description: A JSON Pointer into the object, such as `/status/phase`.
+                            maxLength: 512
+                            nullable: true
+                            pattern: ^(/([^/~]|~[01])+)+$
+                            type: string
+                          reason:
+                            description: "The reason that the condition must have. Default: any."
+                            maxLength: 1024
+                            minLength: 1
+                            nullable: true
+                            type: string
+                          status:
+                            description: "The status that the condition must have, in quotes. Default: \"True\"."
+                            maxLength: 7
+                            nullable: true
+                            pattern: ^(True|False|Unknown)$
+                            type: string
+                        type: object
+                        x-kubernetes-validations:
+                        - message: give condition and its status, or else field and equals
+                          rule: "has(self.field) ? !has(self.condition) && !has(self.status) && !has(self.reason) : has(self.condition)"
+                      maxItems: 16
+                      type: array
                     kind:
                       description: Such as `Deployment`.
                       maxLength: 63
@@ -2509,6 +2597,49 @@ spec:
                       minLength: 1
                       nullable: true
                       type: string
+                    progressingWhen:
+                      description: "An object is Progressing if any of these holds. Default: as the host judges its kind."
+                      items:
+                        description: A test of one condition or one field of an object.
+                        oneOf:
+                        - required:
+                          - equals
+                        - required:
+                          - condition
+                        properties:
+                          condition:
+                            description: The type of one of the object's conditions, such as `Ready`.
+                            maxLength: 316
+                            minLength: 1
+                            nullable: true
+                            type: string
+                          equals:
+                            description: The text, number or boolean that the field must have.
+                            x-kubernetes-preserve-unknown-fields: true
+                          field:
+                            description: A JSON Pointer into the object, such as `/status/phase`.
+                            maxLength: 512
+                            nullable: true
+                            pattern: ^(/([^/~]|~[01])+)+$
+                            type: string
+                          reason:
+                            description: "The reason that the condition must have. Default: any."
+                            maxLength: 1024
+                            minLength: 1
+                            nullable: true
+                            type: string
+                          status:
+                            description: "The status that the condition must have, in quotes. Default: \"True\"."
+                            maxLength: 7
+                            nullable: true
+                            pattern: ^(True|False|Unknown)$
+                            type: string
+                        type: object
+                        x-kubernetes-validations:
+                        - message: give condition and its status, or else field and equals
+                          rule: "has(self.field) ? !has(self.condition) && !has(self.status) && !has(self.reason) : has(self.condition)"
+                      maxItems: 16
+                      type: array
                     selector:
                       description: Every object with these labels. There must be at least one.
                       nullable: true
@@ -2755,8 +2886,15 @@ spec:
                       maximum: 9.0e+18
                       minimum: -9.0e+18
                       type: integer
+                    rolledOut:
+                      description: >-
+                        A digest of the UID and the generation of each workload whose latest spec has
+                        gone out.
+                      items:
+                        type: string
+                      type: array
                     timers:
-                      description: Workloads that are progressing.
+                      description: Workloads that are progressing, or short of pods.
                       items:
                         description: When a workload that is progressing last got further.
                         properties:
@@ -3147,8 +3285,15 @@ spec:
                   - resource
                   type: object
                 type: array
+              rolledOut:
+                description: >-
+                  A digest of the UID and the generation of each workload whose latest spec has
+                  gone out.
+                items:
+                  type: string
+                type: array
               timers:
-                description: Workloads that are progressing.
+                description: Workloads that are progressing, or short of pods.
                 items:
                   description: When a workload that is progressing last got further.
                   properties:

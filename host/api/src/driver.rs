@@ -155,9 +155,12 @@ pub struct DriverStatus {
     /// The first few objects that use the driver, while they block its removal.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub blockers: Vec<String>,
-    /// Workloads that are progressing.
+    /// Workloads that are progressing, or short of pods.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub timers: Vec<ProgressTimer>,
+    /// A digest of the UID and the generation of each workload whose latest spec has gone out.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rolled_out: Vec<String>,
     /// What made the latest decision about this driver.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub decided_by: Option<DecidedBy>,

@@ -52,7 +52,7 @@ reasons! {
     // StorageMigration.
     Cancelled Decided FieldLoss Migrated MigrationFailed MigrationRunning MigrationSucceeded
     NotMigratable NotPromoted ObjectsRefused Paused PausedByPlugin Promoted Queued Restarted Retrying
-    Rewriting Settling UnknownResource WaitingForResource WaitingForUpstream
+    Rewriting Settling UnknownResource WaitingForResource WaitingForUpstream NeedsMigration
 
     // BatchRollout.
     Aborted AbortedByPlugin AppliedWithoutPods AwaitingApproval BatchReleased BlockedByPod Claimed
@@ -65,7 +65,7 @@ reasons! {
 
     // The health of a workload or another object, in a StatusRollup or a StorageDriver.
     AsExpected CrashLoopBackOff Deploying GenerationNotObserved NoConditions NoData NoPodsAvailable
-    RolloutHung
+    RolloutHung FieldDiffers FieldMatches JobFailed JobNotComplete NoAddress NotReady
 
     // StatusRollup.
     MirrorTaken MirrorUnreachable NotWritable NothingToPrune OwnsListedObject Pruned Synced
@@ -73,7 +73,7 @@ reasons! {
 
     // StorageDriver.
     FactsUnreadable ForeignDriver ImmutableField InUse Installing InvalidManifest KindNotServed
-    Hold ManifestsMissing NoManifests Removed ReplacementNotReady Skip Unmanaged
+    Hold ManifestsMissing NoManifests Removed ReplacementNotReady Skip Unmanaged HandEdited
 
     // Standby.
     Activated AnotherSource Conflict DestinationIsSource Invalid InventoryChanged InventoryUnreadable

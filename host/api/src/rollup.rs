@@ -101,9 +101,52 @@ pub struct Source {
     /// Every object with these labels. There must be at least one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub selector: Option<Selector>,
-    /// A source that is not critical has no say in Available.
+    /// A source that is not critical has no say in Available. It is Degraded while it is down.
     #[serde(default = "yes")]
     pub critical: bool,
+    /// An object is Available if all of these hold. Default: as the host judges its kind.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 16))]
+    pub available_when: Vec<HealthRule>,
+    /// An object is Progressing if any of these holds. Default: as the host judges its kind.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 16))]
+    pub progressing_when: Vec<HealthRule>,
+    /// An object is Degraded if any of these holds. Default: as the host judges its kind.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 16))]
+    pub degraded_when: Vec<HealthRule>,
+}
+
+/// A test of one condition or one field of an object.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "has(self.field) ? !has(self.condition) && !has(self.status) && !has(self.reason) : has(self.condition)",
+    "message": "give condition and its status, or else field and equals",
+}]))]
+// CEL cannot see a field that has no type.
+#[schemars(extend("oneOf" = [{"required": ["equals"]}, {"required": ["condition"]}]))]
+pub struct HealthRule {
+    /// The type of one of the object's conditions, such as `Ready`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 316))]
+    pub condition: Option<String>,
+    /// The status that the condition must have, in quotes. Default: "True".
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 7), pattern("^(True|False|Unknown)$"))]
+    pub status: Option<String>,
+    /// The reason that the condition must have. Default: any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 1024))]
+    pub reason: Option<String>,
+    /// A JSON Pointer into the object, such as `/status/phase`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 512), pattern("^(/([^/~]|~[01])+)+$"))]
+    pub field: Option<String>,
+    /// The text, number or boolean that the field must have.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "schema::any_value")]
+    pub equals: Option<serde_json::Value>,
 }
 
 fn yes() -> bool {
@@ -219,9 +262,12 @@ pub struct SourceStatus {
     /// The latest ten times at which a condition changed status, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub changes: Vec<Time>,
-    /// Workloads that are progressing.
+    /// Workloads that are progressing, or short of pods.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub timers: Vec<ProgressTimer>,
+    /// A digest of the UID and the generation of each workload whose latest spec has gone out.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rolled_out: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

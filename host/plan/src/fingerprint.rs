@@ -7,12 +7,14 @@ use crate::hash;
 
 const FINGERPRINT: &str = "fingerprint";
 /// Enough to judge health, and to tell a cluster's platform.
-const KEPT: [&str; 7] = [
+const KEPT: [&str; 9] = [
     "/spec/replicas",
     "/spec/paused",
     "/spec/selector",
     "/spec/updateStrategy",
     "/spec/providerID",
+    "/spec/type",
+    "/spec/parentRefs",
     "/spec/template/metadata/labels",
     "/spec/template/metadata/annotations",
 ];

@@ -13,6 +13,11 @@ pub fn has_condition(status: &Value, type_: &str, value: &str) -> bool {
     items(&status["conditions"]).any(|it| it["type"] == type_ && it["status"] == value)
 }
 
+/// The condition `type_` in an object's `status`, or null.
+pub fn condition<'a>(status: &'a Value, type_: &str) -> &'a Value {
+    items(&status["conditions"]).find(|it| it["type"] == type_).unwrap_or(&Value::Null)
+}
+
 pub fn str_or_empty(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }

@@ -27,6 +27,7 @@ pub mod fingerprint;
 pub mod hash;
 pub mod health;
 pub mod inventory;
+mod jobs;
 pub mod json;
 pub mod metadata;
 pub mod object;

@@ -1,3 +1,4 @@
+mod kinds;
 mod merging;
 mod mirrors;
 mod pruning;

@@ -13,7 +13,7 @@ use super::entry;
 use crate::{
     Cause, Plan,
     conditions::{Conditions, Health},
-    health::{HealthConditions, ProgressTimers, WorkloadHealth},
+    health::{HealthConditions, HealthRules, ProgressTimers, RolledOut, WorkloadHealth},
 };
 
 /// A workload that makes no progress for this long makes its driver Degraded.
@@ -81,10 +81,13 @@ pub fn plan(
     let mut health = None;
     if !state.is_at_rest() {
         let mut timers = ProgressTimers::new(&plan.status.timers, now, HUNG_AFTER_SECONDS);
-        let each = workloads
-            .iter()
-            .map(|workload| (entry::describe(&workload.entry), health_of(workload, &mut timers)))
-            .collect();
+        let mut rolled_out = RolledOut::new(&plan.status.rolled_out);
+        let mut each = Vec::new();
+        for workload in workloads {
+            let health = health_of(workload, &mut timers, &mut rolled_out);
+            each.push((entry::describe(&workload.entry), health));
+        }
+        plan.status.rolled_out = rolled_out.finish();
         (plan.status.timers, plan.wake_at) = timers.stop();
         if !plan.status.related_objects.is_empty() {
             health = Some(HealthConditions::worst_of(each));
@@ -107,10 +110,18 @@ pub fn after_failure(
     status
 }
 
-fn health_of(workload: &WatchedWorkload, timers: &mut ProgressTimers) -> HealthConditions {
+fn health_of(
+    workload: &WatchedWorkload,
+    timers: &mut ProgressTimers,
+    rolled_out: &mut RolledOut,
+) -> HealthConditions {
     match &workload.object {
-        Ok(Some(object)) => WorkloadHealth::new(&workload.entry.kind, object)
-            .judge(workload.pods.iter().map(Arc::as_ref), timers),
+        Ok(Some(object)) => WorkloadHealth::new(&workload.entry.kind, object).judge(
+            workload.pods.iter().map(Arc::as_ref),
+            timers,
+            rolled_out,
+            HealthRules::default(),
+        ),
         Ok(None) => unavailable(&Cause::new(Reason::NotFound, "it does not exist yet")),
         Err(cause) => HealthConditions::unknown(cause),
     }

@@ -1,14 +1,26 @@
 //! Available, Progressing, Degraded and Upgradeable, for any object and for many together.
 //!
 //! Rollups judge their sources with this, and drivers their workloads.
+//!
+//! | File | Judges |
+//! |---|---|
+//! | `workload.rs` | Deployments, DaemonSets and StatefulSets |
+//! | `object.rs` | any other object, as kstatus does, with the help of the next two |
+//! | `built_in.rs` | Kubernetes' other kinds |
+//! | `gateway.rs` | Gateways and routes |
+//! | `rules.rs` | by a source's own `availableWhen`, `progressingWhen` and `degradedWhen` |
 
+mod built_in;
+mod gateway;
+mod object;
 pub(crate) mod pods;
+mod rolled_out;
+mod rules;
 #[cfg(test)]
 mod tests;
 mod timers;
 mod workload;
 
-use kube_core::DynamicObject;
 use serde_json::Value;
 use trimtab_api::Reason;
 use trimtab_decision::{
@@ -16,11 +28,11 @@ use trimtab_decision::{
     text,
 };
 
-pub use self::{timers::ProgressTimers, workload::WorkloadHealth};
-use crate::{
-    Cause,
-    json::{items, str_or_empty},
+pub use self::{
+    object::of_object, rolled_out::RolledOut, rules::HealthRules, timers::ProgressTimers,
+    workload::WorkloadHealth,
 };
+use crate::{Cause, json::str_or_empty};
 
 /// How many unhealthy objects a message names. The rest are counted.
 const OBJECTS_NAMED: usize = 10;
@@ -59,43 +71,43 @@ impl HealthConditions {
         self.with(type_, status, reason.as_str(), message)
     }
 
-    /// The health that an object's own conditions report. If they are about an earlier spec, the
-    /// object is Progressing and is not taken for Available.
-    pub fn of_object(object: &DynamicObject) -> Self {
-        let status = &object.data["status"];
-        let is_behind = |part: &Value| {
-            let observed = part["observedGeneration"].as_i64();
-            observed.is_some() && observed < object.metadata.generation
-        };
+    /// Replaces one condition, with the reason and the message of another controller's.
+    fn with_words_of(self, type_: &str, status: Status, theirs: &Value) -> Self {
+        self.with(type_, status, str_or_empty(&theirs["reason"]), str_or_empty(&theirs["message"]))
+    }
 
-        let mut health = Self::healthy().with_reason(
-            "Available",
-            Status::Unknown,
-            &Reason::NoConditions,
-            "it has no Available or Ready condition",
-        );
-        let mut is_stale = is_behind(status);
-        for (type_, _) in STANDARD_TYPES {
-            let Some(found) = own_condition(status, type_) else { continue };
-            let value = serde_json::from_value(found["status"].clone()).unwrap_or_default();
-            health = health.with(
-                type_,
-                value,
-                str_or_empty(&found["reason"]),
-                str_or_empty(&found["message"]),
-            );
-            is_stale |= is_behind(found);
-        }
-        if !is_stale {
-            return health;
-        }
+    /// The health of something that is not Available yet, and will be by itself.
+    fn starting(reason: &str, message: &str) -> Self {
+        let health = Self::healthy().with("Available", Status::False, reason, message);
+        health.with("Progressing", Status::True, reason, message)
+    }
 
-        let reason = Reason::GenerationNotObserved;
-        let [available, ..] = &health.0;
+    /// The health of something that is not Available, and needs a person.
+    fn failed(reason: &str, message: &str) -> Self {
+        let health = Self::healthy().with("Available", Status::False, reason, message);
+        health.with("Degraded", Status::True, reason, message)
+    }
+
+    /// The same health for an object whose status no longer tells whether it works.
+    fn in_doubt(mut self, reason: &Reason, message: &str) -> Self {
+        let [available, ..] = &self.0;
         if available.status == Status::True {
-            health = health.with_reason("Available", Status::Unknown, &reason, STALE_STATUS);
+            self = self.with_reason("Available", Status::Unknown, reason, message);
         }
-        health.with_reason("Progressing", Status::True, &reason, STALE_STATUS)
+        self.with_reason("Progressing", Status::True, reason, message)
+    }
+
+    /// Makes it Degraded if it is down and not on its way up. A source that has no say in Available
+    /// would otherwise fail without a trace.
+    pub fn degraded_if_down(self) -> Self {
+        let [available, progressing, degraded, _] = self.0.clone();
+        if available.status == Status::False
+            && progressing.status != Status::True
+            && degraded.status != Status::True
+        {
+            return self.with("Degraded", Status::True, &available.reason, &available.message);
+        }
+        self
     }
 
     /// The worst condition of each type among named objects, whose order does not matter. Its message
@@ -116,15 +128,6 @@ impl HealthConditions {
             }
         }
         worst
-    }
-}
-
-/// The condition of this type in an object's status. Ready stands in for a missing Available.
-fn own_condition<'a>(status: &'a Value, type_: &str) -> Option<&'a Value> {
-    let find = |type_: &str| items(&status["conditions"]).find(|found| found["type"] == type_);
-    match find(type_) {
-        None if type_ == "Available" => find("Ready"),
-        found => found,
     }
 }
 

@@ -7,7 +7,7 @@ use serde_json::Value;
 use trimtab_api::{Reason, Selector};
 use trimtab_decision::conditions::Status;
 
-use super::{HealthConditions, ProgressTimers, STALE_STATUS, pods};
+use super::{HealthConditions, HealthRules, ProgressTimers, RolledOut, STALE_STATUS, object, pods};
 
 /// The labels or annotations that give a version, on the workload or its pod template.
 const VERSION_KEYS: [&str; 3] =
@@ -60,17 +60,12 @@ impl<'a> WorkloadHealth<'a> {
 
     /// Whether it says that it is `version`, and every pod is on its latest template and available.
     pub fn has_reached(&self, version: &str) -> bool {
-        self.carries(version)
-            && self.is_observed()
-            && self.pods_left() == 0
-            && self.updated >= self.desired
+        self.carries(version) && self.is_at_rest() && self.updated >= self.desired
     }
 
     /// Whether every pod is available and no old one is left, even behind a partition or a pause.
     pub fn is_rolled_out(&self) -> bool {
-        self.is_observed()
-            && self.pods_left() == 0
-            && self.updated >= self.desired.max(self.existing)
+        self.is_at_rest() && self.updated >= self.desired.max(self.existing)
     }
 
     /// Whether any pod is available.
@@ -78,17 +73,39 @@ impl<'a> WorkloadHealth<'a> {
         self.available > 0
     }
 
-    /// The workload's health. `pods` may include those of other workloads. While it is progressing or
+    /// Whether it has every pod that its latest spec asks for just now.
+    pub fn is_at_rest(&self) -> bool {
+        self.is_observed() && self.pods_left() == 0
+    }
+
+    /// The workload's health. `pods` may include those of other workloads. While it is not at rest or
     /// has a crashing pod, it has a timer among `timers`.
     pub fn judge<'p>(
         &self,
         pods: impl Iterator<Item = &'p DynamicObject>,
         timers: &mut ProgressTimers,
+        rolled_out: &mut RolledOut,
+        rules: HealthRules,
     ) -> HealthConditions {
-        let health = self.judge_counters();
+        let has_gone_out = rolled_out.note(&self.object.metadata, self.is_at_rest());
+        let health = self.judge_pods(self.judge_counters(has_gone_out), pods, timers);
+        let health = rules.apply(health, self.object);
+        if self.object.metadata.deletion_timestamp.is_some() {
+            return object::terminating(health);
+        }
+        health
+    }
+
+    /// Adds Degraded to `health`, if a pod keeps crashing or the workload hangs.
+    fn judge_pods<'p>(
+        &self,
+        health: HealthConditions,
+        pods: impl Iterator<Item = &'p DynamicObject>,
+        timers: &mut ProgressTimers,
+    ) -> HealthConditions {
         let our_pods = self.select(pods);
         let still_crashing = timers.still_crashing(&self.object.metadata, &our_pods);
-        if self.is_observed() && self.pods_left() == 0 && still_crashing.is_none() {
+        if self.is_at_rest() && still_crashing.is_none() {
             return health;
         }
 
@@ -115,8 +132,9 @@ impl<'a> WorkloadHealth<'a> {
         }
     }
 
-    /// Available and Progressing, which follow from the counters alone.
-    fn judge_counters(&self) -> HealthConditions {
+    /// Available and Progressing, which follow from the counters. Once a spec `has_gone_out`, pods that
+    /// come and go with their nodes are no rollout.
+    fn judge_counters(&self, has_gone_out: bool) -> HealthConditions {
         let counts = self.describe_counters();
         let mut health = HealthConditions::healthy();
         let was_never_seen = self.object.data["status"]["observedGeneration"].is_null();
@@ -127,7 +145,7 @@ impl<'a> WorkloadHealth<'a> {
         if !self.is_observed() {
             let reason = Reason::GenerationNotObserved;
             health.with_reason("Progressing", Status::True, &reason, STALE_STATUS)
-        } else if self.pods_left() > 0 {
+        } else if !has_gone_out {
             health.with_reason("Progressing", Status::True, &Reason::Deploying, &counts)
         } else {
             health

@@ -135,17 +135,8 @@ pub fn result(rollout: &BatchRollout, job: &DynamicObject) -> Option<Result<(), 
     if !is_ours(rollout, job) {
         return Some(Err("was not made by this rollout".into()));
     }
-    let holding = |type_: &str| {
-        let mut conditions = job.data["status"]["conditions"].as_array()?.iter();
-        conditions.find(|condition| condition["type"] == type_ && condition["status"] == "True")
-    };
-    // `Failed` follows `FailureTarget` only when the pods have stopped, which a lost node can delay.
-    if let Some(failed) = holding("Failed").or_else(|| holding("FailureTarget")) {
-        let [reason, message] = ["reason", "message"].map(|key| failed[key].as_str().unwrap_or(""));
-        return Some(Err(format!("failed with {reason}: {message}")));
-    }
-    if holding("Complete").is_some() {
-        return Some(Ok(()));
+    if let Some(outcome) = crate::jobs::outcome(&job.data["status"]) {
+        return Some(outcome);
     }
     job.metadata.deletion_timestamp.as_ref().map(|_| Err("was deleted before it ended".into()))
 }

@@ -38,6 +38,8 @@ struct Scope {
     api_version: String,
     kind: String,
     namespace: Option<String>,
+    /// Whether its objects are kept whole, and not trimmed.
+    is_whole: bool,
 }
 
 /// The watches that all reconcilers share.
@@ -154,21 +156,28 @@ impl WatchSet {
         kind: &str,
         namespace: Option<&str>,
     ) -> Arc<Watch<DynamicObject>> {
+        self.watch_keeping(connection, api_version, kind, namespace, false)
+    }
+
+    /// As [`Self::watch`], but with `is_whole` the objects are not trimmed.
+    pub fn watch_keeping(
+        &mut self,
+        connection: &Connection,
+        api_version: &str,
+        kind: &str,
+        namespace: Option<&str>,
+        is_whole: bool,
+    ) -> Arc<Watch<DynamicObject>> {
         let scope = Scope {
             secret: connection.secret.clone(),
             api_version: api_version.into(),
             kind: kind.into(),
             namespace: namespace.map(Into::into),
+            is_whole,
         };
-        let start = || {
-            Watch::of_kind(
-                &connection.cluster.watch_client,
-                api_version,
-                kind,
-                namespace,
-                fingerprint::trim,
-            )
-        };
+        let trim: fn(&mut DynamicObject) = if is_whole { |_| {} } else { fingerprint::trim };
+        let start =
+            || Watch::of_kind(&connection.cluster.watch_client, api_version, kind, namespace, trim);
         let subscribe = || {
             Subscription::new(
                 self.pool.objects.get(scope.clone(), start),

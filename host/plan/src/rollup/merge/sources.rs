@@ -14,7 +14,7 @@ use trimtab_decision::{
 
 use crate::{
     Cause,
-    health::{HealthConditions, ProgressTimers, WorkloadHealth},
+    health::{self, HealthConditions, HealthRules, ProgressTimers, RolledOut, WorkloadHealth},
     metadata, time,
 };
 
@@ -73,10 +73,15 @@ pub(super) fn judge(
     let selected = observed.objects.and_then(|all| select(rollup, source, all));
 
     let mut timers = ProgressTimers::new(&stored.timers, now, rollup.spec.hung_after_seconds);
+    let mut rolled_out = RolledOut::new(&stored.rolled_out);
     let health = match &selected {
-        Ok(objects) => health_of_all(source, objects, &observed.pods, &mut timers),
+        Ok(objects) => health_of_all(source, objects, |object| {
+            health_of_one(source, object, &observed.pods, &mut timers, &mut rolled_out)
+        }),
         Err(cause) => HealthConditions::unknown(cause),
     };
+    // A source that cannot be read for a while has had no new rollout for that.
+    let rolled_out = if selected.is_ok() { rolled_out.finish() } else { stored.rolled_out.clone() };
     let (timers, wake_at) = timers.stop();
     let version = rollup.spec.version.as_deref();
     let version_awaits = version.and_then(|version| why_behind(source, &selected, version));
@@ -86,7 +91,7 @@ pub(super) fn judge(
         reported.retain(|condition| condition.type_ != "Available");
     }
     let objects = selected.unwrap_or_default();
-    let mut status = SourceStatus { objects: objects.len() as i64, timers, ..stored };
+    let mut status = SourceStatus { objects: objects.len() as i64, timers, rolled_out, ..stored };
     status.name.clone_from(&source.name);
     let conditions = record_conditions(&mut status, reported, now);
     let for_plugin = conditions::Source {
@@ -119,20 +124,26 @@ fn select(rollup: &StatusRollup, source: &Source, mut all: Vec<Arc<DynamicObject
 fn health_of_all(
     source: &Source,
     objects: &[Arc<DynamicObject>],
-    pods: &Snapshot,
-    timers: &mut ProgressTimers,
+    mut health_of: impl FnMut(&DynamicObject) -> HealthConditions,
 ) -> HealthConditions {
+    let mut health_of = |object: &DynamicObject| {
+        let health = health_of(object);
+        if source.critical { health } else { health.degraded_if_down() }
+    };
     // The messages of an object that the source names are passed on as they are.
     if let [only] = objects
         && source.object_name.is_some()
         && !is_workload(source)
     {
-        return HealthConditions::of_object(only);
+        return health_of(only);
     }
-    let named = objects
-        .iter()
-        .map(|object| (describe(source, object), health_of_one(source, object, pods, timers)));
+    let named = objects.iter().map(|object| (describe(source, object), health_of(object)));
     HealthConditions::worst_of(named.collect())
+}
+
+/// The health of an object of a source that is no workload.
+pub fn health_of_object(source: &Source, object: &DynamicObject) -> HealthConditions {
+    health::of_object(&source.api_version, &source.kind, object, HealthRules::of(source))
 }
 
 fn health_of_one(
@@ -140,15 +151,17 @@ fn health_of_one(
     object: &DynamicObject,
     pods: &Snapshot,
     timers: &mut ProgressTimers,
+    rolled_out: &mut RolledOut,
 ) -> HealthConditions {
     if !is_workload(source) {
-        return HealthConditions::of_object(object);
+        return health_of_object(source, object);
     }
     let workload = WorkloadHealth::new(&source.kind, object);
-    let health = workload.judge(pods.iter().flatten().map(Arc::as_ref), timers);
+    let known_pods = pods.iter().flatten().map(Arc::as_ref);
+    let health = workload.judge(known_pods, timers, rolled_out, HealthRules::of(source));
     match pods {
         // Something is amiss, and without the pods a crash loop cannot be ruled out.
-        Err(cause) if health != HealthConditions::healthy() => {
+        Err(cause) if !workload.is_at_rest() => {
             health.with_reason("Degraded", Status::True, &cause.reason, &cause.message)
         }
         _ => health,

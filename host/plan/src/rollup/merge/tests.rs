@@ -237,3 +237,33 @@ fn a_panic_shows_as_degraded_and_leaves_the_rest() {
     assert_eq!(health(&status.conditions), Some((Health::Stalled, panic)));
     assert!(is_true(&status.conditions, "Available") && is_true(&status.conditions, "Degraded"));
 }
+
+#[test]
+fn a_source_that_is_not_critical_is_degraded_when_it_is_down_and_not_while_it_starts() {
+    let mut rollup = rollup_of("Certificate", json!({"critical": false}));
+    pass(&mut rollup, seen([gateway("main", ["False", "Expired", "last week"])]), 0);
+    assert_eq!(says(&rollup, "Degraded"), "True Expired: last week");
+
+    let mut rollup = rollup_of("Deployment", json!({"critical": false}));
+    pass(&mut rollup, seen([deployment("1", 2, 0)]), 0);
+    assert!(says(&rollup, "Degraded").starts_with("False"));
+}
+
+#[test]
+fn a_pod_that_is_lost_after_a_rollout_is_no_progress_and_the_last_of_a_rollout_is() {
+    let mut rollup = rollup_of("Deployment", json!({}));
+    for (generation, available, now, progressing, degraded) in [
+        (1, 1, 0, "True", "False"),
+        (1, 2, 1, "False", "False"),
+        (1, 1, 2, "False", "False"),
+        (1, 1, 700, "False", "True"),
+        (2, 1, 701, "True", "False"),
+    ] {
+        let mut workload = deployment("1", 2, available);
+        workload.metadata.generation = Some(generation);
+        workload.data["status"]["observedGeneration"] = generation.into();
+        pass(&mut rollup, seen([workload]), now);
+        assert!(says(&rollup, "Progressing").starts_with(progressing), "at {now}");
+        assert!(says(&rollup, "Degraded").starts_with(degraded), "at {now}");
+    }
+}

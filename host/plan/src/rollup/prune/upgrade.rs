@@ -12,7 +12,7 @@ use trimtab_decision::conditions::Status;
 use super::{PruningReads, Read, SourceProgress, describe, entry::recorded};
 use crate::{
     accounts::{self, Account},
-    health::{HealthConditions, WorkloadHealth},
+    health::WorkloadHealth,
     rollup::merge::sources,
 };
 
@@ -111,7 +111,7 @@ pub fn awaited_of_source(
     }
     let name = sources::describe(source, object);
     if !sources::is_workload(source) {
-        let [available, progressing, ..] = HealthConditions::of_object(object).0;
+        let [available, progressing, ..] = sources::health_of_object(source, object).0;
         let is_down = source.critical && available.status == Status::False;
         let is_progressing = progressing.status == Status::True;
         return if is_down || is_progressing { Some(Awaited::Settled(name)) } else { None };

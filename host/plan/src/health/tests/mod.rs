@@ -1,5 +1,8 @@
 //! The health of workloads, of other objects, and of many together.
 
+mod objects;
+
+use kube_core::DynamicObject;
 use serde_json::{from_value, json};
 use trimtab_api::ProgressTimer;
 use trimtab_decision::Timestamp;
@@ -22,11 +25,19 @@ fn judge(
     now: i64,
 ) -> String {
     let mut running = ProgressTimers::new(timers, Timestamp(now), 100);
-    let health = WorkloadHealth::new(kind, object).judge(pods.iter(), &mut running);
+    let (mut rolled_out, rules) = (RolledOut::new(&[]), HealthRules::default());
+    let health =
+        WorkloadHealth::new(kind, object).judge(pods.iter(), &mut running, &mut rolled_out, rules);
     *timers = running.stop().0;
+    reasons(&health)
+}
+
+/// The reasons of Available, Progressing and Degraded, with `-` for a healthy one.
+fn reasons(health: &HealthConditions) -> String {
     health.0[..3]
         .iter()
-        .map(|condition| condition.reason.replace("AsExpected", "-"))
+        .zip(STANDARD_TYPES)
+        .map(|(it, (_, healthy))| if it.status == healthy.into() { "-" } else { &it.reason })
         .collect::<Vec<_>>()
         .join(" ")
 }
@@ -130,7 +141,7 @@ fn an_object_is_judged_by_its_own_conditions_unless_they_are_stale() {
     ] {
         let status = json!({"conditions": conditions, "observedGeneration": observed});
         let object = from_value(json!({"metadata": {"generation": 2}, "status": status})).unwrap();
-        let health = HealthConditions::of_object(&object);
+        let health = of_object("example.test/v1", "Thing", &object, HealthRules::default());
         assert_eq!(health.0.map(|condition| condition.status), expected, "{status}");
     }
 }

@@ -1,0 +1,41 @@
+//! Which workloads have had all their pods since their spec last changed.
+//!
+//! The counters of a workload that has lost a node look just like those at the end of a rollout. Only
+//! this record, which is stored in a status, tells the two apart.
+
+use std::collections::BTreeSet;
+
+use kube_core::ObjectMeta;
+
+use crate::hash;
+
+/// How many workloads a status has room for. Any other is Progressing whenever it is short of pods.
+const WORKLOADS_KEPT: usize = 500;
+
+/// Carries the record from one status to the next. A workload that is not judged in a pass is dropped.
+pub struct RolledOut<'a> {
+    old: &'a [String],
+    new: BTreeSet<String>,
+}
+
+impl<'a> RolledOut<'a> {
+    pub fn new(old: &'a [String]) -> Self {
+        Self { old, new: BTreeSet::new() }
+    }
+
+    /// Whether the workload's present spec has gone out, now or earlier.
+    pub(super) fn note(&mut self, workload: &ObjectMeta, is_at_rest: bool) -> bool {
+        let uid = workload.uid.as_deref().unwrap_or_default();
+        let digest = hash::short(&format!("{uid} {}", workload.generation.unwrap_or_default()), 10);
+        let has_gone_out = is_at_rest || self.old.contains(&digest);
+        if has_gone_out {
+            self.new.insert(digest);
+        }
+        has_gone_out
+    }
+
+    /// The record to store.
+    pub fn finish(self) -> Vec<String> {
+        self.new.into_iter().take(WORKLOADS_KEPT).collect()
+    }
+}
