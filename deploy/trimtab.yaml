@@ -1259,6 +1259,10 @@ spec:
     - jsonPath: .status.rewritten
       name: Rewritten
       type: integer
+    - jsonPath: .status.changed
+      name: Changed
+      priority: 1
+      type: integer
     - jsonPath: .status.total
       name: Total
       type: integer
@@ -1285,7 +1289,7 @@ spec:
               allowFieldLoss:
                 default: false
                 description: >-
-                  Go ahead although the storage version's schema lacks fields of an older one,
+                  Go ahead although objects hold fields that the storage version's schema lacks,
                   erasing them.
                 type: boolean
               maxObjectsPerSecond:
@@ -1338,6 +1342,12 @@ spec:
             description: How far the migration has come.
             nullable: true
             properties:
+              changed:
+                description: "Of those, the objects that etcd stored anew: in another version, or under another key."
+                format: int64
+                maximum: 9.0e+18
+                minimum: -9.0e+18
+                type: integer
               conditions:
                 description: Ready, Reconciling and Stalled as kstatus reads them, and this kind's own.
                 items:
@@ -1568,6 +1578,12 @@ spec:
                 maximum: 9.0e+18
                 minimum: -9.0e+18
                 nullable: true
+                type: integer
+              unchanged:
+                description: Of those, the objects that etcd had just as the API server would store them now.
+                format: int64
+                maximum: 9.0e+18
+                minimum: -9.0e+18
                 type: integer
             type: object
         required:

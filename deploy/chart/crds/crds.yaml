@@ -1011,6 +1011,10 @@ spec:
     - jsonPath: .status.rewritten
       name: Rewritten
       type: integer
+    - jsonPath: .status.changed
+      name: Changed
+      priority: 1
+      type: integer
     - jsonPath: .status.total
       name: Total
       type: integer
@@ -1037,7 +1041,7 @@ spec:
               allowFieldLoss:
                 default: false
                 description: >-
-                  Go ahead although the storage version's schema lacks fields of an older one,
+                  Go ahead although objects hold fields that the storage version's schema lacks,
                   erasing them.
                 type: boolean
               maxObjectsPerSecond:
@@ -1090,6 +1094,12 @@ spec:
             description: How far the migration has come.
             nullable: true
             properties:
+              changed:
+                description: "Of those, the objects that etcd stored anew: in another version, or under another key."
+                format: int64
+                maximum: 9.0e+18
+                minimum: -9.0e+18
+                type: integer
               conditions:
                 description: Ready, Reconciling and Stalled as kstatus reads them, and this kind's own.
                 items:
@@ -1320,6 +1330,12 @@ spec:
                 maximum: 9.0e+18
                 minimum: -9.0e+18
                 nullable: true
+                type: integer
+              unchanged:
+                description: Of those, the objects that etcd had just as the API server would store them now.
+                format: int64
+                maximum: 9.0e+18
+                minimum: -9.0e+18
                 type: integer
             type: object
         required:

@@ -23,6 +23,7 @@ pub const MIGRATE_LABEL: &str = "trimtab.dev/migrate";
     printcolumn(name = "Group", type_ = "string", json_path = ".spec.resource.group"),
     printcolumn(name = "Phase", type_ = "string", json_path = ".status.phase"),
     printcolumn(name = "Rewritten", type_ = "integer", json_path = ".status.rewritten"),
+    printcolumn(name = "Changed", type_ = "integer", json_path = ".status.changed", priority = 1),
     printcolumn(name = "Total", type_ = "integer", json_path = ".status.total"),
     printcolumn(
         name = "Reason",
@@ -55,7 +56,7 @@ pub struct MigrationSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1))]
     pub max_objects_per_second: Option<i32>,
-    /// Go ahead although the storage version's schema lacks fields of an older one, erasing them.
+    /// Go ahead although objects hold fields that the storage version's schema lacks, erasing them.
     #[serde(default)]
     pub allow_field_loss: bool,
 }
@@ -114,6 +115,12 @@ pub struct MigrationStatus {
     /// Objects that are done, counting those deleted meanwhile.
     #[serde(default)]
     pub rewritten: i64,
+    /// Of those, the objects that etcd stored anew: in another version, or under another key.
+    #[serde(default)]
+    pub changed: i64,
+    /// Of those, the objects that etcd had just as the API server would store them now.
+    #[serde(default)]
+    pub unchanged: i64,
     /// Objects in all, as far as the API server can tell.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub total: Option<i64>,

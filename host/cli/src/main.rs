@@ -67,7 +67,7 @@ enum Command {
     Explain(history::explain::Args),
     /// Show which recorded answers another plugin would change
     Replay(history::replay::Args),
-    /// Show every policy, and every subject that waits or has a fault
+    /// Show every policy, and every subject that waits or has a fault, and CRDs that need migrating
     #[command(after_help = "Example:\n  trimtab status --all")]
     Status(status::Args),
     /// Work with plugins
@@ -76,7 +76,7 @@ enum Command {
     /// Swap, promote and roll back a DecisionPolicy's plugin
     #[command(subcommand)]
     Policy(policy::Command),
-    /// Migrate a resource to its storage version, and show the progress
+    /// Migrate resources to their storage version, or check new CRDs before an upgrade
     Migrate(migrate::Args),
     /// List, follow and steer BatchRollouts
     #[command(subcommand)]

@@ -1,19 +1,20 @@
-//! `trimtab status`: every policy, and every subject that is not Ready, in one table.
+//! `trimtab status`: every policy, every subject that is not Ready, and CRDs that need migrating.
 
 use kube::{
-    Api, Client, Resource,
+    Api, Client, Resource, ResourceExt,
     api::{ApiResource, DynamicObject, ListParams},
 };
 use serde::Serialize;
 use serde_json::Value;
-use trimtab_api::BatchRollout;
+use trimtab_api::{BatchRollout, Reason};
 use trimtab_decision::text;
 use trimtab_operator::cluster;
-use trimtab_plan::policy::outranked;
+use trimtab_plan::{migration::definition::Definition, policy::outranked};
 
 use crate::{
     connection::Connection,
     failure::{Failure, is_forbidden},
+    migrate::definitions,
     output::{self, Format},
 };
 
@@ -31,7 +32,7 @@ pub struct Args {
     output: Format,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 struct Row {
     kind: String,
     namespace: String,
@@ -135,6 +136,11 @@ async fn readable_rows(client: &Client) -> Result<Vec<Row>, Failure> {
         let (kind, error) = refused.swap_remove(position);
         return Err(Failure::cannot(format!("list {}", kind.plural))(error));
     }
+    match definitions::outdated(client).await {
+        Ok(outdated) => rows.extend(outdated.iter().map(definition_row)),
+        Err(failure) if failure.is_forbidden() => notes.push("customresourcedefinitions".into()),
+        Err(failure) => output::note(&format!("note: {}", failure.message())),
+    }
     let refused: Vec<_> =
         refused.iter().map(|(kind, _)| kind.plural.clone()).chain(notes).collect();
     if !refused.is_empty() {
@@ -162,6 +168,17 @@ async fn rollout_rows(
         }
     }
     rows
+}
+
+fn definition_row(crd: &Definition) -> Row {
+    let (name, stored) = (crd.0.name_any(), crd.stored_versions().join(", "));
+    Row {
+        kind: "CustomResourceDefinition".into(),
+        reason: Reason::NeedsMigration.to_string(),
+        message: format!("it is stored as {stored}; run `trimtab migrate {name}`"),
+        name,
+        ..Row::default()
+    }
 }
 
 async fn list(api: Api<DynamicObject>) -> kube::Result<Vec<DynamicObject>> {

@@ -9,6 +9,7 @@
 
 mod account_holders;
 mod controllers;
+pub mod field_loss;
 mod http_server;
 mod released;
 pub mod uninstall;

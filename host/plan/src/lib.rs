@@ -23,6 +23,7 @@ pub mod conditions;
 pub mod config_map;
 pub mod duration;
 pub mod effect;
+mod field_set;
 pub mod fingerprint;
 pub mod hash;
 pub mod health;

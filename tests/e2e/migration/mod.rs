@@ -2,4 +2,6 @@ mod commands;
 mod guards;
 mod promotion;
 mod refusals;
+mod renames;
 mod rewriting;
+mod upgrading;

@@ -1,9 +1,9 @@
 //! A migration that cannot finish says why, and trims nothing.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 use trimtab_harness::{
-    MIGRATIONS, condition,
+    MIGRATIONS, condition, until,
     webhook::{Webhook, refusal},
     widgets::{self, version},
 };
@@ -95,6 +95,57 @@ async fn fields_that_would_be_erased_stop_it_until_that_is_allowed() -> Result<(
     cluster.wait_for_reason(MIGRATIONS, "m", "Migrated").await?;
     assert_eq!(widgets.in_etcd()?, "v2: 3");
     assert_eq!(cluster.get(&widgets.collection("v1"), &widgets::name(0)).await?["spec"], json!({}));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_field_stops_it_only_while_an_object_holds_it_or_cannot_be_read() -> Result<()> {
+    let cluster = Cluster::start().await?;
+    let widgets = cluster.widgets(3).await?;
+    let store_as = async |storage: &str, is_served: bool| {
+        let mut old = version("v1", storage == "v1", &["colour", "unused", "rare"]);
+        old["served"] = is_served.into();
+        let versions = [old, version("v2", storage == "v2", &["colour"])];
+        widgets.patch_crd(json!({"spec": {"versions": versions}})).await
+    };
+    let (v1, holder) = (widgets.collection("v1"), widgets::name(2));
+    let hold = async || {
+        store_as("v1", true).await?;
+        until("v1 to be stored", async || {
+            let written = cluster.patch(&v1, &holder, json!({"spec": {"rare": "x"}})).await?;
+            ensure!(written["spec"]["rare"] == "x");
+            Ok(())
+        })
+        .await?;
+        store_as("v2", true).await
+    };
+    let refusal =
+        async |name: &str| anyhow::Ok(message(&cluster.ended(name, "Failed").await?).to_owned());
+    hold().await?;
+    let host = cluster.host().await?;
+    widgets.migrate("held", json!({})).await?;
+    assert_mentions(&refusal("held").await?, "of v1: spec.rare (in default/w-00002). ");
+    assert_mentions(&cluster.succeeds("migrate widgets --dry-run").await?, "spec.rare");
+    assert_eq!(widgets.in_etcd()?, "v1: 3");
+
+    // The first look at all objects is skipped here, so each rewrite has to look for itself.
+    let spec = json!({"allowFieldLoss": true, "maxObjectsPerSecond": 1});
+    widgets.migrate("late", spec).await?;
+    cluster.wait_for_reason(MIGRATIONS, "late", "Rewriting").await?;
+    drop(host);
+    cluster.edit(MIGRATIONS, "late", json!({"allowFieldLoss": false})).await?;
+    let _host = cluster.host().await?;
+    assert_mentions(&refusal("late").await?, "spec.rare (in default/w-00002)");
+    assert_eq!(cluster.get(&v1, &holder).await?["spec"]["rare"], "x");
+
+    cluster.delete(&v1, &holder).await?;
+    store_as("v2", false).await?;
+    widgets.migrate("unserved", json!({})).await?;
+    assert_mentions(&refusal("unserved").await?, "spec.unused (objects cannot be read as v1)");
+    store_as("v2", true).await?;
+    widgets.migrate("free", json!({})).await?;
+    cluster.ended("free", "Succeeded").await?;
+    assert_eq!(widgets.in_etcd()?, "v2: 2");
     Ok(())
 }
 

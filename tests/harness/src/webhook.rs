@@ -1,4 +1,4 @@
-//! A real validating webhook on loopback, which sees each update and may refuse it.
+//! Real webhooks on loopback: one that sees each update and may refuse it, and one that converts.
 
 use std::{sync::Arc, time::Instant};
 
@@ -76,6 +76,35 @@ impl Webhook {
 
     pub fn times_seen(&self, name: &str) -> usize {
         self.seen.lock().iter().filter(|(other, _)| other == name).count()
+    }
+}
+
+/// A conversion webhook for a CRD.
+pub struct Converter {
+    /// The CRD's `spec.conversion`.
+    pub conversion: Value,
+    _server: Server,
+}
+
+impl Converter {
+    /// `convert` gets each object with its new `apiVersion` set already.
+    pub async fn start(convert: fn(&mut Value)) -> Result<Self> {
+        let identity = ServerIdentity::generate()?;
+        let server = Server::start(&identity, move |request| {
+            let mut review: Value = serde_json::from_slice(request.body())?;
+            let mut request = review["request"].take();
+            let mut objects: Vec<Value> = serde_json::from_value(request["objects"].take())?;
+            for object in &mut objects {
+                object["apiVersion"] = request["desiredAPIVersion"].clone();
+                convert(object);
+            }
+            review["response"] = json!({"uid": request["uid"], "convertedObjects": objects, "result": {"status": "Success"}});
+            Ok(review)
+        })
+        .await?;
+        let client = json!({"url": format!("https://{}/", server.address), "caBundle": BASE64_STANDARD.encode(&identity.ca_pem)});
+        let webhook = json!({"conversionReviewVersions": ["v1"], "clientConfig": client});
+        Ok(Self { conversion: json!({"strategy": "Webhook", "webhook": webhook}), _server: server })
     }
 }
 

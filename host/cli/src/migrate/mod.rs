@@ -1,34 +1,52 @@
-//! `trimtab migrate`: creates a StorageMigration and follows it.
+//! `trimtab migrate`: runs migrations, previews them, and checks new CRDs before an upgrade.
 
+mod check;
+pub mod definitions;
+mod dry_run;
 mod resolve;
+mod start;
 
-use std::time::{Duration, Instant};
+use std::{path::PathBuf, time::Duration};
 
-use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
-use kube::{
-    Api, ResourceExt,
-    api::{ListParams, PostParams},
+use clap::ArgGroup;
+use kube::{Client, ResourceExt};
+use trimtab_api::migration::Target;
+use trimtab_operator::duration;
+use trimtab_plan::migration::auto;
+
+use crate::{
+    connection::Connection,
+    failure::Failure,
+    output::{self, Format},
 };
-use trimtab_api::{
-    StorageMigration, find_condition,
-    migration::{MigrationSpec, MigrationStatus, Phase},
-};
-use trimtab_decision::text::printable;
-use trimtab_operator::{cluster, duration};
-
-use crate::{connection::Connection, failure::Failure, follow, output};
-
-/// After this long without a word from a host, it is likely that none is running.
-const PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "A host must be running. Interrupting this command leaves the migration going.\n\n\
-    Examples:\n  trimtab migrate widgets.example.test\n  trimtab migrate secrets --max-objects-per-second 50"
+    after_help = "A host must be running, except for --dry-run and --check. Interrupting this command leaves \
+    the migrations going.\n\n\
+    Examples:\n  trimtab migrate widgets.example.test\n  trimtab migrate secrets --max-objects-per-second 50\n  \
+    trimtab migrate --all --dry-run\n  trimtab migrate --check -f new-crds/",
+    group = ArgGroup::new("report").args(["dry_run", "check"])
 )]
 pub struct Args {
-    /// As kubectl names it: widgets.example.test, secrets, deploy
-    resource: String,
+    /// As kubectl names them: widgets.example.test, secrets, deploy
+    #[arg(value_name = "RESOURCE", required_unless_present_any = ["all", "dry_run", "check"], value_delimiter = ',')]
+    resources: Vec<String>,
+    /// Every CRD that has an old stored version
+    #[arg(long, conflicts_with = "resources")]
+    all: bool,
+    /// Show the stored versions, the objects and the fields at risk, and write nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Say whether the CRDs in --filename will apply, and what must be migrated first; status 1 if any will not
+    #[arg(long, requires = "filename", conflicts_with_all = ["resources", "all"])]
+    check: bool,
+    /// A file or a folder with CRDs, or - for standard input. May be repeated
+    #[arg(short, long, value_name = "PATH", requires = "check", conflicts_with_all = ["resources", "all", "dry_run"])]
+    filename: Vec<PathBuf>,
+    /// For --dry-run and --check
+    #[arg(short, long, value_enum, value_name = "FORMAT", requires = "report")]
+    output: Option<Format>,
     /// For the promotion plugin, which may prefer higher values
     #[arg(long, value_name = "N", default_value_t = 0, allow_negative_numbers = true)]
     priority: i32,
@@ -47,126 +65,33 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, connection: &Connection) -> Result<(), Failure> {
+    let format = args.output.unwrap_or_default();
+    if args.check {
+        return check::run(&args.filename, format, connection).await;
+    }
     let (client, _) = connection.client().await?;
-    let spec = MigrationSpec {
-        resource: resolve::target(&client, &args.resource).await?,
-        priority: args.priority,
-        paused: false,
-        max_objects_per_second: args.max_objects_per_second,
-        allow_field_loss: args.allow_field_loss,
-    };
-    let api = Api::all(client);
-    let migration = submit(&api, spec).await?;
-    let name = migration.name_any();
-    if args.no_wait {
-        return output::result(&name);
+    let targets = targets(&client, &args.resources).await?;
+    if targets.is_empty() {
+        output::note("no CRD has an old stored version");
     }
-
-    // Hidden until there is a total to measure against.
-    let bar =
-        ProgressBar::hidden().with_style(ProgressStyle::with_template("{wide_bar} {pos}/{len}")?);
-    let followed = follow::within(args.timeout, &name, to_its_end(&api, &migration, &bar)).await;
-    bar.finish_and_clear();
-    let status = followed?;
-
-    let (reason, message) = summary(&status);
-    if status.phase == Phase::Succeeded {
-        return output::result(&printable(&format!("{}: {message}", migration.spec.resource)));
+    if args.dry_run {
+        return dry_run::run(&client, targets, format).await;
     }
-    for failure in &status.failures {
-        let namespace = failure.namespace.as_ref().map(|namespace| format!("{namespace}/"));
-        output::note(&format!(
-            "  {}{}: {}",
-            namespace.unwrap_or_default(),
-            failure.name,
-            failure.message
-        ));
-    }
-    Err(Failure::failed(format!("{name} failed: {reason}: {message}")))
+    start::run(client, targets, &args).await
 }
 
-/// Run twice, the command joins the migration that it made while that one still waits. One that
-/// has begun is not joined: it may have passed objects that must be rewritten for a new key.
-async fn submit(
-    api: &Api<StorageMigration>,
-    spec: MigrationSpec,
-) -> Result<StorageMigration, Failure> {
-    let existing = cluster::parsed::list(api, &ListParams::default()).await.map_err(|error| {
-        match cluster::status_code(&error) {
-            Some(404) => Failure::crds_missing(),
-            _ => Failure::cannot("list StorageMigrations")(error),
+/// The resources that were named, each once. With no names, the CRDs that need migrating.
+async fn targets(client: &Client, names: &[String]) -> Result<Vec<Target>, Failure> {
+    if names.is_empty() {
+        let outdated = definitions::outdated(client).await?;
+        return Ok(outdated.iter().filter_map(|crd| auto::target_of(&crd.0.name_any())).collect());
+    }
+    let mut targets = Vec::new();
+    for name in names {
+        let target = resolve::target(client, name).await?;
+        if !targets.contains(&target) {
+            targets.push(target);
         }
-    })?;
-    let is_twin = |m: &StorageMigration| {
-        m.spec == spec && m.phase() == Phase::Pending && m.metadata.deletion_timestamp.is_none()
-    };
-    if let Some(twin) = existing.readable.into_iter().find(is_twin) {
-        output::note(&format!(
-            "storagemigration/{} already waits for {}",
-            twin.name_any(),
-            spec.resource
-        ));
-        return Ok(twin);
     }
-    let mut migration = StorageMigration::new("", spec);
-    migration.metadata.name = None;
-    migration.metadata.generate_name = Some(format!("{}-", migration.spec.resource.resource));
-    let created = api
-        .create(&PostParams::default(), &migration)
-        .await
-        .map_err(Failure::cannot("create the migration"))?;
-    output::note(&format!(
-        "storagemigration/{} created for {}",
-        created.name_any(),
-        created.spec.resource
-    ));
-    Ok(created)
-}
-
-async fn to_its_end(
-    api: &Api<StorageMigration>,
-    migration: &StorageMigration,
-    bar: &ProgressBar,
-) -> Result<MigrationStatus, Failure> {
-    let (name, started) = (migration.name_any(), Instant::now());
-    let mut last_line = String::new();
-    loop {
-        let live = follow::next(&name, async || api.get_opt(&name).await).await?;
-        let live = live.filter(|live| live.uid() == migration.uid());
-        let live =
-            live.ok_or_else(|| Failure::failed(format!("{name} was deleted, which cancels it")))?;
-
-        let line = match live.status.filter(|status| status.observed_generation.is_some()) {
-            Some(status) if status.phase.is_finished() => return Ok(status),
-            Some(status) => show(&status, bar),
-            None if started.elapsed() > PATIENCE => {
-                "no host has taken it up yet; is `trimtab run` running?".into()
-            }
-            None => String::new(),
-        };
-        if line != last_line {
-            bar.suspend(|| output::note(&line));
-        }
-        last_line = line;
-    }
-}
-
-/// Moves the bar, and returns the words to print above it. Without a terminal they carry the count.
-fn show(status: &MigrationStatus, bar: &ProgressBar) -> String {
-    let (reason, message) = summary(status);
-    let Some(total) = status.total else { return format!("{reason}: {message}") };
-    if bar.length().is_none() {
-        bar.set_draw_target(ProgressDrawTarget::stderr());
-    }
-    bar.set_length(total.unsigned_abs());
-    bar.set_position(status.rewritten.unsigned_abs());
-    if bar.is_hidden() {
-        return format!("{}/{total} {reason}: {message}", status.rewritten);
-    }
-    format!("{reason}: {message}")
-}
-
-fn summary(status: &MigrationStatus) -> (&str, &str) {
-    find_condition(&status.conditions, "Ready")
-        .map_or(("", ""), |ready| (&ready.reason, &ready.message))
+    Ok(targets)
 }

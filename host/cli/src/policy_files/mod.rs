@@ -10,7 +10,7 @@
 
 mod ask;
 mod decided;
-mod manifests;
+pub mod manifests;
 mod objects;
 mod plugins;
 mod policies;

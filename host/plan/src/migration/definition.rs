@@ -1,7 +1,7 @@
 //! The CRD of a resource that is being migrated: what it says, and the host's writes to its status.
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube_core::{ApiResource, DynamicObject, ResourceExt};
+use kube_core::{ApiResource, DynamicObject, GroupVersionKind, ResourceExt};
 use serde_json::{Value, json};
 use trimtab_api::{Reason, migration::CrdGuard};
 use trimtab_decision::Timestamp;
@@ -9,7 +9,7 @@ use trimtab_decision::Timestamp;
 use crate::{
     Effect,
     effect::{Change, Target, Version},
-    json::items,
+    json::{items, str_or_empty},
     time,
 };
 
@@ -52,10 +52,37 @@ impl Definition {
         Some(&self.versions().find(|version| version["name"] == name)?["schema"]["openAPIV3Schema"])
     }
 
-    /// Whether going between versions only changes `apiVersion` and drops unknown fields.
-    pub fn converts_by_pruning(&self) -> bool {
-        let spec = &self.0.data["spec"];
-        spec["conversion"]["strategy"] != "Webhook" && spec["preserveUnknownFields"] != true
+    pub fn version_names(&self) -> impl Iterator<Item = &str> {
+        self.versions().filter_map(|version| version["name"].as_str())
+    }
+
+    pub fn has_version(&self, name: &str) -> bool {
+        self.version_names().any(|other| other == name)
+    }
+
+    pub fn serves(&self, name: &str) -> bool {
+        self.versions().any(|version| version["name"] == name && version["served"] == true)
+    }
+
+    /// Its objects, in one of its versions.
+    pub fn resource_in(&self, version: &str) -> ApiResource {
+        let (spec, names) = (&self.0.data["spec"], &self.0.data["spec"]["names"]);
+        let kind = GroupVersionKind::gvk(
+            str_or_empty(&spec["group"]),
+            version,
+            str_or_empty(&names["kind"]),
+        );
+        ApiResource::from_gvk_with_plural(&kind, str_or_empty(&names["plural"]))
+    }
+
+    pub fn has_conversion_webhook(&self) -> bool {
+        self.0.data["spec"]["conversion"]["strategy"] == "Webhook"
+    }
+
+    /// Whether going between two versions only changes `apiVersion` and drops unknown fields.
+    pub fn prunes_between(&self, from: &str, to: &str) -> bool {
+        (from == to || !self.has_conversion_webhook())
+            && self.0.data["spec"]["preserveUnknownFields"] != true
     }
 
     /// What a run records of the CRD, to tell later whether its work still counts.

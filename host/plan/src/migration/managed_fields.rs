@@ -2,9 +2,11 @@
 //!
 //! An empty patch leaves them as they are, and once the version they name is dropped from the CRD,
 //! every server-side apply to the object returns 500. Relabelling, unlike removing, keeps each
-//! manager's ownership.
+//! manager's ownership. If a webhook renames fields, [`super::renames`] comes first.
 
-use serde_json::{Value, json};
+use serde_json::Value;
+
+use crate::field_set::unite;
 
 /// The entries with each one naming `api_version`, or None if they all do already.
 pub fn relabel(entries: &[Value], api_version: &str) -> Option<Vec<Value>> {
@@ -34,24 +36,10 @@ pub fn relabel(entries: &[Value], api_version: &str) -> Option<Vec<Value>> {
     Some(mended)
 }
 
-/// The union of two field sets. An empty set is a field owned itself, which among children is `"."`.
-fn unite(into: &mut Value, other: &Value) {
-    let (Some(ours), Some(theirs)) = (into.as_object_mut(), other.as_object()) else {
-        if into.is_null() {
-            *into = other.clone();
-        }
-        return;
-    };
-    if ours.is_empty() != theirs.is_empty() {
-        ours.insert(".".into(), json!({}));
-    }
-    for (key, below) in theirs {
-        unite(ours.entry(key).or_insert(Value::Null), below);
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
 
     fn entry(manager: &str, version: &str, fields: Value) -> Value {

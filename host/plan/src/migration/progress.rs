@@ -69,7 +69,10 @@ pub fn refusals(status: &MigrationStatus, predicate: &str) -> Cause {
 /// What came of rewriting one batch of objects.
 #[derive(Debug, Default)]
 pub struct Tally {
+    /// The objects that were changed, unchanged or gone.
     pub done: i64,
+    pub changed: i64,
+    pub unchanged: i64,
     pub failures: Vec<Failure>,
     /// Whether any of the failures may pass by itself.
     pub transient: bool,
@@ -93,15 +96,13 @@ impl Progress<'_> {
         *self.cursor() =
             Cursor { stage: Stage::Settling, run, attempt: 1, crd, ..Cursor::default() };
         self.status.total = None;
-        self.status.rewritten = 0;
-        self.forget_failures();
+        self.forget_counts();
     }
 
     /// Starts the listing again within the same run.
     pub fn list_from_the_start(&mut self) {
         (self.cursor().stage, self.cursor().continue_token) = (Stage::Listing, None);
-        self.status.rewritten = 0;
-        self.forget_failures();
+        self.forget_counts();
     }
 
     /// Counts a page of the listing. `next` and `remaining` are the API server's word on what follows it.
@@ -123,7 +124,10 @@ impl Progress<'_> {
     /// first, so only a failure changes the counts.
     pub fn finish_mending_page(&mut self, tally: Tally, next: Option<String>) {
         let done = -(tally.failures.len() as i64).min(self.status.rewritten);
-        self.count(Tally { done, ..tally });
+        // Such an object is counted again when it is retried.
+        let changed = done.max(-self.status.changed);
+        let unchanged = (done - changed).max(-self.status.unchanged);
+        self.count(Tally { done, changed, unchanged, ..tally });
         if next.is_none() {
             self.end_attempt();
         }
@@ -154,6 +158,8 @@ impl Progress<'_> {
         tally.failures.sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
         self.cursor().transient_failures |= tally.transient;
         self.status.rewritten = self.status.rewritten.saturating_add(tally.done);
+        self.status.changed = self.status.changed.saturating_add(tally.changed);
+        self.status.unchanged = self.status.unchanged.saturating_add(tally.unchanged);
         self.status.failed = self.status.failed.saturating_add(tally.failures.len() as i64);
         self.status.failures.extend_from_slice(&tally.failures);
         self.status.failures.truncate(FAILURES_IN_STATUS);
@@ -173,6 +179,11 @@ impl Progress<'_> {
         } else {
             Stage::Finishing
         };
+    }
+
+    fn forget_counts(&mut self) {
+        (self.status.rewritten, self.status.changed, self.status.unchanged) = (0, 0, 0);
+        self.forget_failures();
     }
 
     fn forget_failures(&mut self) {
@@ -225,7 +236,7 @@ mod tests {
         let mut progress =
             Progress { status: &mut status, backlog: &mut backlog, now: Timestamp(0) };
         let failures = vec![Failure::default(); 150];
-        progress.finish_page(Tally { done: 50, failures, transient: false }, None, None);
+        progress.finish_page(Tally { done: 50, failures, ..Tally::default() }, None, None);
         assert_eq!(progress.cursor().stage, Stage::Retrying);
         assert_eq!((progress.status.failures.len(), progress.status.total), (100, Some(200)));
         assert_eq!(progress.all_failures().map(<[_]>::len), Some(150));

@@ -3,6 +3,7 @@
 mod auto;
 mod definition;
 mod directive;
+mod field_loss;
 mod promotion;
 
 use serde_json::{Value, from_value, json};

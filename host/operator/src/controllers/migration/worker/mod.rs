@@ -6,6 +6,7 @@
 mod objects;
 mod pacer;
 mod pages;
+mod rewrite;
 mod rewriter;
 mod step;
 

@@ -10,7 +10,8 @@ use trimtab_runtime::metrics::METRICS;
 
 use super::{
     Next, Worker,
-    objects::{Metadata, Objects},
+    objects::Metadata,
+    rewrite::Rewrite,
     rewriter::Rewriter,
     step::{Stepped, running},
 };
@@ -20,13 +21,9 @@ impl Worker {
         running(Reason::Rewriting, format!("rewriting {}", self.target), Next::Now)
     }
 
-    fn rewriter(&self, spec: &MigrationSpec, objects: Objects) -> Rewriter<'_> {
+    fn rewriter<'a>(&'a self, spec: &MigrationSpec, rewrite: Rewrite<'a>) -> Rewriter<'a> {
         Rewriter {
-            objects,
-            storage_api_version: self
-                .crd
-                .as_ref()
-                .map(|crd| format!("{}/{}", self.target.group, crd.storage_version)),
+            rewrite,
             per_second: spec.max_objects_per_second.map(|rate| rate.unsigned_abs().max(1)),
             concurrency: self.context.options.concurrency,
             connections: &self.context.connections,
@@ -40,10 +37,10 @@ impl Worker {
         spec: &MigrationSpec,
         status: &mut MigrationStatus,
         cursor: &Cursor,
-        objects: Objects,
+        rewrite: Rewrite<'_>,
     ) -> Stepped {
-        let (rewriter, is_mending) =
-            (self.rewriter(spec, objects.clone()), cursor.stage == Stage::Mending);
+        let objects = rewrite.objects.clone();
+        let (rewriter, is_mending) = (self.rewriter(spec, rewrite), cursor.stage == Stage::Mending);
         let page = tokio::select! {
             page = rewriter.page(cursor.continue_token.as_deref(), is_mending) => page?,
             () = self.interruption() => return Ok((None, Next::Now)),
@@ -72,7 +69,7 @@ impl Worker {
         spec: &MigrationSpec,
         status: &mut MigrationStatus,
         cursor: &Cursor,
-        objects: Objects,
+        rewrite: Rewrite<'_>,
     ) -> Stepped {
         let deadline = self.deadline(
             (cursor.run, cursor.attempt, cursor.stage),
@@ -99,7 +96,7 @@ impl Worker {
         });
         let batch = batch.collect();
         if let Some(tally) =
-            self.rewriter(spec, objects).rewrite(batch, self.interruption()).await?
+            self.rewriter(spec, rewrite).rewrite(batch, self.interruption()).await?
         {
             count_migrated(&tally);
             self.progress(status).finish_retry(tally);

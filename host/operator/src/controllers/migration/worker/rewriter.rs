@@ -3,21 +3,17 @@
 use std::{pin::pin, time::Duration};
 
 use futures::{StreamExt, stream};
-use serde_json::json;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use trimtab_api::migration::Failure;
 use trimtab_decision::text;
-use trimtab_plan::{
-    Cause,
-    json::is_cut,
-    migration::{managed_fields, progress::Tally},
-};
+use trimtab_plan::{Cause, migration::progress::Tally};
 use trimtab_runtime::error::missing_rule;
 
 use super::{
-    objects::{Metadata, Objects, Page, RequestError},
+    objects::{Metadata, Page, RequestError},
     pacer::Pacer,
+    rewrite::{Rewrite, Tried},
 };
 
 const PAGE_OBJECTS: usize = 500;
@@ -30,10 +26,7 @@ const FAILURE_BYTES: usize = 512;
 
 /// Lists and rewrites the objects of one migration, at its pace.
 pub struct Rewriter<'a> {
-    pub objects: Objects,
-    /// What `managedFields` should name. None for a built-in resource, whose server copes with
-    /// versions that are gone.
-    pub storage_api_version: Option<String>,
+    pub rewrite: Rewrite<'a>,
     pub per_second: Option<u32>,
     pub concurrency: usize,
     pub connections: &'a Semaphore,
@@ -42,12 +35,14 @@ pub struct Rewriter<'a> {
 
 /// What came of rewriting one object.
 enum RewriteResult {
-    Done,
+    Changed,
+    Unchanged,
+    Gone,
     Failed {
         failure: Failure,
         transient: bool,
     },
-    /// The failure is not this object's doing, so the whole batch is tried again.
+    /// The whole batch stops. It is tried again, unless the reason is `FieldLoss`.
     Trouble(Cause),
     Stopped,
 }
@@ -69,9 +64,10 @@ impl Rewriter<'_> {
         let mut token = token.map(str::to_owned);
         let mut tries = 1..TRIES;
         loop {
-            let error = match self.objects.list(limit, token.as_deref()).await {
+            let error = match self.rewrite.objects.list(limit, token.as_deref()).await {
                 Ok(mut page) => {
-                    page.objects.retain(|object| !only_unmended || self.mending(object).is_some());
+                    page.objects
+                        .retain(|object| !only_unmended || self.rewrite.mending(object).is_some());
                     return Ok(Some(page));
                 }
                 Err(error) => error,
@@ -112,7 +108,9 @@ impl Rewriter<'_> {
             let (mut tally, mut trouble) = (Tally::default(), None);
             while let Some(result) = results.next().await {
                 match result {
-                    RewriteResult::Done => tally.done += 1,
+                    RewriteResult::Changed => tally.changed += 1,
+                    RewriteResult::Unchanged => tally.unchanged += 1,
+                    RewriteResult::Gone => tally.done += 1,
                     RewriteResult::Failed { failure, transient } => {
                         tally.failures.push(failure);
                         tally.transient |= transient;
@@ -124,6 +122,7 @@ impl Rewriter<'_> {
                     RewriteResult::Stopped => {}
                 }
             }
+            tally.done += tally.changed + tally.unchanged;
             trouble.map_or(Ok(tally), Err)
         });
         tokio::select! {
@@ -139,9 +138,9 @@ impl Rewriter<'_> {
 
     /// Rewrites one object, and mends its `managedFields` in the same patch if they need it.
     async fn one(&self, mut object: Metadata, stop: &CancellationToken) -> RewriteResult {
-        let mut last =
-            (409, "it kept changing while its managedFields were being mended".to_owned());
-        for _ in 0..TRIES {
+        let mut last = (409, "it kept changing between the host's read and its write".to_owned());
+        let mut has_changed = false;
+        for tries in 0..TRIES {
             let turn = async {
                 self.pacer.turn(self.per_second).await;
                 self.connections.acquire().await
@@ -150,23 +149,34 @@ impl Rewriter<'_> {
                 return RewriteResult::Stopped;
             };
 
-            let mending = self.mending(&object);
-            if mending.iter().flatten().any(is_cut) {
-                return failed(
-                    object,
-                    (422, "its managedFields are nested too deeply to be mended".into()),
-                    false,
-                );
+            // Of an object that failed earlier, only the name is known.
+            if object.resource_version.is_empty()
+                && let Ok(live) = self.rewrite.objects.get(&object).await
+            {
+                object = live;
             }
-            let patch = mending.as_ref().map_or(json!({}), |entries| {
-                json!({"metadata": {"resourceVersion": object.resource_version, "managedFields": entries}})
-            });
-            let error = match self.objects.patch(&object, &patch).await {
-                Ok(written) if self.mending(&written).is_none() => return RewriteResult::Done,
-                // Someone wrote in an old version since the object was listed.
-                Ok(written) => {
-                    object = written;
-                    continue;
+            // Unpinned, someone else's write since the listing would pass for ours. An object that
+            // changes all the time must still get its patch, so only the first try is pinned.
+            let is_pinned = tries == 0 && !object.resource_version.is_empty();
+            let error = match self.rewrite.once(&mut object, is_pinned).await {
+                Ok(Tried::Written(written)) => {
+                    has_changed |= written.resource_version != object.resource_version;
+                    // Someone may have written in an old version since the object was read.
+                    if self.rewrite.mending(&written).is_some() {
+                        object = written;
+                        continue;
+                    }
+                    return if has_changed {
+                        RewriteResult::Changed
+                    } else {
+                        RewriteResult::Unchanged
+                    };
+                }
+                Ok(Tried::Outdated) => continue,
+                Ok(Tried::WouldLose(cause)) => return RewriteResult::Trouble(cause),
+                Ok(Tried::NestedTooDeeply) => {
+                    let message = "its managedFields are nested too deeply to be mended";
+                    return failed(object, (422, message.into()), false);
                 }
                 Err(error) => error,
             };
@@ -180,10 +190,12 @@ impl Rewriter<'_> {
             match (status.code, error.rest()) {
                 (_, Some(rest)) => self.pacer.keep_quiet(rest),
                 // A webhook can deny with either code, so only a read tells what happened.
-                (404 | 409, _) => match self.objects.get(&object).await {
+                (404 | 409, _) => match self.rewrite.objects.get(&object).await {
                     Ok(live) if live.resource_version != object.resource_version => object = live,
                     Ok(_) => return failed(object, last, false),
-                    Err(error) if is_gone(&error, &object) => return RewriteResult::Done,
+                    Err(error) if is_gone(&error, &object) => return RewriteResult::Gone,
+                    // A host that may not read single objects can still patch them.
+                    Err(_) if is_pinned && status.code == 409 => {}
                     Err(error) if error.code().is_some_and(|code| code != 404) => {
                         return failed(object, last, true);
                     }
@@ -195,11 +207,6 @@ impl Rewriter<'_> {
             }
         }
         failed(object, last, true)
-    }
-
-    /// The `managedFields` that the object should have, or None if it has them.
-    fn mending(&self, object: &Metadata) -> Option<Vec<serde_json::Value>> {
-        managed_fields::relabel(&object.managed_fields, self.storage_api_version.as_ref()?)
     }
 }
 

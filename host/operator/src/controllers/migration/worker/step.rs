@@ -6,14 +6,14 @@ use kube::ResourceExt;
 use tokio::time::Instant;
 use trimtab_api::{
     Reason, StorageMigration,
-    migration::{Cursor, MigrationStatus, Stage},
+    migration::{Cursor, MigrationSpec, MigrationStatus, Stage},
 };
 use trimtab_plan::{
     Cause, Effect,
     migration::{
         definition::Definition,
         directive::Directive,
-        field_loss,
+        field_loss::LossCheck,
         progress::{self, Progress},
         queue,
         state::MigrationState,
@@ -22,8 +22,8 @@ use trimtab_plan::{
 };
 use trimtab_runtime::{clock, discovery, error::failure, executor};
 
-use super::{Next, Worker, objects::Objects};
-use crate::controllers::migration::observe;
+use super::{Next, Worker, objects::Objects, rewrite::Rewrite};
+use crate::{controllers::migration::observe, field_loss};
 
 /// A CRD applied together with its migration takes a moment to be served.
 const DISCOVERY_GRACE: Duration = Duration::from_secs(5);
@@ -79,12 +79,30 @@ impl Worker {
             Located::Missing(cause) => return self.await_discovery(definition, cause).await,
         };
         self.missing_since = None;
-        if !spec.allow_field_loss
-            && let Some(cause) = definition.and_then(field_loss::refusal)
-        {
-            return self.fail(definition, cause).await;
-        }
+        let loss_check = match definition {
+            Some(definition) if !spec.allow_field_loss => LossCheck::new(definition),
+            _ => LossCheck::default(),
+        };
 
+        let rewrite = Rewrite { objects, definition, loss_check };
+        match self.work(spec, status, rewrite, has_restarted).await {
+            Err(cause) if cause.reason == Reason::FieldLoss => self.fail(definition, cause).await,
+            stepped => stepped,
+        }
+    }
+
+    /// Does the work of the cursor's stage. An error with the reason `FieldLoss` ends the migration.
+    async fn work(
+        &mut self,
+        spec: &MigrationSpec,
+        status: &mut MigrationStatus,
+        rewrite: Rewrite<'_>,
+        has_restarted: bool,
+    ) -> Stepped {
+        if let Some(cause) = rewrite.loss_check.unseen().refusal() {
+            return Err(cause);
+        }
+        let definition = rewrite.definition;
         let cursor = status.cursor.clone().unwrap_or_default();
         if let Some(definition) = definition
             && cursor.stage != Stage::Finishing
@@ -93,14 +111,17 @@ impl Worker {
             return Ok((None, Next::Now));
         }
         match cursor.stage {
-            Stage::Settling => self.settle(status, &cursor, definition, has_restarted),
+            Stage::Settling => match self.settle(&cursor, definition, has_restarted) {
+                Some(waiting) => waiting,
+                None => self.begin_listing(status, &rewrite).await,
+            },
             Stage::Listing | Stage::Mending => {
-                self.rewrite_page(spec, status, &cursor, objects).await
+                self.rewrite_page(spec, status, &cursor, rewrite).await
             }
             Stage::Retrying => {
                 let window = self.context.options.retry_window;
                 if !progress::should_give_up(&cursor, window, clock::now()) {
-                    return self.retry(spec, status, &cursor, objects).await;
+                    return self.retry(spec, status, &cursor, rewrite).await;
                 }
                 let predicate = "could not be rewritten, so nothing was trimmed";
                 self.fail(definition, progress::refusals(status, predicate)).await
@@ -175,17 +196,16 @@ impl Worker {
         )
     }
 
-    /// Waits before the first rewrite, if the CRD has an old stored version.
+    /// Waits before the first rewrite, if the CRD has an old stored version. None once that is over.
     ///
     /// An API server that has not yet seen the new storage version still writes the old one, and an
     /// object that it writes after we have passed would be missed.
     fn settle(
         &mut self,
-        status: &mut MigrationStatus,
         cursor: &Cursor,
         definition: Option<&Definition>,
         has_restarted: bool,
-    ) -> Stepped {
+    ) -> Option<Stepped> {
         if let Some(definition) = definition.filter(|definition| definition.has_old_versions()) {
             let (wait, version) = (self.context.options.settle, definition.storage_version());
             let deadline = self.deadline((cursor.run, cursor.attempt, cursor.stage), wait);
@@ -193,14 +213,32 @@ impl Worker {
                 let message = format!(
                     "giving API servers {wait:?} to adopt {version} as the storage version"
                 );
-                return match cursor.run {
+                return Some(match cursor.run {
                     1 => running(Reason::Settling, message, Next::At(deadline)),
                     _ => running(
                         Reason::Restarted,
                         format!("the CRD changed, so it runs again; {message}"),
                         Next::At(deadline),
                     ),
-                };
+                });
+            }
+        }
+        None
+    }
+
+    /// Looks at every object first, so that a migration which would lose fields rewrites none.
+    async fn begin_listing(
+        &mut self,
+        status: &mut MigrationStatus,
+        rewrite: &Rewrite<'_>,
+    ) -> Stepped {
+        if let Some(definition) = rewrite.definition {
+            let found = tokio::select! {
+                found = field_loss::survey(&self.context.client, definition, &rewrite.loss_check) => found?,
+                () = self.interruption() => return Ok((None, Next::Now)),
+            };
+            if let Some(cause) = found.refusal() {
+                return Err(cause);
             }
         }
         self.progress(status).list_from_the_start();

@@ -1,49 +1,13 @@
-//! Finds the fields that a rewrite would erase, because nothing converts them and a schema lacks them.
+//! The fields that one schema allows and another does not.
 
 use std::collections::BTreeSet;
 
 use serde_json::Value;
-use trimtab_api::Reason;
 
-use super::definition::Definition;
-use crate::{Cause, json::is_cut};
+use super::kept::{Kept, RESOURCE_FIELDS};
+use crate::json::is_cut;
 
-/// How many fields a message names before it counts the rest.
-const FIELDS_NAMED: usize = 40;
-
-/// Why the migration must not run without `allowFieldLoss`, if there is a reason.
-pub fn refusal(definition: &Definition) -> Option<Cause> {
-    if !definition.converts_by_pruning() {
-        return None;
-    }
-    // An object passes through the version of the request as well as that of storage.
-    let ways =
-        BTreeSet::from_iter([Some(definition.storage_version()), definition.request_version()]);
-    let mut losses = Vec::new();
-    for from in definition.stored_versions() {
-        for to in ways.iter().flatten().filter(|to| **to != from) {
-            let lost = definition
-                .schema(from)
-                .zip(definition.schema(to))
-                .map(|(old, new)| lost_fields(old, new));
-            let mut lost = lost.unwrap_or_default();
-            if lost.len() > FIELDS_NAMED {
-                let more = lost.split_off(FIELDS_NAMED).len();
-                lost.push(format!("and {more} more"));
-            }
-            if !lost.is_empty() {
-                losses.push(format!("{to} lacks these fields of {from}: {}", lost.join(", ")));
-            }
-        }
-    }
-    if losses.is_empty() {
-        return None;
-    }
-    let advice = "The CRD has no conversion webhook, so rewriting would erase them. Add them to the schema, or set spec.allowFieldLoss";
-    Some(Cause::new(Reason::FieldLoss, format!("{}. {advice}", losses.join("; "))))
-}
-
-fn lost_fields(old: &Value, new: &Value) -> Vec<String> {
+pub(super) fn lost_fields(old: &Value, new: &Value) -> Vec<String> {
     let mut lost = Vec::new();
     compare("", Kept::of(old), Kept::of(new), &mut lost);
     if is_cut(old) {
@@ -52,56 +16,8 @@ fn lost_fields(old: &Value, new: &Value) -> Vec<String> {
     lost
 }
 
-/// What the API server's pruning keeps of a value.
-#[derive(Clone, Copy)]
-enum Kept<'a> {
-    /// All of it, however deep.
-    Everything,
-    /// What `schema` describes, and other keys too if `open`.
-    Described { schema: &'a Value, open: bool },
-}
-
-impl<'a> Kept<'a> {
-    fn of(schema: &'a Value) -> Self {
-        Self::Described { schema, open: schema["x-kubernetes-preserve-unknown-fields"] == true }
-    }
-
-    fn schema(self) -> &'a Value {
-        match self {
-            Self::Everything => &Value::Null,
-            Self::Described { schema, .. } => schema,
-        }
-    }
-
-    fn is_open(self) -> bool {
-        !matches!(self, Self::Described { open: false, .. })
-    }
-
-    fn field(self, name: &str) -> Option<Self> {
-        self.schema()["properties"].get(name).map(Self::of).or_else(|| self.other_fields())
-    }
-
-    fn other_fields(self) -> Option<Self> {
-        match self.schema().get("additionalProperties") {
-            Some(Value::Bool(false)) | None => self.is_open().then_some(Self::Everything),
-            Some(schema) => Some(Self::of(schema)),
-        }
-    }
-
-    /// An open array leaves its items open too.
-    fn items(self) -> Option<Self> {
-        let schema = self.schema().get("items")?;
-        Some(Self::Described { schema, open: self.is_open() || Self::of(schema).is_open() })
-    }
-
-    fn keeps_type_and_metadata(self) -> bool {
-        self.schema()["x-kubernetes-embedded-resource"] == true
-    }
-}
-
 /// Adds to `lost` the path of everything at or below `path` that `old` keeps and `new` does not.
 fn compare(path: &str, old: Kept, new: Kept, lost: &mut Vec<String>) {
-    const RESOURCE_FIELDS: [&str; 3] = ["apiVersion", "kind", "metadata"];
     if matches!(new, Kept::Everything) {
         return;
     }
