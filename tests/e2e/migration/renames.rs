@@ -39,11 +39,12 @@ fn version(name: &str, storage: bool) -> Value {
     let (spec, status) = match name {
         "v1" => (
             json!({"size": text, "paused": flag, "zone": text, "ports": list}),
-            json!({"ok": flag}),
+            json!({"ok": flag, "note": text}),
         ),
-        _ => {
-            (json!({"size": text, "schedule": schedule, "listeners": list}), json!({"ready": flag}))
-        }
+        _ => (
+            json!({"size": text, "schedule": schedule, "listeners": list}),
+            json!({"ready": flag, "note": text}),
+        ),
     };
     let schema = object(json!({"spec": object(spec), "status": object(status)}));
     json!({"name": name, "served": true, "storage": storage, "subresources": {"status": {}}, "schema": {"openAPIV3Schema": schema}})
@@ -89,9 +90,9 @@ async fn each_manager_owns_its_renamed_fields_even_once_the_old_version_is_gone(
         applied.await?["spec"],
         json!({"size": "1", "schedule": {"timeZone": "UTC"}, "listeners": [b, c]})
     );
-    apply_status("v2", json!({}))?;
+    apply_status("v2", json!({"note": "n"}))?;
     let last = apply("v2", "tuner", json!({"listeners": [c]})).await?;
     assert_eq!(last["spec"], json!({"size": "1", "listeners": [c]}));
-    assert_eq!(last["status"]["ready"], Value::Null);
+    assert_eq!(last["status"], json!({"note": "n"}));
     Ok(())
 }
