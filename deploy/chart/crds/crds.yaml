@@ -2783,6 +2783,70 @@ spec:
                           maxLength: 253
                           pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                           type: string
+                        createOnly:
+                          description: Objects that are created if they are missing, and never updated.
+                          items:
+                            description: >-
+                              The manifests that match every field given. `*` stands for any text, and `?`
+                              for one character.
+                            minProperties: 1
+                            properties:
+                              key:
+                                description: The key in the ConfigMap, such as `*-windows.yaml`.
+                                maxLength: 253
+                                minLength: 1
+                                nullable: true
+                                pattern: ^[-._a-zA-Z0-9*?]+$
+                                type: string
+                              kind:
+                                description: The object's kind, such as `Job`.
+                                maxLength: 63
+                                minLength: 1
+                                nullable: true
+                                pattern: ^[-a-zA-Z0-9*?]+$
+                                type: string
+                              name:
+                                description: The object's name.
+                                maxLength: 253
+                                minLength: 1
+                                nullable: true
+                                pattern: ^[^/%]+$
+                                type: string
+                            type: object
+                          maxItems: 64
+                          type: array
+                        exclude:
+                          description: Keys and objects to leave out, as if the ConfigMap did not have them.
+                          items:
+                            description: >-
+                              The manifests that match every field given. `*` stands for any text, and `?`
+                              for one character.
+                            minProperties: 1
+                            properties:
+                              key:
+                                description: The key in the ConfigMap, such as `*-windows.yaml`.
+                                maxLength: 253
+                                minLength: 1
+                                nullable: true
+                                pattern: ^[-._a-zA-Z0-9*?]+$
+                                type: string
+                              kind:
+                                description: The object's kind, such as `Job`.
+                                maxLength: 63
+                                minLength: 1
+                                nullable: true
+                                pattern: ^[-a-zA-Z0-9*?]+$
+                                type: string
+                              name:
+                                description: The object's name.
+                                maxLength: 253
+                                minLength: 1
+                                nullable: true
+                                pattern: ^[^/%]+$
+                                type: string
+                            type: object
+                          maxItems: 64
+                          type: array
                         optional:
                           default: false
                           description: Wait quietly while the ConfigMap is missing or its kinds are not served.
@@ -2819,6 +2883,70 @@ spec:
                       maxLength: 253
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                       type: string
+                    createOnly:
+                      description: Objects that are created if they are missing, and never updated.
+                      items:
+                        description: >-
+                          The manifests that match every field given. `*` stands for any text, and `?`
+                          for one character.
+                        minProperties: 1
+                        properties:
+                          key:
+                            description: The key in the ConfigMap, such as `*-windows.yaml`.
+                            maxLength: 253
+                            minLength: 1
+                            nullable: true
+                            pattern: ^[-._a-zA-Z0-9*?]+$
+                            type: string
+                          kind:
+                            description: The object's kind, such as `Job`.
+                            maxLength: 63
+                            minLength: 1
+                            nullable: true
+                            pattern: ^[-a-zA-Z0-9*?]+$
+                            type: string
+                          name:
+                            description: The object's name.
+                            maxLength: 253
+                            minLength: 1
+                            nullable: true
+                            pattern: ^[^/%]+$
+                            type: string
+                        type: object
+                      maxItems: 64
+                      type: array
+                    exclude:
+                      description: Keys and objects to leave out, as if the ConfigMap did not have them.
+                      items:
+                        description: >-
+                          The manifests that match every field given. `*` stands for any text, and `?`
+                          for one character.
+                        minProperties: 1
+                        properties:
+                          key:
+                            description: The key in the ConfigMap, such as `*-windows.yaml`.
+                            maxLength: 253
+                            minLength: 1
+                            nullable: true
+                            pattern: ^[-._a-zA-Z0-9*?]+$
+                            type: string
+                          kind:
+                            description: The object's kind, such as `Job`.
+                            maxLength: 63
+                            minLength: 1
+                            nullable: true
+                            pattern: ^[-a-zA-Z0-9*?]+$
+                            type: string
+                          name:
+                            description: The object's name.
+                            maxLength: 253
+                            minLength: 1
+                            nullable: true
+                            pattern: ^[^/%]+$
+                            type: string
+                        type: object
+                      maxItems: 64
+                      type: array
                     optional:
                       default: false
                       description: Wait quietly while the ConfigMap is missing or its kinds are not served.
@@ -3006,7 +3134,7 @@ spec:
                     applied:
                       description: >-
                         Digests of the manifest and of the object it gave. While both match, nothing is
-                        written.
+                        written. For a Job, the digest of the manifest that has run, and how that ended.
                       nullable: true
                       type: string
                     foreign:
@@ -3018,6 +3146,13 @@ spec:
                       maxLength: 253
                       pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*)?$
                       type: string
+                    handEdits:
+                      description: >-
+                        The first few fields that were edited by hand before the host removed such
+                        edits.
+                      items:
+                        type: string
+                      type: array
                     kind:
                       description: As in its manifest.
                       type: string
@@ -3043,6 +3178,10 @@ spec:
                       maxLength: 63
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                       type: string
+                    source:
+                      description: The ConfigMap and the key that its manifest is in, as `name/key`.
+                      nullable: true
+                      type: string
                     uid:
                       description: Absent until it has been applied.
                       nullable: true
@@ -3057,6 +3196,17 @@ spec:
                 description: >-
                   A digest of the UID and the generation of each workload whose latest spec has
                   gone out.
+                items:
+                  type: string
+                type: array
+              selfRegistered:
+                description: The UID of the driver's CSIDriver, if its own pods created that.
+                nullable: true
+                type: string
+              skipped:
+                description: >-
+                  The first 100 keys and objects in the ConfigMaps that are not applied, each
+                  with the reason.
                 items:
                   type: string
                 type: array

@@ -106,6 +106,32 @@ pub struct Manifests {
     /// Wait quietly while the ConfigMap is missing or its kinds are not served.
     #[serde(default)]
     pub optional: bool,
+    /// Keys and objects to leave out, as if the ConfigMap did not have them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64))]
+    pub exclude: Vec<ManifestSelector>,
+    /// Objects that are created if they are missing, and never updated.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64))]
+    pub create_only: Vec<ManifestSelector>,
+}
+
+/// The manifests that match every field given. `*` stands for any text, and `?` for one character.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(extend("minProperties" = 1))]
+pub struct ManifestSelector {
+    /// The key in the ConfigMap, such as `*-windows.yaml`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 253), pattern("^[-._a-zA-Z0-9*?]+$"))]
+    pub key: Option<String>,
+    /// The object's kind, such as `Job`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 63), pattern("^[-a-zA-Z0-9*?]+$"))]
+    pub kind: Option<String>,
+    /// The object's name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 253), pattern("^[^/%]+$"))]
+    pub name: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -152,6 +178,12 @@ pub struct DriverStatus {
     /// The inventory, in the order of installation.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub related_objects: Vec<Installed>,
+    /// The first 100 keys and objects in the ConfigMaps that are not applied, each with the reason.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub skipped: Vec<String>,
+    /// The UID of the driver's CSIDriver, if its own pods created that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub self_registered: Option<String>,
     /// The first few objects that use the driver, while they block its removal.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub blockers: Vec<String>,
@@ -188,8 +220,15 @@ pub struct Installed {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub foreign: bool,
     /// Digests of the manifest and of the object it gave. While both match, nothing is written.
+    /// For a Job, the digest of the manifest that has run, and how that ended.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub applied: Option<String>,
+    /// The ConfigMap and the key that its manifest is in, as `name/key`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
+    /// The first few fields that were edited by hand before the host removed such edits.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub hand_edits: Vec<String>,
 }
 
 impl Installed {

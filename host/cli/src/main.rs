@@ -3,6 +3,7 @@
 mod answer;
 mod connection;
 mod crds;
+mod driver;
 mod eval;
 mod failure;
 mod follow;
@@ -81,6 +82,9 @@ enum Command {
     /// List, follow and steer BatchRollouts
     #[command(subcommand)]
     Rollout(rollout::Command),
+    /// See what new manifests would do to a StorageDriver
+    #[command(subcommand)]
+    Driver(driver::Command),
     /// Wake or suspend an application on its standby cluster
     #[command(subcommand)]
     Standby(standby::Command),
@@ -95,6 +99,7 @@ async fn dispatch(Cli { command, connection }: Cli) -> Result<(), Failure> {
     match command {
         Command::Run(args) => run::run(args, &connection).await,
         Command::Rollout(command) => rollout::run(command, &connection).await,
+        Command::Driver(command) => driver::run(command, &connection).await,
         Command::Standby(command) => standby::run(command, &connection).await,
         Command::Journal(args) => history::export(args, &connection).await,
         Command::Explain(args) => history::explain::run(args, &connection).await,

@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 use crate::hash;
 
 const FINGERPRINT: &str = "fingerprint";
-/// Enough to judge health, and to tell a cluster's platform.
-const KEPT: [&str; 9] = [
+/// Enough to judge health, to follow a Job, and to tell a cluster's platform.
+const KEPT: [&str; 10] = [
     "/spec/replicas",
     "/spec/paused",
     "/spec/selector",
@@ -15,6 +15,7 @@ const KEPT: [&str; 9] = [
     "/spec/providerID",
     "/spec/type",
     "/spec/parentRefs",
+    "/spec/ttlSecondsAfterFinished",
     "/spec/template/metadata/labels",
     "/spec/template/metadata/annotations",
 ];

@@ -1,3 +1,5 @@
+mod charts;
+mod converging;
 mod editing;
 mod installing;
 mod real_drivers;

@@ -10,7 +10,7 @@ use super::{entry, status::DriverState};
 use crate::{
     Cause, Effect,
     effect::{Dependents, Target},
-    inventory,
+    inventory, object,
 };
 
 /// What the API server has under an entry's name, which need not be the entry's own object.
@@ -62,9 +62,7 @@ impl DeletionPlan {
     /// because a shared object is kept for whichever of them lists it.
     pub fn next_entry(&mut self, others: &[StorageDriver]) -> Option<Installed> {
         while let Some(entry) = self.leaving.last() {
-            let place = &entry.object;
-            if !inventory::must_stay(entry, &place.group, &place.resource, is_shared(entry, others))
-            {
+            if why_spared(entry, others).is_none() {
                 return Some(entry.clone());
             }
             self.forget();
@@ -96,6 +94,19 @@ impl DeletionPlan {
             Some(cause) => (self.status, DriverState::Degraded(Some(self.phase_on_failure), cause)),
             None => (self.status, self.state_when_done),
         }
+    }
+}
+
+/// Why the object of an entry that leaves is not deleted, if that is so whatever a read would show.
+pub fn why_spared(entry: &Installed, others: &[StorageDriver]) -> Option<&'static str> {
+    if object::holds_data(&entry.object.group, &entry.object.resource) {
+        Some("it holds data")
+    } else if entry.foreign {
+        Some("it was there before the driver")
+    } else if is_shared(entry, others) {
+        Some("another driver lists it")
+    } else {
+        None
     }
 }
 

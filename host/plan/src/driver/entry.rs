@@ -6,7 +6,7 @@ use kube_core::{DynamicObject, ObjectMeta, ResourceExt};
 use serde_json::Value;
 use trimtab_api::driver::Installed;
 
-use super::{INSTALLED, manifests::Stage};
+use super::{INSTALLED, manifests::Stage, stamp::Stamp};
 use crate::{
     accounts::Account,
     inventory::{self, Lookup},
@@ -29,6 +29,7 @@ impl inventory::Entry for Installed {
         self.uid = recorded.uid.clone();
         self.foreign = recorded.foreign;
         self.applied = recorded.applied.clone();
+        self.hand_edits = recorded.hand_edits.clone();
     }
 
     fn is_never_deleted(&self) -> bool {
@@ -82,13 +83,14 @@ pub fn stage(entry: &Installed) -> Stage {
     Stage::of(&entry.object.group, &entry.kind)
 }
 
-/// Whether the object keeps pods running. A Job does not count, because it is meant to end.
+/// Whether the object keeps pods running. A Job or a hook's pod does not count, because it is meant to end.
 pub fn is_workload(entry: &Installed) -> bool {
-    matches!(
-        (entry.object.group.as_str(), entry.kind.as_str()),
-        ("apps", "DaemonSet" | "Deployment" | "ReplicaSet" | "StatefulSet")
-            | ("", "Pod" | "ReplicationController")
-    )
+    !matches!(Stamp::of(entry), Some(Stamp::Run { .. }))
+        && matches!(
+            (entry.object.group.as_str(), entry.kind.as_str()),
+            ("apps", "DaemonSet" | "Deployment" | "ReplicaSet" | "StatefulSet")
+                | ("", "Pod" | "ReplicationController")
+        )
 }
 
 /// Whether the host created or adopted the object, for any driver.

@@ -139,11 +139,12 @@ fn feature_gates(openshift: &OpenShiftStatuses) -> (BTreeMap<&str, bool>, Option
 /// The platform that the nodes name, and any doubt about it.
 fn platform_of(nodes: &[Arc<DynamicObject>]) -> (Option<String>, Option<String>) {
     let scheme = |node: &Arc<DynamicObject>| {
-        str_or_empty(&node.data["spec"]["providerID"])
-            .split(':')
-            .next()
-            .unwrap_or_default()
-            .to_lowercase()
+        let id = str_or_empty(&node.data["spec"]["providerID"]).to_lowercase();
+        // Oracle's own clusters give the instance's OCID with no scheme.
+        if id.starts_with("ocid1.") {
+            return "oci".to_owned();
+        }
+        id.split(':').next().unwrap_or_default().to_owned()
     };
     let mut schemes: BTreeSet<_> = nodes.iter().map(scheme).collect();
     // A node that has just joined has none yet.
@@ -190,6 +191,7 @@ mod tests {
             (&["aws:///a/i-1", "aws:///b/i-2"][..], Some("AWS"), true),
             (&["aws:///a/i-1", ""], Some("AWS"), false),
             (&["aws:///a/i-1", "eks-hybrid:///x"], None, false),
+            (&["ocid1.instance.oc1.a", "ocid1.instance.oc1.b", "oci://ocid1.c"], Some("OCI"), true),
             (&["k3s://a"], None, false),
             (&[], None, false),
         ] {

@@ -10,6 +10,7 @@ use trimtab_api::{
 };
 
 use super::{
+    RETRY,
     apply::{ApplyInputs, ObjectProgress, ServedKind, WantedObject},
     entry::{self, LiveObject},
     manifests::{Manifest, Stage},
@@ -19,7 +20,7 @@ use super::{
 use crate::{
     Cause,
     accounts::{self, Account},
-    inventory,
+    hash, inventory,
     json::str_or_empty,
 };
 
@@ -41,7 +42,13 @@ pub fn csi_drivers_to_check(
     let registered = manifests
         .iter()
         .filter(|manifest| manifest.secret.is_none() && manifest.stage() == Stage::Registration);
-    registered.map(|manifest| manifest.name().into()).chain([driver.name_any()]).collect()
+    let mut names: BTreeSet<_> = registered.map(|manifest| manifest.name().into()).collect();
+    if status.self_registered.is_some() {
+        names.remove(&driver.name_any());
+    } else {
+        names.insert(driver.name_any());
+    }
+    names
 }
 
 /// The state of a driver if one of its [`csi_drivers_to_check`] lacks the host's mark.
@@ -73,7 +80,21 @@ pub fn apply_inputs<'a>(
         }
     }
     let labels: Vec<_> = old_workloads(status, manifests).into_iter().map(entry::label).collect();
-    ApplyInputs { driver, all_drivers, replaced_workloads: labels.join(","), old_accounts }
+    let retry = driver.annotations().get(RETRY).map_or("", String::as_str);
+    ApplyInputs {
+        driver,
+        all_drivers,
+        replaced_workloads: labels.join(","),
+        old_accounts,
+        self_registered: status.self_registered.clone(),
+        manifests_digest: digest_of(manifests.iter()),
+        hooks_digest: digest_of(manifests.iter().filter(|manifest| manifest.hook.is_some())),
+        retry_digest: hash::short(retry, 8),
+    }
+}
+
+fn digest_of<'a>(manifests: impl Iterator<Item = &'a Manifest>) -> String {
+    hash::short(&manifests.map(|manifest| manifest.digest.as_str()).collect::<String>(), 16)
 }
 
 fn has_left(entry: &Installed, manifests: &[Manifest]) -> bool {
@@ -157,12 +178,16 @@ impl<'a> Installation<'a> {
     /// The next stage whose cluster is not blocked by an earlier one.
     pub fn next_stage(&mut self) -> Option<StageManifests<'a>> {
         loop {
-            let is_same_stage =
-                |a: &Manifest, b: &Manifest| a.secret == b.secret && a.stage() == b.stage();
+            // Each hook has to end before the next begins.
+            let is_same_stage = |a: &Manifest, b: &Manifest| {
+                a.secret == b.secret && a.stage() == b.stage() && a.hook.is_none()
+            };
             let manifests = self.remaining.chunk_by(is_same_stage).next()?;
             self.remaining = &self.remaining[manifests.len()..];
-            let cluster = manifests.first()?.secret.as_deref();
-            if !self.blocked.contains(&cluster) {
+            let first = manifests.first()?;
+            let cluster = first.secret.as_deref();
+            let is_too_early = first.stage() == Stage::PostHooks && self.problem.is_some();
+            if !self.blocked.contains(&cluster) && !is_too_early {
                 return Some(StageManifests { cluster, manifests });
             }
         }
@@ -221,17 +246,19 @@ impl<'a> Installation<'a> {
             let blocks_later_stages = match progress {
                 ObjectProgress::Applied => false,
                 // No object is still pending here, and if one were, it must not count as applied.
-                ObjectProgress::Pending | ObjectProgress::NotEstablished => {
-                    let name = manifest.name();
-                    let message = format!("waiting for the CRD {name} to be established");
-                    let cause = Cause::new(Reason::Installing, message);
+                ObjectProgress::Pending => {
+                    let cause = Cause::new(Reason::Installing, entry::describe(&entry));
+                    self.note(DriverState::Waiting(Some(self.phase), cause));
+                    true
+                }
+                ObjectProgress::Awaited(cause) => {
                     self.note(DriverState::Waiting(Some(self.phase), cause));
                     true
                 }
                 ObjectProgress::Failed(cause) => {
                     self.note(DriverState::Degraded(Some(self.phase), cause));
                     // A failed update stops nothing, but a later stage may need a missing object.
-                    entry.uid.is_none()
+                    entry.uid.is_none() || manifest.hook.is_some()
                 }
             };
             if blocks_later_stages {
@@ -272,7 +299,8 @@ impl<'a> Installation<'a> {
     }
 }
 
-fn new_entry(manifest: &Manifest, kind: &ServedKind) -> Installed {
+/// The entry of a manifest that is not on record yet.
+pub fn new_entry(manifest: &Manifest, kind: &ServedKind) -> Installed {
     let namespace = if kind.is_namespaced { manifest.namespace() } else { "" };
     Installed {
         object: RelatedObject {
@@ -284,6 +312,7 @@ fn new_entry(manifest: &Manifest, kind: &ServedKind) -> Installed {
         },
         api_version: manifest.api_version().into(),
         kind: manifest.kind().into(),
+        source: Some(manifest.source.clone()),
         ..Installed::default()
     }
 }

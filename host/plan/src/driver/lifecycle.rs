@@ -10,7 +10,7 @@ use trimtab_decision::{
     driver::{Cluster, Driver, DriverStart, Registration, Request, Verdict},
 };
 
-use super::{FINALIZER, entry, facts::ClusterFacts, status::DriverState};
+use super::{FINALIZER, entry, facts::ClusterFacts, registration, status::DriverState};
 use crate::{Cause, metadata};
 
 /// What one pass does with a driver's objects.
@@ -106,7 +106,11 @@ fn registration(
     let Some(csi_driver) = &cluster.csi_driver else { return Registration::Absent };
     let is_recorded =
         status.related_objects.iter().any(|entry| entry.uid == csi_driver.uid && !entry.foreign);
-    if driver.spec.adopt || entry::has_our_mark(csi_driver) || is_recorded {
+    if driver.spec.adopt
+        || entry::has_our_mark(csi_driver)
+        || is_recorded
+        || registration::is_recorded(status, csi_driver)
+    {
         Registration::Ours
     } else {
         Registration::Foreign

@@ -13,15 +13,17 @@ pub mod apply;
 pub mod deletion;
 pub mod entry;
 pub mod facts;
+pub mod hooks;
 pub mod install;
 pub mod lifecycle;
 pub mod manifests;
 pub mod permissions;
 pub mod prune;
+pub mod registration;
 pub mod removal;
 pub mod replacement;
+pub mod stamp;
 pub mod status;
-mod tidy;
 pub mod usage;
 
 #[cfg(test)]
@@ -37,6 +39,9 @@ pub const INSTALLED: &str = "trimtab.dev/installed";
 /// The annotation by which an administrator lets objects go with no replacement. It is set on the
 /// StorageDriver, and lists each object as [`entry::label`] writes it.
 pub const DROP: &str = "trimtab.dev/drop";
+
+/// The annotation on a StorageDriver that runs its failed Jobs again whenever its value changes.
+pub const RETRY: &str = "trimtab.dev/retry";
 
 /// The annotation on a workload that lists those which had left the manifests when it was first
 /// applied. It tells a replacement from a workload that was there all along.

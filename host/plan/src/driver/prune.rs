@@ -71,7 +71,7 @@ impl<'a> DriverPruning<'a> {
 
     /// Whether anything leaves that a driver in use might need. If not, nothing has to be read.
     pub fn depends_on_usage(&self) -> bool {
-        self.leaving.iter().any(|entry| may_be_vital(entry) || may_be_needed_permission(entry))
+        self.leaving.iter().any(may_be_needed)
     }
 
     /// The names by which volumes may use the driver, those of the CSIDrivers that leave among them.
@@ -172,6 +172,11 @@ fn kept_permissions(objects: &PruningObjects) -> Vec<(Installed, Kept)> {
         Some((permission.live.entry.clone(), why))
     };
     objects.permissions.iter().filter_map(judge).collect()
+}
+
+/// Whether a driver that is in use might keep the object of an entry that leaves.
+pub fn may_be_needed(entry: &Installed) -> bool {
+    may_be_vital(entry) || may_be_needed_permission(entry)
 }
 
 /// A foreign account counts too. It is never deleted, but it stays among the subjects of its bindings

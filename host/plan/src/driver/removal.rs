@@ -15,6 +15,7 @@ pub fn plan(
     let Some(Blockers { names, cause }) = Blockers::among(users) else {
         status.timers.clear();
         status.rolled_out.clear();
+        status.skipped.clear();
         let leaving = std::mem::take(&mut status.related_objects);
         return DeletionPlan::new(status, leaving, afterwards, Phase::Removing);
     };

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use kube_core::DynamicObject;
+use kube_core::{DynamicObject, ResourceExt};
 use serde_json::Value;
 use trimtab_api::driver::Installed;
 
 use super::{
     REPLACES,
     entry::{self, LiveObject},
+    hooks::HOOK,
 };
 use crate::{
     Cause,
@@ -71,6 +72,12 @@ impl VitalObject {
         }
     }
 
+    /// Such as the pod of a chart's test, which an earlier release has applied.
+    fn is_hook_pod(&self) -> bool {
+        let is_hook = |live: &LiveObject| live.object.annotations().contains_key(HOOK);
+        matches!(self, Self::Workload(live) if live.entry.kind == "Pod" && is_hook(live))
+    }
+
     pub fn owns_anything(&self) -> bool {
         matches!(self, Self::CustomResource { owned, .. } if !owned.is_empty())
     }
@@ -107,7 +114,9 @@ pub(super) fn judge(
     let mut replacements = Replacements { staying, taken: Vec::new() };
     let mut whys = Vec::new();
     for vital in leaving {
-        let why = if let Some(why) = why_essential(vital, staying, kinds_left) {
+        let why = if vital.is_hook_pod() {
+            None
+        } else if let Some(why) = why_essential(vital, staying, kinds_left) {
             Some(Kept::Essential(why))
         } else if is_dropped(vital.entry()) {
             None

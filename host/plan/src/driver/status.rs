@@ -9,7 +9,11 @@ use trimtab_api::{
 };
 use trimtab_decision::{Timestamp, conditions::Status};
 
-use super::entry;
+use super::{
+    apply::run_once,
+    entry,
+    stamp::{Extras, Stamp},
+};
 use crate::{
     Cause, Plan,
     conditions::{Conditions, Health},
@@ -18,6 +22,8 @@ use crate::{
 
 /// A workload that makes no progress for this long makes its driver Degraded.
 const HUNG_AFTER_SECONDS: i32 = 600;
+/// The condition that is there while hand edits are tolerated.
+const HAND_EDITED: &str = "HandEdited";
 
 /// Where a pass leaves a driver. With a phase of None, the phase stays as it was.
 #[derive(Clone, Debug, PartialEq)]
@@ -87,6 +93,14 @@ pub fn plan(
             let health = health_of(workload, &mut timers, &mut rolled_out);
             each.push((entry::describe(&workload.entry), health));
         }
+        for job in &plan.status.related_objects {
+            if let Some(cause) = run_once::failure(job) {
+                each.push((
+                    entry::describe(job),
+                    with_true(HealthConditions::healthy(), "Degraded", &cause),
+                ));
+            }
+        }
         plan.status.rolled_out = rolled_out.finish();
         (plan.status.timers, plan.wake_at) = timers.stop();
         if !plan.status.related_objects.is_empty() {
@@ -155,12 +169,36 @@ fn set_conditions(
     let generation = driver.metadata.generation;
     status.phase = state.phase().or(status.phase);
     status.observed_generation = generation;
+    let hand_edits = hand_edits(status);
+    if hand_edits.is_none() {
+        status.conditions.retain(|condition| condition.type_ != HAND_EDITED);
+    }
     let mut conditions = Conditions { list: &mut status.conditions, generation, now };
     conditions.set_merged(&health.0);
+    if let Some(cause) = &hand_edits {
+        conditions.set(HAND_EDITED, true, cause);
+    }
     if let DriverState::Waiting(_, cause) = state {
         // What the driver waits for matters more than how its pods are.
         conditions.set_health(Health::Reconciling, cause);
     }
+}
+
+/// Names the objects whose hand edits stay for now, if there are any.
+fn hand_edits(status: &DriverStatus) -> Option<Cause> {
+    let mut edited = Vec::new();
+    for entry in &status.related_objects {
+        if let Some(Stamp::Applied { extras: Extras::Tolerated(_), .. }) = Stamp::of(entry) {
+            let fields = entry.hand_edits.join(", ");
+            edited.push(format!("{} {fields}", entry::describe(entry)).trim_end().to_owned());
+        }
+    }
+    if edited.is_empty() {
+        return None;
+    }
+    let message =
+        format!("these edits go at the next change of the manifests: {}", edited.join("; "));
+    Some(Cause::new(Reason::HandEdited, message))
 }
 
 fn unavailable(Cause { reason, message }: &Cause) -> HealthConditions {

@@ -7,7 +7,10 @@ use trimtab_plan::driver::{
     manifests::Manifest,
     status::DriverState,
 };
-use trimtab_runtime::{error::ReconcileError, executor::Executor};
+use trimtab_runtime::{
+    error::ReconcileError,
+    executor::{self, Executor},
+};
 
 use super::{
     delete::Deletion,
@@ -22,20 +25,25 @@ impl DriverReconciler {
         pass: &mut DriverPass,
     ) -> Result<DriverState, ReconcileError> {
         let driver = pass.driver.clone();
-        let manifests = match self.observer.manifests(&driver) {
-            Ok(manifests) => manifests,
+        let read = self.observer.manifests(&driver);
+        let read = match read
+            .and_then(|read| read.check_against(&pass.status.related_objects).map(|()| read))
+        {
+            Ok(read) => read,
             Err(cause) => return Ok(install::unreadable_manifests(&pass.status, cause)),
         };
-        let names = install::csi_drivers_to_check(&driver, &pass.status, &manifests);
+        let manifests = &read.objects;
+        pass.status.skipped = read.skipped.clone();
+        let names = install::csi_drivers_to_check(&driver, &pass.status, manifests);
         if let Some(name) = self.observer.first_unmarked_csi_driver(names).await? {
             return Ok(install::conflict_with(&name));
         }
         let all_drivers = self.observer.all_drivers();
-        let old = install::old_workloads(&pass.status, &manifests);
+        let old = install::old_workloads(&pass.status, manifests);
         let old = self.observer.live_objects(old).await?;
-        let inputs = install::apply_inputs(&driver, &all_drivers, &pass.status, &manifests, &old);
+        let inputs = install::apply_inputs(&driver, &all_drivers, &pass.status, manifests, &old);
 
-        match self.apply_stages(pass, &inputs, &manifests).await? {
+        match self.apply_stages(pass, &inputs, manifests).await? {
             InstallationEnd::Incomplete(status, state) => {
                 pass.status = status;
                 Ok(state)
@@ -91,29 +99,27 @@ impl DriverReconciler {
         client: &Client,
         object: &mut WantedObject<'_>,
     ) -> Result<(), ReconcileError> {
-        // Two drivers that share an object often create it at the same moment. The one that comes
-        // second reads it again.
-        let mut may_try_again = true;
-        loop {
+        while object.is_pending() {
             let read = observe::wanted_object(client, object).await;
-            let Some(apply) = object.settle_or_plan(read) else { return Ok(()) };
-            if apply.must_save_first {
+            let Some(step) = object.settle_or_plan(read) else { return Ok(()) };
+            if step.must_save_first {
                 installation.record(&object.entry);
                 pass.driver =
                     self.primary.save(&pass.driver, installation.status().clone()).await?;
             }
-            let result = executor.execute(client, &apply.effect).await?;
-            self.cooldown.start();
-            if may_try_again && apply.lost_race(&result) {
-                may_try_again = false;
-                continue;
-            }
-            object.record_result(apply, result);
-            if matches!(object.progress, ObjectProgress::Failed(_)) {
-                // The kind may be gone.
-                self.observer.forget_kinds();
-            }
-            return Ok(());
+            let result = if step.is_dry_run() {
+                executor::dry_run(client, &step.effect).await
+            } else {
+                let result = executor.execute(client, &step.effect).await?;
+                self.cooldown.start();
+                result
+            };
+            object.record_result(step, result);
         }
+        if matches!(object.progress, ObjectProgress::Failed(_)) {
+            // The kind may be gone.
+            self.observer.forget_kinds();
+        }
+        Ok(())
     }
 }

@@ -119,6 +119,9 @@ impl DriverReconciler {
             ClusterRead::NotYet => return Ok(None),
         };
 
+        let csi_driver = cluster.csi_driver.as_ref();
+        pass.status.self_registered =
+            self.observer.self_registered(&pass.driver, &pass.status, csi_driver).await?;
         let request = lifecycle::request(&pass.driver, &pass.status, &cluster);
         let evaluation = self.decider.decide(Subject::of(&*pass.driver), request).await;
         let step =

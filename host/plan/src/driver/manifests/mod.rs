@@ -1,27 +1,41 @@
 //! From ConfigMaps, as people fill them, to objects in the order they are applied.
 
+mod keys;
+#[cfg(test)]
+mod tests;
+mod tidy;
+
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::ConfigMap;
 use serde_json::Value;
 use trimtab_api::{
     Reason,
-    driver::{DriverSpec, Installed, Manifests},
+    driver::{DriverSpec, Installed, ManifestSelector, Manifests},
 };
-use trimtab_decision::document::{Document, DocumentError};
+use trimtab_decision::text;
+use wildmatch::WildMatch;
 
-use super::tidy::tidy;
-use crate::{Cause, config_map, json::str_or_empty, object};
+use self::tidy::tidy;
+use super::hooks::Hook;
+use crate::{Cause, config_map, hash, json::str_or_empty, object};
+
+/// How much of what is left out a status has room for.
+const SKIPPED_NAMED: usize = 100;
+const SKIPPED_BYTES: usize = 400;
 
 /// The groups in which a driver's objects are applied, in order. They are deleted in reverse.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Stage {
     Foundations,
     Configuration,
+    /// These come after the accounts and the settings, which many of them use.
+    PreHooks,
     /// A pod that starts before its CSIDriver exists can wait for an attachment for ever.
     Registration,
     Workloads,
     CustomResources,
+    PostHooks,
 }
 
 impl Stage {
@@ -43,10 +57,17 @@ impl Stage {
 pub struct Manifest {
     /// Its namespace is set even if the kind turns out to have none.
     pub object: Value,
+    /// The digest of `object`, which tells one version of the manifest from another.
+    pub digest: String,
     /// The kubeconfig Secret of the management cluster, or None for the host's own cluster.
     pub secret: Option<String>,
     /// Whether it waits quietly while its kind is not served.
     pub optional: bool,
+    /// Whether an object that exists is left as it is.
+    pub is_create_only: bool,
+    pub hook: Option<Hook>,
+    /// Its ConfigMap and key, as `name/key`.
+    pub source: String,
     /// Its ConfigMap, key and document, as a message names them.
     pub origin: String,
 }
@@ -73,13 +94,24 @@ impl Manifest {
     }
 
     pub fn stage(&self) -> Stage {
-        Stage::of(self.group(), self.kind())
+        self.hook.map_or(Stage::of(self.group(), self.kind()), |hook| hook.stage)
     }
 
-    /// Whether it is the manifest of an entry whose kind is namespaced.
+    /// Whether it is meant to run to an end, once for each version of its manifest.
+    pub fn runs_once(&self) -> bool {
+        match (self.group(), self.kind()) {
+            ("batch", "Job") => true,
+            ("", "Pod") => self.hook.is_some(),
+            _ => false,
+        }
+    }
+
+    /// Whether it is the manifest of the entry.
     pub fn describes(&self, entry: &Installed) -> bool {
         let place = &entry.object;
-        let name = [&place.group, &entry.kind, &place.namespace, &place.name].map(String::as_str);
+        let namespace =
+            if place.namespace.is_empty() { self.namespace() } else { &place.namespace };
+        let name = [&place.group, &entry.kind, namespace, &place.name];
         self.identity() == (place.kubeconfig_secret.as_deref(), name)
     }
 
@@ -94,11 +126,30 @@ pub fn config_map_names(spec: &DriverSpec) -> impl Iterator<Item = &str> {
     spec.manifests.iter().chain(hosted).map(|source| source.config_map.as_str())
 }
 
-/// Every manifest, by cluster and then by stage. One bad document means that none is applied.
+/// What a driver's ConfigMaps hold.
+#[derive(Clone, Debug, Default)]
+pub struct ReadManifests {
+    /// By cluster, and then by stage.
+    pub objects: Vec<Manifest>,
+    /// Each key and object that is left out, with the reason.
+    pub skipped: Vec<String>,
+    /// The keys that hold no manifests, as [`Manifest::source`] would name them.
+    other_keys: Vec<String>,
+}
+
+/// One ConfigMap among a driver's manifests, and where its objects go.
+struct Source<'a> {
+    settings: &'a Manifests,
+    namespace: &'a str,
+    secret: Option<&'a String>,
+    variables: &'a BTreeMap<String, String>,
+}
+
+/// Reads every manifest. One bad document means that none is applied.
 pub fn read<'a>(
     spec: &DriverSpec,
     find: impl Fn(&str) -> Option<&'a ConfigMap>,
-) -> Result<Vec<Manifest>, Cause> {
+) -> Result<ReadManifests, Cause> {
     let mut variables = spec.variables.clone();
     let mut clusters: Vec<(&[Manifests], &str, Option<&String>)> =
         vec![(&spec.manifests, &spec.namespace, None)];
@@ -107,87 +158,151 @@ pub fn read<'a>(
         clusters.push((&hosted.manifests, &hosted.namespace, Some(&hosted.kubeconfig_secret)));
     }
 
-    let mut all = Vec::new();
+    let mut all = ReadManifests::default();
     for (sources, namespace, secret) in clusters {
-        for Manifests { config_map: name, optional } in sources {
-            let Some(config_map) = find(name) else {
-                if *optional {
-                    continue;
-                }
+        for settings in sources {
+            let (name, variables) = (&settings.config_map, &variables);
+            if let Some(config_map) = find(name) {
+                all.add_config_map(&Source { settings, namespace, secret, variables }, config_map)?;
+            } else if !settings.optional {
                 let message =
                     format!("the ConfigMap {name} does not exist in the host's namespace");
                 return Err(Cause::new(Reason::ManifestsMissing, message));
-            };
-            for (origin, mut object) in objects_in(name, config_map)? {
-                substitute(&mut object, &variables);
-                tidy(&mut object, namespace).map_err(|mistake| invalid(&origin, mistake))?;
-                let new = Manifest { object, secret: secret.cloned(), optional: *optional, origin };
-                add_once(&mut all, new)?;
             }
         }
     }
-    all.sort_by_key(|manifest| (manifest.secret.is_some(), manifest.stage()));
+    all.objects.sort_by_key(|manifest| {
+        // Of two hooks with one weight, the Job may need the other.
+        let among_hooks = manifest.hook.map(|hook| (hook.weight, manifest.runs_once()));
+        (manifest.secret.is_some(), manifest.stage(), among_hooks)
+    });
+    if all.skipped.len() > SKIPPED_NAMED {
+        let more = all.skipped.split_off(SKIPPED_NAMED).len();
+        all.skipped.push(format!("and {more} more"));
+    }
     Ok(all)
 }
 
-/// An object may be defined twice, if both definitions are the same.
-fn add_once(all: &mut Vec<Manifest>, new: Manifest) -> Result<(), Cause> {
-    match all.iter().find(|other| other.identity() == new.identity()) {
-        None => all.push(new),
-        Some(twin) if twin.object == new.object => {}
-        Some(twin) => {
-            let (kind, name) = (new.kind(), new.name());
-            let mistake = format!("{kind} {name} is defined differently in {}", twin.origin);
-            return Err(invalid(&new.origin, mistake));
-        }
+impl ReadManifests {
+    /// Refuses a key that objects of the inventory came from, and that holds no manifests now. A failed
+    /// download leaves such a file, and to ignore it would delete them.
+    pub fn check_against(&self, inventory: &[Installed]) -> Result<(), Cause> {
+        let is_lost = |entry: &&Installed| !self.objects.iter().any(|it| it.describes(entry));
+        let mut sources = inventory.iter().filter(is_lost).filter_map(|it| it.source.as_ref());
+        let Some(source) = sources.find(|source| self.other_keys.contains(source)) else {
+            return Ok(());
+        };
+        let place = format!("ConfigMap {}", source.replacen('/', ", key ", 1));
+        Err(invalid(&place, "it held manifests, and now holds none; mend it or take it out"))
     }
-    Ok(())
+
+    fn add_config_map(&mut self, source: &Source, config_map: &ConfigMap) -> Result<(), Cause> {
+        let name = &source.settings.config_map;
+        let patches = keys::kustomize_patches(config_map);
+        let mut entries: Vec<_> = config_map::entries(config_map).collect();
+        // A patch is known by the object that it patches, so that has to be read first.
+        entries.sort_by_key(|(key, _)| keys::may_be_patch(key));
+        for (key, bytes) in entries {
+            let place = format!("ConfigMap {name}, key {key}");
+            if source.settings.exclude.iter().any(|it| selects(it, key, None)) {
+                self.skip(&place, "it is excluded");
+                continue;
+            }
+            let objects = keys::objects_in(key, &place, bytes);
+            let is_patch = |objects: &Vec<_>| keys::may_be_patch(key) && self.has_any_of(objects);
+            let objects = if patches.contains(key) { None } else { objects? };
+            let Some(objects) = objects.filter(|objects| !is_patch(objects)) else {
+                self.skip(&place, "it holds no manifests");
+                self.other_keys.push(format!("{name}/{key}"));
+                continue;
+            };
+            for (origin, object) in objects {
+                self.add_object(source, key, origin, object)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn has_any_of(&self, objects: &[(String, Value)]) -> bool {
+        objects.iter().any(|(_, new)| {
+            let mut known = self.objects.iter();
+            known.any(|it| new["kind"] == it.kind() && new["metadata"]["name"] == it.name())
+        })
+    }
+
+    fn add_object(
+        &mut self,
+        source: &Source,
+        key: &str,
+        origin: String,
+        mut object: Value,
+    ) -> Result<(), Cause> {
+        let Manifests { config_map, optional, exclude, create_only } = source.settings;
+        substitute(&mut object, source.variables);
+        let is_selected =
+            |by: &[ManifestSelector]| by.iter().any(|it| selects(it, key, Some(&object)));
+        let is_create_only = is_selected(create_only);
+        let hook =
+            if is_selected(exclude) { Err("it is excluded".into()) } else { Hook::of(&object) };
+        let hook = match hook {
+            Ok(hook) => hook,
+            Err(why) => {
+                let [kind, name] = [&object["kind"], &object["metadata"]["name"]].map(str_or_empty);
+                self.skip(&format!("{kind} {name} in ConfigMap {config_map}, key {key}"), &why);
+                return Ok(());
+            }
+        };
+        tidy(&mut object, source.namespace).map_err(|mistake| invalid(&origin, mistake))?;
+        self.add_once(Manifest {
+            digest: hash::short(&object.to_string(), 16),
+            object,
+            secret: source.secret.cloned(),
+            optional: *optional,
+            is_create_only,
+            hook,
+            source: format!("{config_map}/{key}"),
+            origin,
+        })
+    }
+
+    /// An object may be defined twice, if both definitions are the same. A chart may also repeat an
+    /// account or a role as a hook, only to have it early.
+    fn add_once(&mut self, new: Manifest) -> Result<(), Cause> {
+        match self.objects.iter_mut().find(|other| other.identity() == new.identity()) {
+            None => self.objects.push(new),
+            Some(twin) if twin.object == new.object => {}
+            Some(_) if new.hook.is_some() && !new.runs_once() => {}
+            Some(twin) if twin.hook.is_some() && !twin.runs_once() => *twin = new,
+            Some(twin) => {
+                let (kind, name) = (new.kind(), new.name());
+                let mistake = format!("{kind} {name} is defined differently in {}", twin.origin);
+                return Err(invalid(&new.origin, mistake));
+            }
+        }
+        Ok(())
+    }
+
+    fn skip(&mut self, what: &str, why: &str) {
+        let line = format!("{what}: {why}");
+        self.skipped.push(text::cut(&text::printable(&line), SKIPPED_BYTES).into_owned());
+    }
+}
+
+/// Whether `selector` takes in an object of this key or, with None, the whole key.
+fn selects(selector: &ManifestSelector, key: &str, object: Option<&Value>) -> bool {
+    let fits = |pattern: &Option<String>, text: Option<&str>| match pattern {
+        Some(pattern) => {
+            text.is_some_and(|text| WildMatch::new_case_insensitive(pattern).matches(text))
+        }
+        None => true,
+    };
+    fits(&selector.key, Some(key))
+        && fits(&selector.kind, object.and_then(|object| object["kind"].as_str()))
+        && fits(&selector.name, object.and_then(|object| object["metadata"]["name"].as_str()))
 }
 
 fn invalid(origin: &str, mistake: impl std::fmt::Display) -> Cause {
     Cause::new(Reason::InvalidManifest, format!("{origin}: {mistake}"))
-}
-
-/// Whether the key is a file that `kubectl create configmap --from-file=FOLDER` picks up besides the
-/// manifests.
-fn is_stray(key: &str) -> bool {
-    let key = key.to_lowercase();
-    let stem = key.split('.').next().unwrap_or_default();
-    let is_manifest = [".yaml", ".yml", ".json"].iter().any(|ending| key.ends_with(ending));
-    stem == "kustomization"
-        || key.ends_with(".md")
-        || (["license", "notice", "readme"].contains(&stem) && !is_manifest)
-}
-
-/// Each object with its origin. The items of a `List` count as objects.
-fn objects_in(name: &str, config_map: &ConfigMap) -> Result<Vec<(String, Value)>, Cause> {
-    let mut objects = Vec::new();
-    for (key, bytes) in config_map::entries(config_map).filter(|(key, _)| !is_stray(key)) {
-        let place = format!("ConfigMap {name}, key {key}");
-        let documents = match Document::decode(bytes) {
-            Err(DocumentError::Empty) => continue,
-            other => other.map_err(|error| invalid(&place, error))?.split(),
-        };
-        for (number, document) in (1..).zip(documents) {
-            let origin = format!("{place}, document {number}");
-            let mut pending: Vec<Value> =
-                vec![document.parse_as_kubectl().map_err(|error| invalid(&origin, error))?];
-            while let Some(mut object) = pending.pop() {
-                if str_or_empty(&object["kind"]).ends_with("List")
-                    && object["metadata"]["name"].is_null()
-                {
-                    if let Value::Array(items) = object["items"].take() {
-                        pending.extend(items.into_iter().rev());
-                    }
-                } else if !object.is_null()
-                    && !str_or_empty(&object["apiVersion"]).starts_with("kustomize.config.k8s.io/")
-                {
-                    objects.push((origin.clone(), object));
-                }
-            }
-        }
-    }
-    Ok(objects)
 }
 
 /// Fills in each `${NAME}`. It does so after parsing and in one pass, so a value can add no structure
@@ -211,86 +326,5 @@ fn substitute(value: &mut Value, variables: &BTreeMap<String, String>) {
             *text = filled;
         }
         _ => {}
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::{from_value, json};
-
-    use super::*;
-
-    fn read_keys(data: Value, variables: Value) -> Result<Vec<Manifest>, String> {
-        let config_map: ConfigMap = from_value(json!({"data": data})).unwrap();
-        let spec =
-            from_value(json!({"manifests": [{"configMap": "m"}], "variables": variables})).unwrap();
-        read(&spec, |_| Some(&config_map)).map_err(|cause| cause.message)
-    }
-
-    fn document(api_version: &str, kind: &str) -> String {
-        format!("apiVersion: {api_version}\nkind: {kind}\nmetadata:\n  name: a\n")
-    }
-
-    #[test]
-    fn files_as_people_keep_them_are_read_and_ordered() {
-        let many = format!(
-            "# a comment\n---\n{}--- # another\n\n---\n{}...\n---\nnull\n",
-            document("a.test/v1", "Thing"),
-            document("apps/v1", "DaemonSet")
-        );
-        let list = json!({"apiVersion": "v1", "kind": "List", "items": [{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "a"}}]});
-        let data = json!({
-            "a.yaml": format!("\u{feff}{}", many.replace('\n', "\r\n")),
-            "b": document("storage.k8s.io/v1", "CSIDriver") + "mode: 0644\nflag: yes\n",
-            "c.json": list.to_string(),
-            "license.yaml": document("v1", "ServiceAccount"),
-            "empty.yaml": "",
-            "kustomization.yaml": "resources: [a.yaml]",
-            "LICENSE": "Copyright: all: rights",
-        });
-        let all = read_keys(data, json!({})).unwrap();
-        assert_eq!(
-            all.iter().map(Manifest::kind).collect::<Vec<_>>(),
-            ["Namespace", "ServiceAccount", "CSIDriver", "DaemonSet", "Thing"]
-        );
-        assert_eq!(
-            (&all[2].object["mode"], &all[2].object["flag"], all[3].namespace()),
-            (&json!(420), &json!(true), "kube-system")
-        );
-    }
-
-    #[test]
-    fn variables_fill_declared_names_in_string_values_and_nothing_else() {
-        let text = document("v1", "ConfigMap") + "data:\n  ${A}: 'x${A}y ${B} ${HOME} $A ${'\n";
-        let all =
-            read_keys(json!({"k": text}), json!({"A": "\"\nkind: Secret", "B": "${A}"})).unwrap();
-        assert_eq!(
-            (all[0].kind(), &all[0].object["data"]),
-            ("ConfigMap", &json!({"${A}": "x\"\nkind: Secrety ${A} ${HOME} $A ${"}))
-        );
-    }
-
-    #[test]
-    fn a_mistake_names_its_config_map_key_and_document() {
-        for (second, words) in [
-            ("a: [\n".into(), "line 6"),
-            ("kind: Pod\n".into(), "no apiVersion"),
-            ("just text\n".into(), "not a Kubernetes object"),
-            (document("../v1", "Pod"), "not a legal apiVersion"),
-            (
-                document("v1", "Pod") + "spec: {}\n",
-                "defined differently in ConfigMap m, key k, document 1",
-            ),
-        ] {
-            let error = read_keys(
-                json!({"k": format!("{}---\n{second}", document("v1", "Pod"))}),
-                json!({}),
-            )
-            .unwrap_err();
-            assert!(
-                error.starts_with("ConfigMap m, key k, document 2: ") && error.contains(words),
-                "{error}"
-            );
-        }
     }
 }

@@ -2,7 +2,10 @@
 
 use serde_json::Value;
 
-use crate::json::{self, str_or_empty};
+use crate::{
+    hash,
+    json::{self, str_or_empty},
+};
 
 /// What `kubectl get -o yaml` leaves in an object, and an apply must not carry.
 const EXPORTED_FIELDS: [&str; 6] = [
@@ -30,6 +33,14 @@ pub enum ManifestError {
 
 /// Afterwards the object has a kind, a name and a namespace, and nothing that only a server sets.
 pub fn tidy(object: &mut Value, default_namespace: &str) -> Result<(), ManifestError> {
+    // A generated name would be another in each pass.
+    if object["kind"] == "Job"
+        && object["metadata"]["name"].is_null()
+        && let Some(prefix) = object["metadata"]["generateName"].as_str()
+    {
+        object["metadata"]["name"] =
+            format!("{prefix}{}", hash::short(&object.to_string(), 5)).into();
+    }
     check_required_fields(object)?;
     default_namespace_of(&mut object["metadata"], default_namespace);
     check_metadata(object)?;

@@ -129,7 +129,7 @@ impl History {
         };
         for write in &self.world.writes {
             match write {
-                Write::Applied(id) => {
+                Write::Applied(id) | Write::Patched(id) => {
                     assert!(manifests.is_some_and(|ids| ids.contains(&id.as_str())));
                     let is_foreign = self.foreign.contains(id.as_str());
                     assert!(!(is_foreign && id.starts_with("CSIDriver")), "{id} is taken over");

@@ -51,6 +51,7 @@ pub fn manifest(id: &str) -> Value {
         "CSIDriver" => "storage.k8s.io/v1",
         "ClusterRole" | "ClusterRoleBinding" => "rbac.authorization.k8s.io/v1",
         "CustomResourceDefinition" => "apiextensions.k8s.io/v1",
+        "Job" => "batch/v1",
         "Plugin" => "example.test/v1",
         _ => "v1",
     };
@@ -87,6 +88,7 @@ pub enum Usage {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Write {
     Applied(String),
+    Patched(String),
     Deleted(String),
 }
 
@@ -151,7 +153,7 @@ impl World {
     pub fn deleted(&self) -> Vec<&str> {
         let deletes = self.writes.iter().filter_map(|write| match write {
             Write::Deleted(id) => Some(id.as_str()),
-            Write::Applied(_) => None,
+            Write::Applied(_) | Write::Patched(_) => None,
         });
         deletes.collect()
     }
@@ -207,16 +209,15 @@ impl World {
             }
             for object in plan.objects.iter_mut().filter(|object| object.is_pending()) {
                 let id = id_of(&object.entry);
-                while let Some(apply) = object.settle_or_plan(Ok(self.objects.get(&id).cloned())) {
-                    if apply.must_save_first {
+                while object.is_pending()
+                    && let Some(step) = object.settle_or_plan(Ok(self.objects.get(&id).cloned()))
+                {
+                    if step.must_save_first {
                         installation.record(&object.entry);
                         self.driver.status = Some(installation.status().clone());
                     }
-                    let result = self.execute(&apply.effect)?;
-                    if !apply.lost_race(&result) {
-                        object.record_result(apply, result);
-                        break;
-                    }
+                    let result = self.execute(&step.effect)?;
+                    object.record_result(step, result);
                 }
             }
             installation.end_stage(plan);
@@ -368,6 +369,10 @@ impl World {
                 self.objects.remove(&id);
                 self.writes.push(Write::Deleted(id));
             }
+            Change::Patch { patch, .. } => {
+                json_patch::merge(&mut self.objects.get_mut(&id).unwrap().data, patch);
+                self.writes.push(Write::Patched(id));
+            }
             other => panic!("a driver has no use for {other:?}"),
         }
         if self.killed_after.take_if(|writes| *writes == self.writes.len()).is_some() {
@@ -417,5 +422,5 @@ pub fn api_error(code: u16, message: &str) -> EffectError {
 fn parse(driver: &StorageDriver, objects: Vec<Value>) -> Vec<Manifest> {
     let list = json!({"kind": "List", "items": objects}).to_string();
     let config_map = from_value(json!({"data": {"k": list}})).unwrap();
-    manifests::read(&driver.spec, |_| Some(&config_map)).unwrap()
+    manifests::read(&driver.spec, |_| Some(&config_map)).unwrap().objects
 }

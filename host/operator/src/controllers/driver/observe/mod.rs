@@ -21,7 +21,7 @@ use trimtab_plan::{
         facts::CONFIG_MAP,
         install::StageManifests,
         lifecycle::ClusterObservation,
-        manifests::{self, Manifest},
+        manifests::{self, ReadManifests},
         status::WatchedWorkload,
         usage::registered_names,
     },
@@ -47,7 +47,7 @@ pub struct DriverObserver {
 struct ParsedManifests {
     generation: Option<i64>,
     config_map_versions: Vec<Option<String>>,
-    manifests: Result<Arc<[Manifest]>, Cause>,
+    manifests: Result<Arc<ReadManifests>, Cause>,
 }
 
 /// What is known of the cluster, for a question to the plugin.
@@ -106,7 +106,7 @@ impl DriverObserver {
     }
 
     /// They are parsed again only when the spec or one of its ConfigMaps has changed.
-    pub fn manifests(&mut self, driver: &StorageDriver) -> Result<Arc<[Manifest]>, Cause> {
+    pub fn manifests(&mut self, driver: &StorageDriver) -> Result<Arc<ReadManifests>, Cause> {
         let context = &self.context;
         let config_maps: Vec<_> = manifests::config_map_names(&driver.spec)
             .filter_map(|name| context.config_maps.store().get(&context.namespace, name).cloned())
@@ -123,7 +123,7 @@ impl DriverObserver {
         let find = |name: &str| {
             config_maps.iter().find(|config_map| config_map.name_any() == name).map(Arc::as_ref)
         };
-        let manifests = manifests::read(&driver.spec, find).map(Arc::from);
+        let manifests = manifests::read(&driver.spec, find).map(Arc::new);
         self.parsed =
             Some(ParsedManifests { generation, config_map_versions, manifests: manifests.clone() });
         manifests
@@ -134,14 +134,14 @@ impl DriverObserver {
         self.context.drivers.store().with_remains().cloned().collect()
     }
 
-    /// The client for the stage's cluster, and each manifest's kind. The list ends at the first lookup
-    /// that fails for another reason than `NotServed`.
+    /// The client for the stage's cluster, which keeps `managedFields`, and each manifest's kind. The list
+    /// ends at the first lookup that fails for another reason than `NotServed`.
     pub async fn kinds_of(
         &mut self,
         stage: StageManifests<'_>,
     ) -> Result<(Client, Vec<Result<ServedKind, Cause>>), Cause> {
         let connection = self.watches.connect(stage.cluster).await?;
-        let client = connection.cluster.client.clone();
+        let client = connection.cluster.managed_fields_client.clone();
         let known = self.kinds.entry(stage.cluster.map(str::to_owned)).or_default();
         let mut kinds = Vec::new();
         for manifest in stage.manifests {

@@ -5,15 +5,19 @@ use std::collections::BTreeSet;
 use k8s_openapi::api::storage::v1::CSIDriver;
 use kube::{
     Api, Client, ResourceExt,
-    api::{DynamicObject, ListParams},
+    api::{DynamicObject, ListParams, ObjectMeta},
 };
-use trimtab_api::{StorageDriver, driver::Installed};
+use trimtab_api::{
+    StorageDriver,
+    driver::{DriverStatus, Installed},
+};
 use trimtab_plan::{
     Cause,
     driver::{
         apply::WantedObject,
         deletion::FoundObject,
         entry::{self, LiveObject},
+        registration::{self, SelfRegistration},
         replacement,
     },
     effect::Target,
@@ -62,6 +66,35 @@ impl DriverObserver {
             }
         }
         Ok(None)
+    }
+
+    /// The UID of `csi_driver`, if the driver's own pods have created it.
+    pub async fn self_registered(
+        &mut self,
+        driver: &StorageDriver,
+        status: &DriverStatus,
+        csi_driver: Option<&ObjectMeta>,
+    ) -> Result<Option<String>, Cause> {
+        let Some(csi_driver) = csi_driver else { return Ok(None) };
+        let manifests = self.manifests(driver).unwrap_or_default();
+        let workloads = match registration::judge(driver, status, csi_driver, &manifests.objects) {
+            SelfRegistration::No => return Ok(None),
+            SelfRegistration::Yes => Vec::new(),
+            SelfRegistration::IfInstalled(workloads) => workloads,
+        };
+        let client = &self.context.client;
+        for workload in workloads {
+            let served =
+                discovery::require_kind(client, workload.api_version(), workload.kind()).await?;
+            let api = served.api(client.clone(), Some(workload.namespace()));
+            let live = api.get_metadata_opt(workload.name()).await;
+            let live =
+                live.map_err(|error| failure(&format!("read {}", workload.name()), &error))?;
+            if !live.is_some_and(|live| entry::has_our_mark(&live.metadata)) {
+                return Ok(None);
+            }
+        }
+        Ok(csi_driver.uid.clone())
     }
 
     /// Whatever has the entry's name, in any served version, with the client for its cluster.
