@@ -28,6 +28,10 @@ fn gateway(object: &DynamicObject) -> HealthConditions {
     let status = &object.data["status"];
     let own = ["Accepted", "Programmed"].map(|type_| condition(status, type_));
     let health = by_required(&own, object);
+    let references = condition(status, "ResolvedRefs");
+    if is_refusal(references) {
+        return health.with_words_of("Degraded", Status::True, references);
+    }
     // The other listeners go on serving.
     for listener in items(&status["listeners"]) {
         let is_fault = |found: &&Value| match str_or_empty(&found["type"]) {
@@ -48,7 +52,11 @@ fn route(object: &DynamicObject) -> HealthConditions {
     let mut parents: Vec<_> = items(&object.data["status"]["parents"]).collect();
     let wanted: Vec<_> = items(&object.data["spec"]["parentRefs"]).collect();
     let answers = |parent: &Value, reference: &Value| {
-        parent_of(&parent["parentRef"], object) == parent_of(reference, object)
+        let named = &parent["parentRef"];
+        let has_same = |part: &str| named[part].is_null() || named[part] == reference[part];
+        parent_of(named, object) == parent_of(reference, object)
+            && has_same("sectionName")
+            && has_same("port")
     };
     // A controller may leave its entry behind when the route moves to another parent.
     if !wanted.is_empty() {
@@ -57,7 +65,8 @@ fn route(object: &DynamicObject) -> HealthConditions {
     let mut required = Vec::new();
     for parent in &parents {
         required.push(condition(parent, "Accepted"));
-        required.extend(Some(condition(parent, "ResolvedRefs")).filter(|it| !it.is_null()));
+        let optional = ["ResolvedRefs", "Programmed"].map(|type_| condition(parent, type_));
+        required.extend(optional.into_iter().filter(|found| !found.is_null()));
     }
     // Nothing is written for a parent that does not exist.
     let is_answered = |reference: &&Value| parents.iter().any(|parent| answers(parent, reference));

@@ -2,7 +2,7 @@
 //!
 //! This follows kstatus, except that a custom resource which says nothing is not taken for healthy.
 
-use kube_core::DynamicObject;
+use kube_core::{DynamicObject, ResourceExt};
 use serde_json::Value;
 use trimtab_api::Reason;
 use trimtab_decision::conditions::{STANDARD_TYPES, Status};
@@ -29,7 +29,7 @@ pub fn of_object(
     let status = &object.data["status"];
     let known = match (group_of(api_version), kind) {
         (gateway::GROUP, _) => gateway::judge(kind, object),
-        ("argoproj.io", "Rollout") => Some(argo_rollout(status)),
+        ("argoproj.io", "Rollout") => Some(argo_rollout(object)),
         (group, _) => built_in::judge(group, kind, object),
     };
     let health = rules.apply(known.unwrap_or_else(|| by_conditions(status)), object);
@@ -106,8 +106,7 @@ fn by_conditions(status: &Value) -> HealthConditions {
 
 /// In a Deployment's conditions, and so in their copies, Progressing means "not stuck".
 fn read_as_a_deployment(mut health: HealthConditions, status: &Value) -> HealthConditions {
-    let [progressing, failure] =
-        ["Progressing", "ReplicaFailure"].map(|type_| condition(status, type_));
+    let progressing = condition(status, "Progressing");
     let reason = str_or_empty(&progressing["reason"]);
     if progressing["status"] == "True" && FINISHED.contains(&reason) {
         health = health.with_words_of("Progressing", Status::False, progressing);
@@ -115,15 +114,27 @@ fn read_as_a_deployment(mut health: HealthConditions, status: &Value) -> HealthC
     if progressing["status"] == "False" && GIVEN_UP.contains(&reason) {
         health = health.with_words_of("Degraded", Status::True, progressing);
     }
-    if failure["status"] == "True" {
-        health = health.with_words_of("Degraded", Status::True, failure);
+    // Unless it is paused, Unknown means that a rollout has yet to begin.
+    if progressing["status"] == "Unknown" && !reason.ends_with("Paused") {
+        health = health.with_words_of("Progressing", Status::True, progressing);
+    }
+    for failure in ["ReplicaFailure", "InvalidSpec"].map(|type_| condition(status, type_)) {
+        if failure["status"] == "True" {
+            health = health.with_words_of("Degraded", Status::True, failure);
+        }
     }
     health
 }
 
-/// Only its phase tells of a canary that is paused half way, or of a spec that is invalid.
-fn argo_rollout(status: &Value) -> HealthConditions {
+/// Only its phase tells of a canary that is paused half way.
+fn argo_rollout(rollout: &DynamicObject) -> HealthConditions {
+    let status = &rollout.data["status"];
     let health = by_conditions(status);
+    // It may take its template from a Deployment, which has a generation of its own.
+    let workload = rollout.annotations().get("rollout.argoproj.io/workload-generation");
+    if workload.is_some_and(|latest| status["workloadObservedGeneration"] != *latest) {
+        return health.in_doubt(&Reason::GenerationNotObserved, STALE_STATUS);
+    }
     let [_, progressing, degraded, _] = health.0.each_ref().map(|it| it.status);
     let (phase, message) = (str_or_empty(&status["phase"]), str_or_empty(&status["message"]));
     match phase {

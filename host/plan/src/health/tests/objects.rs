@@ -80,6 +80,8 @@ fn copies_of_a_deployment_s_conditions_are_read_as_a_deployment_s() {
                     saying("Available=True Progressing=False:ProgressDeadlineExceeded"),
                     "- - ProgressDeadlineExceeded",
                 ),
+                (saying("Available=True Progressing=Unknown:Due"), "- Due -"),
+                (saying("Available=True InvalidSpec=True"), "- - InvalidSpec"),
                 (saying("Available=True ReplicaFailure=True"), "- - ReplicaFailure"),
             ],
         );
@@ -87,6 +89,14 @@ fn copies_of_a_deployment_s_conditions_are_read_as_a_deployment_s() {
     let mut paused = saying("Available=True Progressing=Unknown:RolloutPaused");
     paused["phase"] = "Paused".into();
     assert_statuses("argoproj.io/v1alpha1 Rollout", &[(paused, "- Paused -")]);
+
+    let metadata = json!({"annotations": {"rollout.argoproj.io/workload-generation": "2"}});
+    let mut rollout = json!({"metadata": metadata, "status": saying("Available=True")});
+    for (observed, is_ready) in [("1", false), ("2", true)] {
+        rollout["status"]["workloadObservedGeneration"] = observed.into();
+        let judged = health("argoproj.io/v1alpha1 Rollout", rollout.clone(), json!({}));
+        assert_eq!(reasons(&judged) == "- - -", is_ready);
+    }
 }
 
 #[test]
@@ -162,7 +172,11 @@ fn a_gateway_needs_its_listeners_and_a_route_each_of_its_parents() {
     let good = |name| parent(name, "Accepted=True ResolvedRefs=True");
     let mut stale = good("b");
     stale["conditions"][0]["observedGeneration"] = 1.into();
+    let mut other_listener = parent("b", "Accepted=False");
+    other_listener["parentRef"]["sectionName"] = "left".into();
     for (parents, expected) in [
+        (json!([good("a"), good("b"), other_listener]), "- - -"),
+        (json!([good("a"), parent("b", "Accepted=True Programmed=Unknown:Due")]), "Due Due -"),
         (json!([good("a"), good("b"), parent("left", "Accepted=False")]), "- - -"),
         (json!([good("a")]), "NotReady NotReady -"),
         (json!([good("a"), parent("b", "Accepted=True ResolvedRefs=False:No")]), "No - No"),
