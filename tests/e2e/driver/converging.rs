@@ -137,6 +137,25 @@ async fn adopted_upgraded_and_edited_objects_equal_a_fresh_install() -> Result<(
 }
 
 #[tokio::test]
+async fn a_value_that_a_chart_leaves_blank_is_taken_as_missing() -> Result<()> {
+    let cluster = Cluster::start().await?;
+    let (widgets, _host) = (cluster.widgets(0).await?, cluster.host().await?);
+    let mut widget = widgets.object("v2", 0, "");
+    widget["metadata"]["namespace"] = "default".into();
+    cluster.create_driver("a", json!({})).await?;
+    for (colour, expected) in [
+        (Value::Null, json!({})),
+        (json!("red"), json!({"colour": "red"})),
+        (Value::Null, json!({})),
+    ] {
+        widget["spec"]["colour"] = colour;
+        cluster.put_manifests("a", std::slice::from_ref(&widget)).await?;
+        cluster.wait_for(&widgets.collection("v2"), "w-00000", |it| it["spec"] == expected).await?;
+    }
+    Ok(())
+}
+
+#[tokio::test]
 async fn an_injected_ca_and_a_foreign_object_s_edits_stay_and_older_edits_are_reported()
 -> Result<()> {
     let cluster = Cluster::start().await?;

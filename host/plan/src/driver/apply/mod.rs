@@ -297,10 +297,12 @@ fn is_immutable(error: &EffectError) -> bool {
 }
 
 /// Server-side apply refuses some objects that `kubectl apply` takes, such as one that names a variable
-/// twice. A field that does not exist is a mistake for both.
+/// twice, or a custom resource in which a chart has left a value blank. A field that does not exist is a mistake for both.
 fn is_unfit_for_apply(error: &EffectError) -> bool {
     let reply = error.to_string();
-    reply.contains("failed to create typed") && !reply.contains("not declared in schema")
+    let is_untyped =
+        reply.contains("failed to create typed") && !reply.contains("not declared in schema");
+    is_untyped || reply.contains("Invalid value: \"null\"")
 }
 
 /// The hash of this text is stored, so any change to it makes every object be applied again.
