@@ -21,8 +21,9 @@ fn manifest(widgets: Widgets, versions: &[Value]) -> Value {
 /// The exit status, and each CRD's finding.
 async fn check(cluster: &Cluster, manifests: &[Value]) -> Result<(Option<i32>, Value)> {
     let documents: Vec<_> = manifests.iter().map(Value::to_string).collect();
-    std::fs::write(cluster.path("new.yaml"), documents.join("\n---\n"))?;
-    let ran = cluster.trimtab(&["migrate", "--check", "-f", "new.yaml", "-o", "json"]).await?;
+    std::fs::create_dir_all(cluster.path("new/crds"))?;
+    std::fs::write(cluster.path("new/crds/all.yaml"), documents.join("\n---\n"))?;
+    let ran = cluster.trimtab(&["migrate", "--check", "-Rf", "new", "-o", "json"]).await?;
     Ok((ran.status, serde_json::from_str(&ran.stdout).unwrap_or(ran.stderr.into())))
 }
 

@@ -36,10 +36,11 @@ struct Finding {
 
 pub async fn run(
     paths: &[PathBuf],
+    is_recursive: bool,
     format: Format,
     connection: &Connection,
 ) -> Result<(), Failure> {
-    let crds = read(paths)?;
+    let crds = read(paths, is_recursive)?;
     let (client, _) = connection.client().await?;
     let mut findings = Vec::new();
     for next in &crds {
@@ -60,10 +61,10 @@ pub async fn run(
 }
 
 /// The CRDs among the manifests. An operator's bundle has other objects too.
-fn read(paths: &[PathBuf]) -> Result<Vec<Definition>, Failure> {
+fn read(paths: &[PathBuf], is_recursive: bool) -> Result<Vec<Definition>, Failure> {
     let (mut crds, kind) = (Vec::new(), definition::resource());
     for path in paths {
-        for manifest in manifests::read(path)? {
+        for manifest in manifests::read_as_kubectl(path, is_recursive)? {
             if manifest.kind() != kind.kind || manifest.group() != kind.group {
                 continue;
             }

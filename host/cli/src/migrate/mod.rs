@@ -44,6 +44,9 @@ pub struct Args {
     /// A file or a folder with CRDs, or - for standard input. May be repeated
     #[arg(short, long, value_name = "PATH", requires = "check", conflicts_with_all = ["resources", "all", "dry_run"])]
     filename: Vec<PathBuf>,
+    /// Also read the folders within a folder
+    #[arg(short = 'R', long, requires = "filename")]
+    recursive: bool,
     /// For --dry-run and --check
     #[arg(short, long, value_enum, value_name = "FORMAT", requires = "report")]
     output: Option<Format>,
@@ -67,7 +70,7 @@ pub struct Args {
 pub async fn run(args: Args, connection: &Connection) -> Result<(), Failure> {
     let format = args.output.unwrap_or_default();
     if args.check {
-        return check::run(&args.filename, format, connection).await;
+        return check::run(&args.filename, args.recursive, format, connection).await;
     }
     let (client, _) = connection.client().await?;
     let targets = targets(&client, &args.resources).await?;

@@ -58,10 +58,16 @@ pub fn group_of(api_version: &str) -> &str {
 
 /// Reads a file, standard input for `-`, or the YAML and JSON files directly in a folder.
 pub fn read(path: &Path) -> Result<Vec<Manifest>, Failure> {
+    read_as_kubectl(path, false)
+}
+
+/// As [`read`]. With `is_recursive`, the folders within a folder are read too.
+pub fn read_as_kubectl(path: &Path, is_recursive: bool) -> Result<Vec<Manifest>, Failure> {
     if path == Path::new("-") || !path.is_dir() {
         return parse(path, &input::text(path)?, false).map_err(input::blame(path));
     }
-    let files = files_in(path).map_err(DocumentError::from).map_err(input::blame(path))?;
+    let files =
+        files_in(path, is_recursive).map_err(DocumentError::from).map_err(input::blame(path))?;
     let mut manifests = Vec::new();
     for file in files {
         let parsed = match File::open(&file).map_err(DocumentError::from).and_then(Document::read) {
@@ -72,16 +78,21 @@ pub fn read(path: &Path) -> Result<Vec<Manifest>, Failure> {
         manifests.extend(parsed.map_err(input::blame(&file))?);
     }
     if manifests.is_empty() {
-        let why = "there is no manifest in the .yaml, .yml and .json files directly in it";
+        let place = if is_recursive { "under it" } else { "directly in it" };
+        let why = format!("there is no manifest in the .yaml, .yml and .json files {place}");
         return Err(Failure::bad_input(format!("{}: {why}", path.display())));
     }
     Ok(manifests)
 }
 
-fn files_in(folder: &Path) -> std::io::Result<Vec<PathBuf>> {
+fn files_in(folder: &Path, is_recursive: bool) -> std::io::Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     for entry in fs::read_dir(folder)? {
-        let path = entry?.path();
+        let entry = entry?;
+        let path = entry.path();
+        if is_recursive && entry.file_type()?.is_dir() {
+            files.extend(files_in(&path, true)?);
+        }
         let extension = path.extension().unwrap_or_default();
         if EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known)) && !path.is_dir() {
             files.push(path);
