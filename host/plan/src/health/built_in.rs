@@ -28,6 +28,7 @@ pub(super) fn judge(group: &str, kind: &str, object: &DynamicObject) -> Option<H
         ("", "ReplicationController") | ("apps", "ReplicaSet") => replica_set(spec, status),
         ("apiextensions.k8s.io", "CustomResourceDefinition") => definition(status),
         ("apiregistration.k8s.io", "APIService") => return None,
+        ("snapshot.storage.k8s.io", "VolumeSnapshot" | "VolumeSnapshotContent") => snapshot(status),
         // A ConfigMap, a role or a budget does its work by existing.
         _ if is_built_in(group) && condition(status, "Ready").is_null() => {
             HealthConditions::healthy()
@@ -60,7 +61,7 @@ fn pod(pod: &DynamicObject) -> HealthConditions {
         HealthConditions::failed(Reason::Failed.as_str(), str_or_empty(&status["message"]))
     } else if !pods::is_unready(pod) {
         HealthConditions::healthy()
-    } else if pods::is_crashing(pod) {
+    } else if pods::is_crashing(pod) || pods::has_crashed_again(pod) {
         HealthConditions::failed(Reason::CrashLoopBackOff.as_str(), &pods::describe(pod))
     } else if scheduled["status"] == "False" && scheduled["reason"] == "Unschedulable" {
         HealthConditions::failed("Unschedulable", str_or_empty(&scheduled["message"]))
@@ -78,6 +79,16 @@ fn storage(status: &Value) -> HealthConditions {
         "Lost" | "Failed" => HealthConditions::failed(phase, &message),
         "Released" => HealthConditions::healthy().with("Available", Status::False, phase, &message),
         _ => HealthConditions::starting(phase, &message),
+    }
+}
+
+fn snapshot(status: &Value) -> HealthConditions {
+    if status["error"].is_object() {
+        HealthConditions::failed(Reason::Failed.as_str(), str_or_empty(&status["error"]["message"]))
+    } else if status["readyToUse"] == true {
+        HealthConditions::healthy()
+    } else {
+        starting(Reason::NotReady, "it is not ready to use")
     }
 }
 

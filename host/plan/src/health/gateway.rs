@@ -76,10 +76,13 @@ fn route(object: &DynamicObject) -> HealthConditions {
     by_required(&required, object)
 }
 
-/// The namespace and the name that a reference in `route` leads to.
-fn parent_of<'a>(reference: &'a Value, route: &'a DynamicObject) -> (Option<&'a str>, &'a str) {
+/// The kind, the namespace and the name that a reference in `route` leads to.
+fn parent_of<'a>(
+    reference: &'a Value,
+    route: &'a DynamicObject,
+) -> (&'a str, Option<&'a str>, &'a str) {
     let namespace = reference["namespace"].as_str().or(route.metadata.namespace.as_deref());
-    (namespace, str_or_empty(&reference["name"]))
+    (reference["kind"].as_str().unwrap_or("Gateway"), namespace, str_or_empty(&reference["name"]))
 }
 
 /// The health that follows from conditions which must all be True. A missing one is null.

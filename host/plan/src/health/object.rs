@@ -19,6 +19,9 @@ const FINISHED: [&str; 3] =
 /// Such a kind stops Progressing with one of these when it has given up.
 const GIVEN_UP: [&str; 3] = ["ProgressDeadlineExceeded", "RolloutAborted", "RolloutCancelled"];
 
+/// Other names for Degraded.
+const FAILURES: [&str; 3] = ["Failed", "ReplicaFailure", "InvalidSpec"];
+
 /// The health of an object, with a source's `rules` in place of what the host knows of its kind.
 pub fn of_object(
     api_version: &str,
@@ -86,6 +89,11 @@ fn by_conditions(status: &Value) -> HealthConditions {
             health = health.with_words_of(type_, status_of(own), own);
         }
     }
+    for failure in FAILURES.map(|type_| condition(status, type_)) {
+        if failure["status"] == "True" {
+            health = health.with_words_of("Degraded", Status::True, failure);
+        }
+    }
     health = read_as_a_deployment(health, status);
 
     let [available, progressing, degraded, _] = health.0.each_ref().map(|it| it.status);
@@ -117,11 +125,6 @@ fn read_as_a_deployment(mut health: HealthConditions, status: &Value) -> HealthC
     // Unless it is paused, Unknown means that a rollout has yet to begin.
     if progressing["status"] == "Unknown" && !reason.ends_with("Paused") {
         health = health.with_words_of("Progressing", Status::True, progressing);
-    }
-    for failure in ["ReplicaFailure", "InvalidSpec"].map(|type_| condition(status, type_)) {
-        if failure["status"] == "True" {
-            health = health.with_words_of("Degraded", Status::True, failure);
-        }
     }
     health
 }

@@ -30,6 +30,14 @@ pub fn is_crashing(pod: &DynamicObject) -> bool {
             .any(|container| container["state"]["waiting"]["reason"] == "CrashLoopBackOff")
 }
 
+/// Whether a container that had been restarted has just failed again, and is not yet in its back-off.
+pub fn has_crashed_again(pod: &DynamicObject) -> bool {
+    containers(pod).any(|container| {
+        container["restartCount"].as_i64() > Some(0)
+            && container["state"]["terminated"]["exitCode"].as_i64() > Some(0)
+    })
+}
+
 /// When a pod that has crashed will have run long enough to count as recovered. Being Ready is not
 /// enough, because a pod with no readiness probe is Ready between crashes.
 pub fn recovers_at(pod: &DynamicObject) -> Option<Timestamp> {

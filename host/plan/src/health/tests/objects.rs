@@ -54,6 +54,7 @@ fn any_object_is_read_as_kstatus_reads_it() {
             (saying("Available=True Ready=False"), "- Ready -"),
             (saying("Stalled=True"), "Stalled - Stalled"),
             (saying("Stalled=False Reconciling=False"), "- - -"),
+            (saying("Failed=True"), "NoConditions - Failed"),
             (json!({"phase": "Failed"}), "NoConditions - -"),
         ],
     );
@@ -104,6 +105,8 @@ fn kubernetes_own_kinds_are_known() {
     let phase = |phase| json!({"phase": phase});
     let waiting =
         |reason| json!({"containerStatuses": [{"state": {"waiting": {"reason": reason}}}]});
+    let crashed = json!({"containerStatuses": [{"restartCount": 3, "state": {"terminated": {"exitCode": 1}}}]});
+    let snapshot = "snapshot.storage.k8s.io/v1 VolumeSnapshot";
     for (kind, status, expected) in [
         ("batch/v1 Job", saying("Complete=True"), "- - -"),
         ("batch/v1 Job", saying("Failed=True"), "JobFailed - JobFailed"),
@@ -123,6 +126,10 @@ fn kubernetes_own_kinds_are_known() {
         ("v1 Pod", waiting("ContainerCreating"), "NotReady NotReady -"),
         ("v1 Pod", waiting("CrashLoopBackOff"), "CrashLoopBackOff - CrashLoopBackOff"),
         ("v1 Pod", saying("PodScheduled=False:Unschedulable"), "Unschedulable - Unschedulable"),
+        ("v1 Pod", crashed, "CrashLoopBackOff - CrashLoopBackOff"),
+        (snapshot, json!({"readyToUse": true}), "- - -"),
+        (snapshot, json!({"readyToUse": false}), "NotReady NotReady -"),
+        (snapshot, json!({"readyToUse": false, "error": {}}), "Failed - Failed"),
         ("v1 ConfigMap", Value::Null, "- - -"),
         ("apps/v1 ReplicaSet", json!({"availableReplicas": 1}), "- - -"),
         ("apps/v1 ReplicaSet", json!({}), "NoPodsAvailable NoPodsAvailable -"),
@@ -174,7 +181,10 @@ fn a_gateway_needs_its_listeners_and_a_route_each_of_its_parents() {
     stale["conditions"][0]["observedGeneration"] = 1.into();
     let mut other_listener = parent("b", "Accepted=False");
     other_listener["parentRef"]["sectionName"] = "left".into();
+    let mut service = good("b");
+    service["parentRef"]["kind"] = "Service".into();
     for (parents, expected) in [
+        (json!([good("a"), service]), "NotReady NotReady -"),
         (json!([good("a"), good("b"), other_listener]), "- - -"),
         (json!([good("a"), parent("b", "Accepted=True Programmed=Unknown:Due")]), "Due Due -"),
         (json!([good("a"), good("b"), parent("left", "Accepted=False")]), "- - -"),
