@@ -73,12 +73,11 @@ impl<'a> LossCheck<'a> {
                 if old_schema == new_schema && from == to {
                     continue;
                 }
-                let lost = schemas::lost_fields(old_schema, new_schema);
                 if !live.serves(from) || is_cut(old_schema) || is_cut(new_schema) {
-                    for field in lost {
+                    for field in schemas::lost_fields(old_schema, new_schema) {
                         check.unseen.entry(from, to, field);
                     }
-                } else if !lost.is_empty() {
+                } else if !schemas::only_adds(old_schema, new_schema) {
                     check.visible.push(Conversion { from, to, old_schema, new_schema });
                 }
             }

@@ -2,11 +2,34 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::kept::{Kept, RESOURCE_FIELDS};
 use crate::json::is_cut;
 
+/// Whether `new` only adds fields to `old`, so that no object needs to be looked at.
+pub(super) fn only_adds(old: &Value, new: &Value) -> bool {
+    const SHAPE: [&str; 5] = [
+        "type",
+        "nullable",
+        "x-kubernetes-embedded-resource",
+        "x-kubernetes-int-or-string",
+        "x-kubernetes-preserve-unknown-fields",
+    ];
+    if !old.is_object() || !new.is_object() {
+        return old == new;
+    }
+    let fields = |schema: &Value| schema["properties"].as_object().map_or(0, Map::len);
+    // A field that is added to an open object may be there already, with another shape.
+    let is_closed = !Kept::of(old).is_open() && old["additionalProperties"].is_null();
+    let mut old_fields = old["properties"].as_object().into_iter().flatten();
+    SHAPE.iter().all(|key| old[key] == new[key])
+        && ["items", "additionalProperties"].iter().all(|key| only_adds(&old[key], &new[key]))
+        && old_fields.all(|(name, field)| only_adds(field, &new["properties"][name]))
+        && (is_closed || fields(old) == fields(new))
+}
+
+/// The fields that `new` lacks, for objects that cannot be looked at.
 pub(super) fn lost_fields(old: &Value, new: &Value) -> Vec<String> {
     let mut lost = Vec::new();
     compare("", Kept::of(old), Kept::of(new), &mut lost);

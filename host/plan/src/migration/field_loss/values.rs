@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use serde_json::Value;
+use kube_core::ObjectMeta;
+use serde_json::{Value, json};
 
 use super::kept::{Kept, RESOURCE_FIELDS};
 use crate::json::{CUT_MARK, items};
@@ -22,15 +23,15 @@ fn check(path: &str, value: &Value, old: Option<Kept>, new: Kept, lost: &mut BTr
     if value == CUT_MARK {
         lost.insert(format!("{path} (nested too deeply to compare)"));
     } else if value.is_null() {
-        if is["nullable"] != true {
+        if is.is_object() && is["nullable"] != true {
             lost.insert(format!("{path} (when null)"));
         }
-    } else if let Some(type_) = is["type"].as_str()
-        && was["type"] != type_
-        && !has_type(value, type_)
-    {
-        lost.insert(format!("{path} ({}, now {type_})", was["type"].as_str().unwrap_or("any")));
-    } else if let Some(new_items) = new.items() {
+    } else if type_of(was) != type_of(is) && !has_type(value, type_of(is)) {
+        lost.insert(format!("{path} ({}, now {})", type_of(was), type_of(is)));
+    } else if value.is_array() {
+        // With no schema for them, the items of an open list keep all their fields, and others none.
+        let undescribed = if new.is_open() { Kept::Everything } else { Kept::of(&Value::Null) };
+        let new_items = new.items().unwrap_or(undescribed);
         for item in items(value) {
             check(&format!("{path}[]"), item, old.and_then(Kept::items), new_items, lost);
         }
@@ -49,6 +50,10 @@ fn check_fields(
     let is_resource = path.is_empty() || new.keeps_type_and_metadata();
     for (name, value) in value.as_object().into_iter().flatten() {
         if is_resource && RESOURCE_FIELDS.contains(&name.as_str()) {
+            let was_resource = path.is_empty() || old.is_some_and(Kept::keeps_type_and_metadata);
+            if name == "metadata" && !was_resource && !is_object_meta(value) {
+                lost.insert(format!("{path}.metadata (what a resource's metadata cannot hold)"));
+            }
             continue;
         }
         let path = if path.is_empty() { name.clone() } else { format!("{path}.{name}") };
@@ -66,6 +71,16 @@ fn check_fields(
     }
 }
 
+fn is_object_meta(value: &Value) -> bool {
+    serde_json::from_value::<ObjectMeta>(value.clone()).is_ok_and(|kept| json!(kept) == *value)
+}
+
+fn type_of(schema: &Value) -> &str {
+    let otherwise =
+        if schema["x-kubernetes-int-or-string"] == true { "int-or-string" } else { "any" };
+    schema["type"].as_str().unwrap_or(otherwise)
+}
+
 fn has_type(value: &Value, type_: &str) -> bool {
     match type_ {
         "object" => value.is_object(),
@@ -73,6 +88,8 @@ fn has_type(value: &Value, type_: &str) -> bool {
         "string" => value.is_string(),
         "boolean" => value.is_boolean(),
         "integer" => value.is_i64(),
-        _ => value.is_number(),
+        "number" => value.is_number(),
+        "int-or-string" => value.is_i64() || value.is_string(),
+        _ => true,
     }
 }

@@ -75,3 +75,43 @@ fn a_version_that_is_not_served_is_judged_by_its_schema_and_a_webhook_s_by_nothi
     crd["spec"]["conversion"] = json!({"strategy": "Webhook"});
     assert!(at_risk(&crd, &[]).is_empty());
 }
+
+#[test]
+fn a_schema_that_is_tightened_in_any_way_has_its_objects_looked_at() {
+    let any = json!({"x-kubernetes-preserve-unknown-fields": true});
+    let either = json!({"x-kubernetes-int-or-string": true});
+    let text = json!({"type": "string"});
+    let open = |more: Value| {
+        let mut schema = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+        json_patch::merge(&mut schema, &more);
+        schema
+    };
+    let map = |values: &Value| json!({"type": "object", "additionalProperties": values});
+    let embedded = open(json!({"x-kubernetes-embedded-resource": true}));
+    for (old, new, kept, lost) in [
+        (either.clone(), json!({"type": "integer"}), json!(80), json!("http")),
+        (any.clone(), text.clone(), json!("5"), json!(5)),
+        (any, either, json!(5), json!([{"a": 1}])),
+        (open(json!({})), map(&text), json!({"a": "1"}), json!({"a": 1})),
+        (open(json!({})), map(&json!(true)), json!({"c": [1, null]}), json!({"c": [{"d": 1}]})),
+        (
+            open(json!({})),
+            open(json!({"properties": {"a": text}})),
+            json!({"b": null}),
+            json!({"a": null}),
+        ),
+        (
+            open(json!({})),
+            embedded,
+            json!({"metadata": {"name": "a"}}),
+            json!({"metadata": {"x": 1}}),
+        ),
+    ] {
+        let crd = crd_with(json!({"f": old}), json!({"f": new}));
+        assert_eq!(at_risk(&crd, &[json!({"f": kept})]), [""; 0]);
+        assert_eq!(at_risk(&crd, &[json!({"f": lost})]).len(), 1, "{lost}");
+    }
+
+    let wider = parse(&crd_with(json!({"a": text}), json!({"a": text, "b": text})));
+    assert!(LossCheck::new(&wider).versions_to_read().is_empty());
+}
