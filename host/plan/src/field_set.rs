@@ -63,9 +63,23 @@ pub fn leads_to(step: &str, item: &Value) -> bool {
     })
 }
 
-/// Whether the set has a field that `value` lacks.
-pub fn reaches_beyond(set: &Value, value: &Value) -> bool {
-    children(set).any(|(step, below)| {
-        follow(step, value).is_none_or(|(_, found)| reaches_beyond(below, found))
-    })
+/// The fields of the set that both objects have, with the same values. Null if there is none.
+pub fn same_in_both(set: &Value, one: &Value, other: &Value) -> Value {
+    let mut same = Value::Null;
+    for (step, below) in children(set) {
+        let (Some((_, one)), Some((_, other))) = (follow(step, one), follow(step, other)) else {
+            continue;
+        };
+        let is_same_leaf = is_leaf(below) && one == other;
+        let below = if is_same_leaf { below.clone() } else { same_in_both(below, one, other) };
+        if !below.is_null() {
+            same[step] = below;
+        }
+    }
+    if !same.is_null()
+        && let Some(itself) = set.get(ITSELF)
+    {
+        same[ITSELF] = itself.clone();
+    }
+    same
 }

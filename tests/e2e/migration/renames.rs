@@ -4,25 +4,31 @@ use anyhow::Result;
 use serde_json::{Value, json};
 use trimtab_harness::{CRDS, until, webhook::Converter, widgets::Widgets};
 
-use crate::fixture::Cluster;
+use crate::fixture::{Cluster, assert_mentions};
 
-/// Where v1 and v2 keep the same things.
-const RENAMED: [[&str; 2]; 4] = [
+/// Where v1 and v2 keep the same things. The name `class` is used again, and `owner` grows a field.
+const RENAMED: [[&str; 2]; 8] = [
     ["/spec/paused", "/spec/schedule/suspend"],
     ["/spec/zone", "/spec/schedule/timeZone"],
     ["/spec/ports", "/spec/listeners"],
+    ["/spec/id", "/spec/identity"],
+    ["/spec/class", "/spec/tier"],
+    ["/spec/sort", "/spec/class"],
+    ["/spec/owner", "/spec/owner/name"],
     ["/status/ok", "/status/ready"],
 ];
 
 fn convert(object: &mut Value) {
     let is_up = object["apiVersion"] == "example.test/v2";
+    let mut moved = Vec::new();
     for [old, new] in RENAMED {
         let (from, to) = if is_up { (old, new) } else { (new, old) };
         let Some((parent, name)) = from.rsplit_once('/') else { continue };
         let parent = object.pointer_mut(parent).and_then(Value::as_object_mut);
-        if let Some(value) = parent.and_then(|parent| parent.remove(name)) {
-            *to.split('/').skip(1).fold(&mut *object, |place, key| &mut place[key]) = value;
-        }
+        moved.extend(parent.and_then(|parent| parent.remove(name)).map(|value| (to, value)));
+    }
+    for (to, value) in moved {
+        *to.split('/').skip(1).fold(&mut *object, |place, key| &mut place[key]) = value;
     }
     if !is_up && let Some(spec) = object.get_mut("spec").and_then(Value::as_object_mut) {
         spec.remove("schedule");
@@ -38,15 +44,17 @@ fn version(name: &str, storage: bool) -> Value {
     let schedule = object(json!({"suspend": flag, "timeZone": text}));
     let (spec, status) = match name {
         "v1" => (
-            json!({"size": text, "paused": flag, "zone": text, "ports": list}),
+            json!({"size": text, "paused": flag, "zone": text, "ports": list, "id": text, "class": text, "sort": text, "owner": text}),
             json!({"ok": flag, "note": text}),
         ),
         _ => (
-            json!({"size": text, "schedule": schedule, "listeners": list}),
+            json!({"size": text, "schedule": schedule, "listeners": list, "identity": text, "class": text, "tier": text, "owner": object(json!({"name": text}))}),
             json!({"ready": flag, "note": text}),
         ),
     };
-    let schema = object(json!({"spec": object(spec), "status": object(status)}));
+    let mut spec = object(spec);
+    spec["required"] = json!([if name == "v1" { "id" } else { "identity" }]);
+    let schema = object(json!({"spec": spec, "status": object(status)}));
     json!({"name": name, "served": true, "storage": storage, "subresources": {"status": {}}, "schema": {"openAPIV3Schema": schema}})
 }
 
@@ -74,8 +82,14 @@ async fn each_manager_owns_its_renamed_fields_even_once_the_old_version_is_gone(
         cluster.kubectl(&flags.split(' ').collect::<Vec<_>>())
     };
     let [a, b, c] = ["a", "b", "c"].map(|name| json!({"name": name}));
-    apply("v1", "gitops", json!({"size": "1", "paused": true, "ports": [a, b]})).await?;
-    apply("v1", "tuner", json!({"zone": "UTC", "ports": [b, c]})).await?;
+    apply(
+        "v1",
+        "gitops",
+        json!({"size": "1", "paused": true, "ports": [a, b], "id": "x", "class": "gold"}),
+    )
+    .await?;
+    apply("v1", "tuner", json!({"zone": "UTC", "ports": [b, c], "sort": "fast", "owner": "shop"}))
+        .await?;
     apply_status("v1", json!({"ok": true}))?;
 
     let versions = [version("v1", false), version("v2", true)];
@@ -84,15 +98,28 @@ async fn each_manager_owns_its_renamed_fields_even_once_the_old_version_is_gone(
     widgets.migrate("m", json!({})).await?;
     cluster.ended("m", "Succeeded").await?;
     widgets.patch_crd(json!({"spec": {"versions": [version("v2", true)]}})).await?;
+    until("v1 to go", async || {
+        anyhow::ensure!(cluster.list(&widgets.collection("v1")).await.is_err());
+        Ok(())
+    })
+    .await?;
 
-    let applied = until("the apply", async || apply("v2", "gitops", json!({"size": "1"})).await);
+    for (manager, spec) in
+        [("tuner", json!({"identity": "y"})), ("gitops", json!({"owner": {"name": "y"}}))]
+    {
+        assert_mentions(
+            &apply("v2", manager, spec).await.unwrap_err().to_string(),
+            "conflict with",
+        );
+    }
+    let least = json!({"size": "1", "identity": "x"});
     assert_eq!(
-        applied.await?["spec"],
-        json!({"size": "1", "schedule": {"timeZone": "UTC"}, "listeners": [b, c]})
+        apply("v2", "gitops", least).await?["spec"],
+        json!({"size": "1", "identity": "x", "schedule": {"timeZone": "UTC"}, "listeners": [b, c], "class": "fast", "owner": {"name": "shop"}})
     );
     apply_status("v2", json!({"note": "n"}))?;
     let last = apply("v2", "tuner", json!({"listeners": [c]})).await?;
-    assert_eq!(last["spec"], json!({"size": "1", "listeners": [c]}));
+    assert_eq!(last["spec"], json!({"size": "1", "identity": "x", "listeners": [c]}));
     assert_eq!(last["status"], json!({"note": "n"}));
     Ok(())
 }

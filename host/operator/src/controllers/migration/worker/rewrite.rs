@@ -1,5 +1,7 @@
 //! One try at rewriting one object: the reads that make it safe, and then the patch.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 use trimtab_plan::{
     Cause,
@@ -8,7 +10,7 @@ use trimtab_plan::{
         definition::Definition,
         field_loss::{FieldsAtRisk, LossCheck},
         managed_fields,
-        renames::RenameSearch,
+        renames::{Finding, RenameSearch},
     },
 };
 
@@ -89,39 +91,63 @@ impl Rewrite<'_> {
     /// Once a version that an entry names is gone, nothing can tell what its fields became.
     fn may_have_renamed_fields(&self, object: &Metadata) -> bool {
         let Some(definition) = self.definition else { return false };
-        let has_version_of = |entry: &Value| {
-            let version = str_or_empty(&entry["apiVersion"]).rsplit('/').next();
-            definition.has_version(version.unwrap_or_default())
-        };
         definition.has_conversion_webhook()
             && definition.serves(definition.storage_version())
-            && object.managed_fields.iter().all(has_version_of)
+            && object.managed_fields.iter().all(|entry| definition.has_version(version_of(entry)))
             && self.mending(object).is_some()
     }
 
-    /// Adds to each of the object's entries the new names of its fields.
+    /// Gives the fields in each of the object's entries their new names.
     async fn follow_renames(&self, object: &mut Metadata) -> Result<(), RequestError> {
         let whole = self.objects.get_whole(object).await?;
         object.refresh(&whole);
         if is_cut(&whole) {
             return Ok(());
         }
+        // If the object changes meanwhile, the patch fails and all this is done again.
+        let mut old_views = Vec::new();
+        for version in BTreeSet::from_iter(object.managed_fields.iter().map(version_of)) {
+            if self
+                .definition
+                .is_some_and(|it| it.serves(version) && it.storage_version() != version)
+            {
+                old_views.push(self.objects.through(version).get_whole(object).await?);
+            }
+        }
         let mut entries = object.managed_fields.clone();
         for subresource in ["", "status"] {
-            let Some(mut search) = RenameSearch::new(&whole, subresource) else { continue };
-            let reply =
-                self.objects.dry_run(object, subresource, APPLY, &search.whole_apply()).await;
-            if let Some(reply) = unless_rejected(reply)? {
-                search.begin(&reply);
-            }
+            let Some(mut search) = RenameSearch::new(&whole, &old_views, subresource) else {
+                continue;
+            };
+            let dry_run = async |type_, patch: &Value| {
+                self.objects.dry_run(object, subresource, type_, patch).await
+            };
+            let Some(reply) = unless_rejected(dry_run(APPLY, &search.whole_apply()).await)? else {
+                continue;
+            };
+            search.begin(&reply);
             while let Some(removal) = search.next_removal() {
-                let reply = self.objects.dry_run(object, subresource, JSON_PATCH, &removal).await;
-                search.record(unless_rejected(reply)?.as_ref(), &mut entries);
+                let mut finding = Finding::Nothing;
+                if let Some(reply) = unless_rejected(dry_run(JSON_PATCH, &removal).await)? {
+                    finding = Finding::Removed(reply);
+                } else if let Some(apply) = search.conflicting_apply()
+                    // The webhook may well refuse a value that was made up.
+                    && let Err(RequestError::Refused { status, .. }) = dry_run(APPLY, &apply).await
+                    && status.code == 409
+                {
+                    finding = Finding::Conflict(status.message);
+                }
+                search.record(&finding);
             }
+            search.finish(&mut entries);
         }
         object.managed_fields = entries;
         Ok(())
     }
+}
+
+fn version_of(entry: &Value) -> &str {
+    str_or_empty(&entry["apiVersion"]).rsplit('/').next().unwrap_or_default()
 }
 
 /// None if the API server will never take this dry run. Any other failure may pass.

@@ -156,8 +156,8 @@ impl Rewriter<'_> {
                 object = live;
             }
             // Unpinned, someone else's write since the listing would pass for ours. An object that
-            // changes all the time must still get its patch, so only the first try is pinned.
-            let is_pinned = tries == 0 && !object.resource_version.is_empty();
+            // changes all the time must still get its patch, so the last tries are not pinned.
+            let is_pinned = tries < TRIES - 2 && !object.resource_version.is_empty();
             let error = match self.rewrite.once(&mut object, is_pinned).await {
                 Ok(Tried::Written(written)) => {
                     has_changed |= written.resource_version != object.resource_version;
@@ -195,7 +195,7 @@ impl Rewriter<'_> {
                     Ok(_) => return failed(object, last, false),
                     Err(error) if is_gone(&error, &object) => return RewriteResult::Gone,
                     // A host that may not read single objects can still patch them.
-                    Err(_) if is_pinned && status.code == 409 => {}
+                    Err(_) if is_pinned && status.code == 409 => object.resource_version.clear(),
                     Err(error) if error.code().is_some_and(|code| code != 404) => {
                         return failed(object, last, true);
                     }
