@@ -36,6 +36,10 @@ async fn a_check_says_what_to_migrate_and_passes_once_all_is_migrated() -> Resul
     let account = json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "a"}});
     let mut moved = manifest(gadgets, &only("v2"));
     moved["spec"]["scope"] = "Cluster".into();
+    let mut misspelt = manifest(gadgets, &only("v2"));
+    misspelt["metadata"]["lables"] = json!({});
+    let mut twin = manifest(Widgets { plural: "twins", ..widgets }, &only("v1"));
+    twin["spec"]["names"]["kind"] = "Widget".into();
     let writes = cluster.writes_to(&["widgets", "gadgets", "storagemigrations"]).await?;
     let crd = widgets.crd().await?;
 
@@ -47,6 +51,8 @@ async fn a_check_says_what_to_migrate_and_passes_once_all_is_migrated() -> Resul
             "`trimtab migrate widgets.example.test`",
         ),
         (manifest(widgets, &only("v3")), 1, "UpgradeInSteps", "drops v2, the storage version"),
+        (misspelt, 1, "Refused", "lables"),
+        (twin, 1, "Refused", "widgets.example.test has one of its names"),
         (moved, 1, "Refused", "spec.scope"),
         (manifest(Widgets { plural: "gizmos", ..widgets }, &only("v1")), 0, "New", ""),
     ] {

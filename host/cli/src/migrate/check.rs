@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use kube::{Client, ResourceExt};
 use serde::Serialize;
+use serde_json::Value;
 use trimtab_api::Reason;
 use trimtab_operator::field_loss;
 use trimtab_plan::migration::{
@@ -42,9 +43,34 @@ pub async fn run(
 ) -> Result<(), Failure> {
     let crds = read(paths, is_recursive)?;
     let (client, _) = connection.client().await?;
+    let clashes = |live: &Definition| crds.iter().any(|(next, _)| upgrade::names_clash(live, next));
+    let rivals = match definitions::matching(&client, clashes).await {
+        Err(failure) if failure.is_forbidden() => {
+            output::note(&format!(
+                "note: names that are taken go unchecked: {}",
+                failure.message()
+            ));
+            Vec::new()
+        }
+        listed => listed?,
+    };
     let mut findings = Vec::new();
-    for next in &crds {
-        findings.push(check(&client, next).await?);
+    for (next, manifest) in &crds {
+        let mut finding = Finding {
+            resource: next.0.name_any(),
+            verdict: UpgradeVerdict::New,
+            message: String::new(),
+            fields_at_risk: Vec::new(),
+            unchecked: Vec::new(),
+        };
+        if let Some(rival) = rivals.iter().find(|live| upgrade::names_clash(live, next)) {
+            let message =
+                format!("{} has one of its names, so it would not be served", rival.0.name_any());
+            (finding.verdict, finding.message) = (UpgradeVerdict::Refused, message);
+        } else if let Err(failure) = check(&client, next, manifest, &mut finding).await {
+            (finding.verdict, finding.message) = (UpgradeVerdict::Unknown, failure.message());
+        }
+        findings.push(finding);
     }
     if format == Format::Json {
         output::json(&findings)?;
@@ -60,8 +86,8 @@ pub async fn run(
     }
 }
 
-/// The CRDs among the manifests. An operator's bundle has other objects too.
-fn read(paths: &[PathBuf], is_recursive: bool) -> Result<Vec<Definition>, Failure> {
+/// The CRDs among the manifests, each also as it was written. An operator's bundle has other objects too.
+fn read(paths: &[PathBuf], is_recursive: bool) -> Result<Vec<(Definition, Value)>, Failure> {
     let (mut crds, kind) = (Vec::new(), definition::resource());
     for path in paths {
         for manifest in manifests::read_as_kubectl(path, is_recursive)? {
@@ -71,7 +97,7 @@ fn read(paths: &[PathBuf], is_recursive: bool) -> Result<Vec<Definition>, Failur
             let bad = |why: &dyn std::fmt::Display| Failure::bad_input(manifest.blame(why));
             input::object_name(manifest.name()).map_err(|why| bad(&why))?;
             let crd = serde_json::from_value(manifest.object.clone()).map_err(|why| bad(&why))?;
-            crds.push(Definition(crd));
+            crds.push((Definition(crd), manifest.object));
         }
     }
     if crds.is_empty() {
@@ -80,16 +106,17 @@ fn read(paths: &[PathBuf], is_recursive: bool) -> Result<Vec<Definition>, Failur
     Ok(crds)
 }
 
-async fn check(client: &Client, next: &Definition) -> Result<Finding, Failure> {
+async fn check(
+    client: &Client,
+    next: &Definition,
+    manifest: &Value,
+    finding: &mut Finding,
+) -> Result<(), Failure> {
     let live = definitions::get(client, &next.0.name_any()).await?;
-    let mut finding = Finding {
-        resource: next.0.name_any(),
-        verdict: if live.is_some() { UpgradeVerdict::Applies } else { UpgradeVerdict::New },
-        message: String::new(),
-        fields_at_risk: Vec::new(),
-        unchecked: Vec::new(),
-    };
-    match executor::dry_run(client, &upgrade::trial(live.as_ref(), next)).await {
+    if live.is_some() {
+        finding.verdict = UpgradeVerdict::Applies;
+    }
+    match executor::dry_run(client, &upgrade::trial(live.as_ref(), next, manifest)).await {
         Ok(_) => {}
         Err(error) if error.is_transient() || error.is_stale() || error.code() == Some(401) => {
             return Err(error.cause(&format!("try the CRD {}", finding.resource)).into());
@@ -99,10 +126,10 @@ async fn check(client: &Client, next: &Definition) -> Result<Finding, Failure> {
         }
         Err(error) => {
             (finding.verdict, finding.message) = (UpgradeVerdict::Refused, error.to_string());
-            return Ok(finding);
+            return Ok(());
         }
     }
-    let Some(live) = &live else { return Ok(finding) };
+    let Some(live) = &live else { return Ok(()) };
 
     let mut obstacle = upgrade::stored_obstacle(live, next);
     let dropped = upgrade::dropped_versions(live, next);
@@ -137,7 +164,7 @@ async fn check(client: &Client, next: &Definition) -> Result<Finding, Failure> {
             found => finding.fields_at_risk = found?.into_list(),
         }
     }
-    Ok(finding)
+    Ok(())
 }
 
 fn rows(finding: &Finding) -> Vec<[String; 3]> {

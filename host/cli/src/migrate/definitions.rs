@@ -23,17 +23,21 @@ pub async fn get(client: &Client, name: &str) -> Result<Option<Definition>, Fail
 
 /// The CRDs whose objects may be stored in an old version.
 pub async fn outdated(client: &Client) -> Result<Vec<Definition>, Failure> {
+    matching(client, |crd| crd.has_old_versions() && crd.0.metadata.deletion_timestamp.is_none())
+        .await
+}
+
+pub async fn matching(
+    client: &Client,
+    is_wanted: impl Fn(&Definition) -> bool,
+) -> Result<Vec<Definition>, Failure> {
     let (mut found, mut params) = (Vec::new(), ListParams::default().limit(CRDS_IN_A_PAGE));
     loop {
         let page =
             parsed::list(&api(client), &params).await.map_err(Failure::cannot("list CRDs"))?;
         params.continue_token = page.continue_token.clone();
-        for crd in page.with_remains().map_err(Failure::cannot("list CRDs"))? {
-            let crd = Definition(crd);
-            if crd.has_old_versions() && crd.0.metadata.deletion_timestamp.is_none() {
-                found.push(crd);
-            }
-        }
+        let crds = page.with_remains().map_err(Failure::cannot("list CRDs"))?;
+        found.extend(crds.into_iter().map(Definition).filter(&is_wanted));
         if params.continue_token.is_none() {
             return Ok(found);
         }

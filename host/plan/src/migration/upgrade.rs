@@ -1,8 +1,10 @@
 //! Whether a CRD can be upgraded to a new manifest, and what has to be migrated first.
 
+use std::collections::BTreeSet;
+
 use kube_core::{ObjectMeta, ResourceExt};
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::definition::{self, Definition};
 use crate::{
@@ -23,6 +25,8 @@ pub enum UpgradeVerdict {
     UpgradeInSteps,
     /// The API server refuses it for another reason.
     Refused,
+    /// Something that had to be read could not be.
+    Unknown,
 }
 
 impl UpgradeVerdict {
@@ -83,11 +87,29 @@ pub fn manager_obstacle(
     })
 }
 
-/// The write whose dry run tells what else the API server has against `next`. It keeps the stored
+/// Whether both are in one group and want one name, so that the later would never be served.
+pub fn names_clash(a: &Definition, b: &Definition) -> bool {
+    let names = |crd: &Definition| {
+        let names = &crd.0.data["spec"]["names"];
+        let kind = str_or_empty(&names["kind"]);
+        let others = items(&names["shortNames"]).chain([&names["plural"], &names["singular"]]);
+        others
+            .filter_map(Value::as_str)
+            .chain([kind])
+            .map(str::to_lowercase)
+            .collect::<BTreeSet<_>>()
+    };
+    a.0.name_any() != b.0.name_any()
+        && a.0.data["spec"]["group"] == b.0.data["spec"]["group"]
+        && !names(a).is_disjoint(&names(b))
+}
+
+/// The write whose dry run tells what else the API server has against `next`, which is `manifest` parsed.
+/// It keeps the stored
 /// versions, or their loss would be the only complaint.
-pub fn trial(live: Option<&Definition>, next: &Definition) -> Effect {
+pub fn trial(live: Option<&Definition>, next: &Definition, manifest: &Value) -> Effect {
     let target = Target::new(&definition::resource(), None, &next.0.name_any());
-    let (mut object, unknown_fields) = (json!(next.0), UnknownFields::Refuse);
+    let (mut object, unknown_fields) = (manifest.clone(), UnknownFields::Refuse);
     for exported in ["/status", "/metadata/uid", "/metadata/resourceVersion", "/metadata/namespace"]
     {
         crate::json::remove(&mut object, exported);
