@@ -74,6 +74,17 @@ pub fn group_of(api_version: &str) -> &str {
     api_version.split_once('/').map_or("", |(group, _)| group)
 }
 
+/// Gives an item of a `list` such as a ConfigMapList the `apiVersion` and kind that the API server leaves out.
+pub fn fill_in_type(item: &mut Value, list: &Value) {
+    let kind = list["kind"].as_str().and_then(|kind| kind.strip_suffix("List")).unwrap_or_default();
+    if let Some(fields) = item.as_object_mut()
+        && !kind.is_empty()
+    {
+        fields.entry("apiVersion").or_insert_with(|| list["apiVersion"].clone());
+        fields.entry("kind").or_insert_with(|| kind.into());
+    }
+}
+
 /// Whether deleting such an object takes data with it. The host never does.
 pub fn holds_data(group: &str, plural: &str) -> bool {
     matches!(

@@ -7,7 +7,7 @@ use std::{
 
 use serde_json::Value;
 use trimtab_decision::document::{Document, DocumentError};
-use trimtab_plan::json::str_or_empty;
+use trimtab_plan::{json::str_or_empty, object};
 
 use crate::{failure::Failure, input};
 
@@ -109,7 +109,8 @@ pub fn parse(
     is_in_folder: bool,
 ) -> Result<Vec<Manifest>, DocumentError> {
     let mut objects = Vec::new();
-    for (index, mut value) in documents(file)?.into_iter().enumerate() {
+    for (index, document) in file.split_as_kubectl().iter().enumerate() {
+        let mut value = document.parse_as_kubectl()?;
         make_integers(&mut value);
         let is_other = MANIFEST_FIELDS.iter().all(|field| value.get(field).is_none());
         if value.is_null() || (is_in_folder && is_other && !holds_manifests(&value)) {
@@ -119,15 +120,6 @@ pub fn parse(
             .map_err(|why| DocumentError::Content(format!("document {}: {why}", index + 1)))?;
     }
     Ok(objects.into_iter().map(|object| Manifest { path: path.into(), object }).collect())
-}
-
-fn documents(file: &Document) -> Result<Vec<Value>, DocumentError> {
-    // For several objects, `kubectl … -o json` prints one after the other.
-    let as_json = serde_json::Deserializer::from_str(file.text()).into_iter();
-    match as_json.collect::<Result<Vec<Value>, _>>() {
-        Ok(objects) if objects.len() > 1 => Ok(objects),
-        _ => file.split().iter().map(Document::parse_as_kubectl).collect(),
-    }
 }
 
 /// Helm writes large numbers as `1.2e+06`, and the API server stores a whole number as an integer.
@@ -166,21 +158,13 @@ fn unwrap_lists(mut value: Value, objects: &mut Vec<Value>) -> Result<(), String
         objects.push(value);
         return Ok(());
     }
-    let item_kind =
-        str_or_empty(&value["kind"]).strip_suffix("List").unwrap_or_default().to_owned();
     let items = match value.get_mut("items").map(Value::take) {
         Some(Value::Array(items)) => items,
         Some(Value::Null) => Vec::new(),
         _ => return Err("a List needs a list of items".into()),
     };
     for (index, mut item) in items.into_iter().enumerate() {
-        // The API server leaves these out of the items of a built-in kind's list.
-        if let Some(fields) = item.as_object_mut()
-            && !item_kind.is_empty()
-        {
-            fields.entry("apiVersion").or_insert_with(|| value["apiVersion"].clone());
-            fields.entry("kind").or_insert_with(|| item_kind.as_str().into());
-        }
+        object::fill_in_type(&mut item, &value);
         unwrap_lists(item, objects).map_err(|why| format!("items[{index}]: {why}"))?;
     }
     Ok(())

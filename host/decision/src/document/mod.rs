@@ -90,6 +90,18 @@ impl Document {
         documents
     }
 
+    /// As [`Self::split`], but also between JSON objects in a row, which `kubectl -o json` and `jq` print.
+    pub fn split_as_kubectl(&self) -> Vec<Self> {
+        let values = serde_json::Deserializer::from_str(&self.text).into_iter();
+        match values.collect::<Result<Vec<serde_json::Value>, _>>() {
+            Ok(values) if values.len() > 1 => values
+                .iter()
+                .map(|value| Self { text: value.to_string(), lines_before: 0 })
+                .collect(),
+            _ => self.split(),
+        }
+    }
+
     /// Parses the text as JSON or YAML 1.2. It must be a single document.
     pub fn parse<T: DeserializeOwned + Send>(&self) -> Result<T, DocumentError> {
         self.parse_in(Dialect::Yaml12)
@@ -98,6 +110,13 @@ impl Document {
     /// Parses the text as kubectl would: as in YAML 1.1, `0644` is octal and `yes` is true.
     pub fn parse_as_kubectl<T: DeserializeOwned + Send>(&self) -> Result<T, DocumentError> {
         self.parse_in(Dialect::Kubectl)
+    }
+
+    /// As [`Self::parse_as_kubectl`], for a manifest that a chart may have rendered. Charts repeat keys
+    /// such as labels, and kubectl takes the last. A repeated `kind` is still refused: a `---` is missing.
+    pub fn parse_as_rendered(&self) -> Result<serde_json::Value, DocumentError> {
+        let kinds = self.text.lines().filter(|line| line.starts_with("kind:")).count();
+        self.parse_in(if kinds > 1 { Dialect::Kubectl } else { Dialect::Rendered })
     }
 
     fn parse_in<T: DeserializeOwned + Send>(&self, dialect: Dialect) -> Result<T, DocumentError> {

@@ -18,6 +18,8 @@ pub enum Dialect {
     Yaml12,
     /// YAML 1.1: `0644` is octal and `yes` is true.
     Kubectl,
+    /// As `Kubectl`, and of two equal keys the last counts.
+    Rendered,
 }
 
 pub fn parse<T: DeserializeOwned>(text: &str, dialect: Dialect) -> Result<T, String> {
@@ -73,10 +75,13 @@ fn from_yaml<T: DeserializeOwned>(text: &str, dialect: Dialect) -> Result<T, Str
     budget.enforce_alias_anchor_ratio = false;
     budget.max_recorded_anchor_events = MAX_ALIASED_NODES;
     let mut options = Options::default();
+    if dialect == Dialect::Rendered {
+        options.duplicate_keys = serde_saphyr::DuplicateKeyPolicy::LastWins;
+    }
     options.alias_limits.max_total_replayed_events = MAX_ALIASED_NODES;
     options.budget = Some(budget);
     options.strict_booleans = dialect == Dialect::Yaml12;
-    options.legacy_octal_numbers = dialect == Dialect::Kubectl;
+    options.legacy_octal_numbers = dialect != Dialect::Yaml12;
     options.with_snippet = false;
 
     let mut track = serde_path_to_error::Track::new();

@@ -8,6 +8,7 @@ use super::invalid;
 use crate::{
     Cause, config_map,
     json::{items, str_or_empty},
+    object::fill_in_type,
 };
 
 const MANIFEST_ENDINGS: [&str; 3] = [".yaml", ".yml", ".json"];
@@ -46,9 +47,9 @@ pub fn objects_in(
     }
 
     let mut documents = Vec::new();
-    for (number, document) in (1..).zip(file.split()) {
+    for (number, document) in (1..).zip(file.split_as_kubectl()) {
         let origin = format!("{place}, document {number}");
-        let value: Value = document.parse_as_kubectl().map_err(|error| invalid(&origin, error))?;
+        let value = document.parse_as_rendered().map_err(|error| invalid(&origin, error))?;
         if !value.is_null() {
             documents.push((origin, value));
         }
@@ -79,7 +80,10 @@ fn unwrap_lists(mut pending: Vec<(String, Value)>) -> Vec<(String, Value)> {
     while let Some((origin, mut object)) = pending.pop() {
         if str_or_empty(&object["kind"]).ends_with("List") && object["metadata"]["name"].is_null() {
             if let Value::Array(items) = object["items"].take() {
-                pending.extend(items.into_iter().rev().map(|item| (origin.clone(), item)));
+                for mut item in items.into_iter().rev() {
+                    fill_in_type(&mut item, &object);
+                    pending.push((origin.clone(), item));
+                }
             }
         } else if !object.is_null()
             && !str_or_empty(&object["apiVersion"]).starts_with("kustomize.config.k8s.io/")
@@ -90,9 +94,9 @@ fn unwrap_lists(mut pending: Vec<(String, Value)>) -> Vec<(String, Value)> {
     objects
 }
 
-/// A strategic merge patch looks like a manifest, and mostly has this in its name.
+/// A strategic merge patch looks like a manifest, and mostly has this word in its name.
 pub fn may_be_patch(key: &str) -> bool {
-    key.to_lowercase().contains("patch")
+    key.to_lowercase().split(['-', '_', '.']).any(|word| word == "patch")
 }
 
 /// The keys that a kustomization in the ConfigMap names as patches.

@@ -1,5 +1,6 @@
 //! Reading ConfigMaps as people fill them.
 
+use k8s_openapi::api::core::v1::ConfigMap;
 use serde_json::{from_value, json};
 
 use super::*;
@@ -173,4 +174,26 @@ fn hooks_are_ordered_around_the_workloads_or_skipped() {
         read.skipped[0],
         "Job uninstall in ConfigMap m, key all.yaml: it is a pre-delete hook"
     );
+}
+
+#[test]
+fn what_kubectl_reads_is_read_but_a_missing_separator_is_refused() {
+    let account =
+        |name| json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": name}});
+    let data = json!({
+        "a.yaml": document("v1", "Secret") + "  labels:\n    app: first\n    app: last\n",
+        "b.json": format!("{}\n{}\n", account("b"), account("c")),
+        "c.yaml": "{apiVersion: v1, kind: ConfigMapList, items: [{metadata: {name: d}}]}",
+        "dispatcher.yaml": account("b").to_string(),
+        "job-patch.yaml": format!("{}\n---\n{}", account("b"), account("e")),
+    });
+    let read = read_with(data, json!({}), json!({})).unwrap();
+    assert_eq!(Vec::from_iter(read.objects.iter().map(Manifest::name)), ["a", "b", "c", "d", "e"]);
+    assert_eq!(
+        (&read.objects[0].object["metadata"]["labels"]["app"], read.skipped.len()),
+        (&json!("last"), 0)
+    );
+
+    let joined = document("v1", "Secret") + &document("v1", "Pod");
+    assert!(read_keys(json!({"a.yaml": joined}), json!({})).unwrap_err().contains("duplicate"));
 }
