@@ -21,7 +21,6 @@ use crate::{
     Cause,
     accounts::{self, Account},
     hash, inventory,
-    json::str_or_empty,
 };
 
 /// The state of a driver whose manifests cannot be read.
@@ -132,6 +131,8 @@ pub struct Installation<'a> {
     problem: Option<DriverState>,
     /// The clusters whose later stages have to wait for another pass.
     blocked: BTreeSet<Option<&'a str>>,
+    /// The clusters in which a hook has yet to succeed. There the later stages only repair drift.
+    behind_a_hook: BTreeSet<Option<&'a str>>,
 }
 
 /// The objects of one stage, which are in the inventory of [`Installation::status`] by now.
@@ -168,6 +169,7 @@ impl<'a> Installation<'a> {
             staying: Vec::new(),
             problem: None,
             blocked: BTreeSet::new(),
+            behind_a_hook: BTreeSet::new(),
         }
     }
 
@@ -222,16 +224,22 @@ impl<'a> Installation<'a> {
 
         let wanted = served.iter().map(|(manifest, kind)| new_entry(manifest, kind));
         let entries = inventory::carry_over(&self.status.related_objects, wanted);
-        inventory::record(&mut self.status.related_objects, entries.iter().cloned());
-        let must_save_first = entries.iter().any(|entry| entry.uid.is_none());
+        let mut objects = Vec::new();
+        for ((manifest, kind), entry) in served.iter().zip(entries) {
+            let object = WantedObject::new(self.inputs, manifest, kind, entry);
+            if !self.behind_a_hook.contains(&stage.cluster)
+                || object.was_written_from_this_manifest()
+            {
+                objects.push(object);
+            }
+        }
+        let entries = objects.iter().map(|object| object.entry.clone());
+        inventory::record(&mut self.status.related_objects, entries);
+        let must_save_first = objects.iter().any(|object| object.entry.uid.is_none());
         if must_save_first {
             self.status.phase = Some(self.phase);
         }
-        let objects = served
-            .iter()
-            .zip(entries)
-            .map(|((manifest, kind), entry)| WantedObject::new(self.inputs, manifest, kind, entry));
-        StagePlan { objects: objects.collect(), must_save_first }
+        StagePlan { objects, must_save_first }
     }
 
     /// Puts an entry on record that has changed since its stage began.
@@ -261,7 +269,9 @@ impl<'a> Installation<'a> {
                     entry.uid.is_none() || manifest.hook.is_some()
                 }
             };
-            if blocks_later_stages {
+            if blocks_later_stages && manifest.hook.is_some() {
+                self.behind_a_hook.insert(manifest.secret.as_deref());
+            } else if blocks_later_stages {
                 self.blocked.insert(manifest.secret.as_deref());
             }
             entries.push(entry);
@@ -283,11 +293,9 @@ impl<'a> Installation<'a> {
     }
 
     fn note_not_served(&mut self, manifest: &Manifest, cause: &Cause) {
-        let defines_it =
-            |crd: &Manifest| str_or_empty(&crd.object["spec"]["names"]["kind"]) == manifest.kind();
         let message = format!("{}: {}", manifest.origin, cause.message);
         let cause = Cause::new(Reason::KindNotServed, message);
-        if self.manifests.iter().any(defines_it) {
+        if self.manifests.iter().any(|crd| crd.defines(manifest)) {
             self.note(DriverState::Waiting(Some(self.phase), cause));
         } else if !manifest.optional {
             self.note(DriverState::Degraded(Some(self.phase), cause));

@@ -156,7 +156,7 @@ impl WantedObject<'_> {
             && (self.tolerates_edits() || !matches!(extras, Extras::Tolerated(_)))
     }
 
-    fn was_written_from_this_manifest(&self) -> bool {
+    pub fn was_written_from_this_manifest(&self) -> bool {
         matches!(self.stamp(), Some(Stamp::Applied { digests, .. }) if self.recipe.made(&digests))
     }
 

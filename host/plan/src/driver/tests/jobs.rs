@@ -123,3 +123,18 @@ fn a_hook_that_is_no_job_is_written_again_only_with_the_other_hooks() {
         world.objects.remove("ServiceAccount/of-hook");
     }
 }
+
+#[test]
+fn while_a_hook_holds_an_upgrade_what_it_leaves_unchanged_is_still_repaired() {
+    let mut world = World::with_installed(&["DaemonSet/node", "Deployment/controller"]);
+    let mut changed = manifest("Deployment/controller");
+    changed["spec"]["replicas"] = 2.into();
+    world.objects.remove("DaemonSet/node");
+    world.install_manifests(vec![
+        job("pre", "pre-upgrade", "i"),
+        job("setup", "", "i"),
+        manifest("DaemonSet/node"),
+        changed,
+    ]);
+    assert_eq!(world.writes, ["Job/pre", "DaemonSet/node"].map(|id| Write::Applied(id.into())));
+}
