@@ -141,8 +141,15 @@ async fn a_diff_of_a_folder_names_each_change_and_no_secret_and_writes_nothing()
     set["spec"]["selector"]["matchLabels"]["more"] = "x".into();
     set["spec"]["template"]["metadata"]["labels"]["more"] = "x".into();
     std::fs::write(cluster.path("new/node.yaml"), set.to_string())?;
+    let typo = with(object("v1", "ConfigMap", "typo"), "date", json!({}));
+    let unserved = object("policy/v1beta1", "PodSecurityPolicy", "old");
+    let unencoded = with(object("v1", "Secret", "plain"), "data", json!({"key": "my-password!"}));
+    std::fs::write(cluster.path("new/more.json"), format!("{typo}{unserved}{unencoded}"))?;
     let ran = cluster.trimtab(&["driver", "diff", "a", "-f", "new"]).await?;
     assert_eq!(ran.status, Some(1));
-    assert_mentions(&ran.stdout, "refused DaemonSet kube-system/a");
+    for kind in ["DaemonSet", "ConfigMap", "PodSecurityPolicy", "Secret"] {
+        assert_mentions(&ran.stdout, &format!("refused {kind} "));
+    }
+    assert!(!(ran.stdout + &ran.stderr).contains("password"));
     Ok(())
 }

@@ -20,6 +20,7 @@ use trimtab_plan::{
         manifests::{self, Manifest},
         prune,
     },
+    effect::EffectError,
     inventory,
 };
 use trimtab_runtime::{
@@ -57,6 +58,18 @@ impl Difference {
     fn new(action: Action, entry: &Installed, message: impl Into<String>) -> Self {
         Self { action, object: entry::describe(entry), message: message.into(), fields: Vec::new() }
     }
+
+    fn refused(entry: &Installed, error: &EffectError) -> Self {
+        // The API server may quote the value that it refuses.
+        if entry.kind == "Secret" {
+            return Self::new(
+                Action::Refused,
+                entry,
+                "the API server refuses it, in words that are hidden",
+            );
+        }
+        Self::new(Action::Refused, entry, error.to_string())
+    }
 }
 
 pub async fn run(args: DiffArgs, connection: &Connection) -> Result<(), Failure> {
@@ -85,7 +98,9 @@ pub async fn run(args: DiffArgs, connection: &Connection) -> Result<(), Failure>
         let secret = manifests.first().and_then(|manifest| manifest.secret.as_deref());
         let mut cluster = Cluster::reached_by(secret, &client, &namespace).await?;
         for manifest in manifests {
-            differences.extend(cluster.compare(&inputs, &status.related_objects, manifest).await?);
+            differences.extend(
+                cluster.compare(&inputs, &status.related_objects, manifest, &read.objects).await?,
+            );
         }
     }
     for entry in &status.related_objects {
@@ -158,18 +173,19 @@ impl Cluster {
         inputs: &ApplyInputs<'_>,
         recorded: &[Installed],
         manifest: &Manifest,
+        all: &[Manifest],
     ) -> Result<Option<Difference>, Failure> {
+        let has_its_crd = all.iter().any(|crd| crd.defines(manifest));
         let served =
             match self.kinds.require(&self.client, manifest.api_version(), manifest.kind()).await {
                 Err(cause) if cause.reason == Reason::NotServed => {
                     let object = format!("{} {}", manifest.kind(), manifest.name());
-                    let message = "once its kind is served".into();
-                    return Ok(Some(Difference {
-                        action: Action::Create,
-                        object,
-                        message,
-                        fields: Vec::new(),
-                    }));
+                    let (action, message) = if has_its_crd || manifest.optional {
+                        (Action::Create, "once its kind is served".into())
+                    } else {
+                        (Action::Refused, cause.message)
+                    };
+                    return Ok(Some(Difference { action, object, message, fields: Vec::new() }));
                 }
                 served => served?,
             };
@@ -182,6 +198,15 @@ impl Cluster {
         let entry =
             inventory::carry_over(recorded, [install::new_entry(manifest, &kind)]).remove(0);
         let wanted = WantedObject::new(inputs, manifest, &kind, entry);
+        // The cluster may have an older schema than the manifests. Any other refusal of the create, as
+        // for a name that is taken or a namespace that is still to come, says nothing of the manifest.
+        if !has_its_crd
+            && let Err(error) = executor::dry_run(&self.client, &wanted.trial()).await
+            && (error.code() == Some(400)
+                || (error.code() == Some(422) && wanted.entry.uid.is_none()))
+        {
+            return Ok(Some(Difference::refused(&wanted.entry, &error)));
+        }
         // A workload's status can change between the read and the dry run.
         for _ in 1..TRIES {
             if let Ok(difference) = self.try_out(&api, &wanted).await {
@@ -215,14 +240,7 @@ impl Cluster {
             Err(error) if error.is_stale() || missing_rule(&error.to_string()).is_some() => {
                 return Err(error.cause(&format!("try a change to {name}")).into());
             }
-            // The API server may quote the value that it refuses.
-            Err(_) if entry.kind == "Secret" => {
-                return found(
-                    Action::Refused,
-                    "the API server refuses it, in words that are hidden",
-                );
-            }
-            Err(error) => return found(Action::Refused, &error.to_string()),
+            Err(error) => return Ok(Some(Difference::refused(entry, &error))),
         };
         let fields =
             live.zip(written).map(|(old, new)| changes::between(&old, &new)).unwrap_or_default();

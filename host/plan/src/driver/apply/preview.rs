@@ -3,7 +3,11 @@
 use kube_core::DynamicObject;
 
 use super::WantedObject;
-use crate::{Cause, Effect, fingerprint};
+use crate::{
+    Cause, Effect,
+    effect::{Change, UnknownFields},
+    fingerprint,
+};
 
 /// What would become of an object in the manifests.
 #[derive(Debug)]
@@ -18,6 +22,14 @@ pub enum Preview {
 }
 
 impl WantedObject<'_> {
+    /// A create whose dry run tells whether the manifest is valid. Unlike a patch, it finds unknown fields.
+    pub fn trial(&self) -> Effect {
+        self.effect(Change::Create {
+            object: self.body(None),
+            unknown_fields: UnknownFields::Refuse,
+        })
+    }
+
     /// The object must have been made with no watched one, and `live` must have its `managedFields`.
     pub fn preview(&self, live: Option<&DynamicObject>) -> Preview {
         if !self.is_pending() {
