@@ -70,12 +70,16 @@ async fn adopted_upgraded_and_edited_objects_equal_a_fresh_install() -> Result<(
     ];
     let all = |pod: Value| installers.map(|(name, _)| deployment(name, pod.clone())).to_vec();
     let mut pod = containers(&["disk:latest", "resizer:1"]);
-    pod["serviceAccountName"] = "old".into();
+    (pod["serviceAccountName"], pod["volumes"]) = ("old".into(), json!([{"name": "v"}]));
     for (mut manifest, (_, command)) in all(pod.clone()).into_iter().zip(installers) {
         manifest["metadata"]["labels"] = json!({"managed-by": "them"});
         std::fs::write(cluster.path("old.json"), manifest.to_string())?;
         cluster.run_kubectl(&format!("{command} -f old.json"))?;
     }
+    cluster.run_kubectl("create secret generic keys --from-literal=old=0 --field-manager=helm")?;
+    cluster.run_kubectl(
+        r#"patch secret/keys --field-manager=operator -p {"stringData":{"a":"0","z":"9"}}"#,
+    )?;
     let secret = |keys: Value| {
         let mut secret = object("v1", "Secret", "keys");
         secret["stringData"] = keys;
@@ -87,7 +91,9 @@ async fn adopted_upgraded_and_edited_objects_equal_a_fresh_install() -> Result<(
     cluster.create_driver("a", json!({"adopt": true})).await?;
     cluster.driver_is("a", "Running").await?;
 
-    let mut upgrade = all(containers(&["disk:2"]));
+    let mut pod = containers(&["disk:2"]);
+    pod["volumes"] = json!([{"name": "v", "hostPath": {"path": "/a"}}]);
+    let mut upgrade = all(pod);
     for manifest in &mut upgrade {
         manifest["spec"]["strategy"] = json!({"type": "Recreate"});
         manifest["spec"]["replicas"] = 1.into();
@@ -98,7 +104,7 @@ async fn adopted_upgraded_and_edited_objects_equal_a_fresh_install() -> Result<(
     for manifest in &upgrade {
         cluster.converges(manifest, |_| {}).await?;
     }
-    assert_eq!(cluster.get(SECRETS, "keys").await?["data"], json!({"a": "MQ=="}));
+    assert_eq!(cluster.get(SECRETS, "keys").await?["data"], json!({"a": "MQ==", "z": "OQ=="}));
 
     for line in [
         r#"patch deploy/applied --subresource=scale --type=merge --field-manager=kube-controller-manager -p {"spec":{"replicas":3}}"#,
@@ -120,6 +126,11 @@ async fn adopted_upgraded_and_edited_objects_equal_a_fresh_install() -> Result<(
     cluster.converges(&upgrade[0], kept).await?;
     cluster.converges(&upgrade[2], |_| {}).await?;
 
+    // The autoscaler may be gone, so another number in the manifest counts.
+    upgrade[0]["spec"]["replicas"] = 2.into();
+    cluster.put_manifests("a", &upgrade).await?;
+    cluster.wait_for(DEPLOYMENTS, "applied", |it| it["spec"]["replicas"] == 2).await?;
+
     // kubectl takes a variable that is named twice, and server-side apply does not.
     let mut twice = containers(&["disk:3"]);
     twice["containers"][0]["env"] =
@@ -130,8 +141,10 @@ async fn adopted_upgraded_and_edited_objects_equal_a_fresh_install() -> Result<(
         for manifest in &manifests {
             cluster.converges(manifest, |_| {}).await?;
         }
-        cluster.run_kubectl("set env deploy/new BY=hand")?;
-        cluster.converges(&manifests[1], |_| {}).await?;
+        for edit in ["set env deploy/new BY=hand", "scale deploy/new --replicas=0"] {
+            cluster.run_kubectl(edit)?;
+            cluster.converges(&manifests[1], |_| {}).await?;
+        }
     }
     Ok(())
 }

@@ -13,6 +13,8 @@ use crate::{
 
 /// What manifests put where a CA is to be injected. The second is a newline.
 const CA_PLACEHOLDERS: [&str; 2] = ["", "Cg=="];
+/// The annotation with the manifest's replicas, while an autoscaler's count instead.
+const YIELDED: &str = "trimtab.dev/replicas-in-manifest";
 
 impl WantedObject<'_> {
     pub(super) fn body(&self, live: Option<&DynamicObject>) -> Value {
@@ -27,8 +29,8 @@ impl WantedObject<'_> {
             encode_string_data(&mut object);
         }
         drop_ca_placeholders(&mut object);
-        if live.is_some_and(ownership::is_autoscaled) {
-            json::remove(&mut object, "/spec/replicas");
+        if let Some(live) = live {
+            yield_to_autoscaler(&mut object, live);
         }
         if let Some(live) = live
             && accounts::is_binding(&self.entry.object)
@@ -47,6 +49,19 @@ impl WantedObject<'_> {
             object["metadata"]["annotations"][REPLACES] = replaces.into();
         }
         object
+    }
+}
+
+/// Leaves the replicas to an autoscaler that has set them, until the manifest asks for another number.
+/// Its entry in `managedFields` outlasts it, so it may be gone by then.
+fn yield_to_autoscaler(object: &mut Value, live: &DynamicObject) {
+    let wanted = object["spec"]["replicas"].to_string();
+    let is_as_before = live.annotations().get(YIELDED).is_none_or(|before| *before == wanted);
+    if is_as_before
+        && ownership::is_autoscaled(live)
+        && json::remove(object, "/spec/replicas").is_some()
+    {
+        object["metadata"]["annotations"][YIELDED] = wanted.into();
     }
 }
 

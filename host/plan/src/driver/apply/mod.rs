@@ -7,12 +7,13 @@
 //! | `lasting.rs` | the steps for an object that is kept as its manifest says |
 //! | `run_once.rs` | the steps for a Job |
 //! | `body.rs` | what is sent for a manifest |
-//! | `ownership.rs` | which fields the host takes over, so that an apply removes them |
+//! | `ownership.rs`, `defaults.rs` | which fields the host takes over, so that an apply removes them |
 //! | `merge.rs` | an apply that is worked out here, where the API server cannot do it |
 //! | `changes.rs`, `preview.rs` | what a write would change |
 
 mod body;
 pub mod changes;
+mod defaults;
 mod lasting;
 mod merge;
 mod ownership;
@@ -196,7 +197,8 @@ impl<'a> WantedObject<'a> {
                 return self.record_examination(&step, None);
             }
             (Err(error), _) => {
-                self.progress = ObjectProgress::Failed(self.refusal(&error));
+                let cause = self.refusal(&error, self.is_foreign(step.live.as_ref()));
+                self.progress = ObjectProgress::Failed(cause);
                 return;
             }
         };
@@ -280,12 +282,17 @@ impl<'a> WantedObject<'a> {
         true
     }
 
-    fn refusal(&self, error: &EffectError) -> Cause {
+    fn refusal(&self, error: &EffectError, is_foreign: bool) -> Cause {
         let doing = format!("apply {} ({})", entry::describe(&self.entry), self.manifest.origin);
         let cause = error.cause(&doing);
         if is_immutable(error) {
             let message = format!("{}. Delete the object, and it is created anew", cause.message);
             return Cause::new(Reason::ImmutableField, message);
+        }
+        if error.code() == Some(422) && is_foreign {
+            let message =
+                format!("{cause}. It keeps its other installer's fields unless spec.adopt is set");
+            return Cause::new(cause.reason, message);
         }
         cause
     }

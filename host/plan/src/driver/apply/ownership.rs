@@ -6,14 +6,23 @@
 use kube_core::DynamicObject;
 use serde_json::{Value, json};
 
+use super::defaults;
 use crate::{
     field_set::{self, ITSELF},
-    json::{self, items, str_or_empty},
+    json::{self, str_or_empty},
 };
 
-/// The starts of the names that installers write under, apart from kubectl.
-const INSTALLERS: [&str; 6] =
-    ["helm", "kustomize-controller", "argocd", "terraform", "pulumi", "kapp"];
+/// The starts of the names that installers write under.
+const INSTALLERS: [&str; 8] = [
+    "kubectl-client-side-apply",
+    "kubectl-create",
+    "helm",
+    "kustomize-controller",
+    "argocd",
+    "terraform",
+    "pulumi",
+    "kapp",
+];
 /// Parts of the names that autoscalers write under. The first is the HorizontalPodAutoscaler's.
 const AUTOSCALERS: [&str; 4] = ["kube-controller-manager", "scaler", "hpa", "keda"];
 
@@ -63,17 +72,17 @@ impl<'a> Owners<'a> {
         if before.iter().any(json::is_cut) {
             return false;
         }
-        let most_in_common = before.iter().map(|it| fields_in(&it["fieldsV1"], body)).max();
+        let installers =
+            if reach == Reach::Installer { installers(&before, body) } else { Vec::new() };
         let (mut ours, mut applied) = (Value::Null, Value::Null);
         for entry in &mut self.entries {
-            let is_installer = || is_installer(entry, body, most_in_common.unwrap_or(0));
             if entry["manager"] == self.manager {
                 if entry["operation"] == "Apply" {
                     applied = entry["fieldsV1"].clone();
                 }
                 field_set::unite(&mut ours, &entry["fieldsV1"].take());
             } else if (reach >= Reach::Kubectl && is_kubectl(entry))
-                || (reach == Reach::Installer && is_installer())
+                || installers.contains(&&*entry)
             {
                 let (taken, left) = split(&entry["fieldsV1"]);
                 field_set::unite(&mut ours, &taken);
@@ -109,24 +118,10 @@ impl<'a> Owners<'a> {
     /// would stay, and make the object invalid or unlike a new one.
     fn take_stale_defaults(&mut self, body: &Value, ours: &mut Value) {
         let (live, others) = (&self.live.data, self.others());
-        let mut take = |steps: &[&str]| {
+        for steps in defaults::stale(live, body) {
             if steps.iter().fold(&others, |set, step| &set[step]).is_null() {
-                field_set::unite(ours, &field_set::at(steps, json!({})));
-            }
-        };
-        for name in ["strategy", "updateStrategy"] {
-            let is_rolling =
-                body["spec"][name]["type"].as_str().is_none_or(|it| it == "RollingUpdate");
-            if !is_rolling && live["spec"][name]["rollingUpdate"].is_object() {
-                take(&["f:spec", &format!("f:{name}"), "f:rollingUpdate"]);
-            }
-        }
-        for path in ["/spec/template/spec", "/spec/jobTemplate/spec/template/spec"] {
-            let (Some(old), Some(new)) = (live.pointer(path), body.pointer(path)) else { continue };
-            for stale in stale_in_pod(old, new) {
-                let steps: Vec<_> =
-                    path.split('/').skip(1).map(|name| format!("f:{name}")).chain(stale).collect();
-                take(&steps.iter().map(String::as_str).collect::<Vec<_>>());
+                let steps: Vec<_> = steps.iter().map(String::as_str).collect();
+                field_set::unite(ours, &field_set::at(&steps, json!({})));
             }
         }
 
@@ -143,34 +138,6 @@ impl<'a> Owners<'a> {
             }
         }
     }
-}
-
-/// The steps to each default in the pod spec `old` that would be another in `new`.
-fn stale_in_pod(old: &Value, new: &Value) -> Vec<Vec<String>> {
-    let mut stale = Vec::new();
-    // This older name for the field brings an account back that the manifest has dropped.
-    if old["serviceAccount"].is_string()
-        && str_or_empty(&new["serviceAccountName"]).is_empty()
-        && new["serviceAccount"].is_null()
-    {
-        stale.push(vec!["f:serviceAccount".into()]);
-    }
-    for list in ["initContainers", "containers"] {
-        for container in items(&new[list]).filter(|it| it["imagePullPolicy"].is_null()) {
-            let before = items(&old[list]).find(|it| it["name"] == container["name"]);
-            if before.is_some_and(|before| is_latest(before) != is_latest(container)) {
-                let key = format!("k:{}", json!({"name": container["name"]}));
-                stale.push(vec![format!("f:{list}"), key, "f:imagePullPolicy".into()]);
-            }
-        }
-    }
-    stale
-}
-
-/// Such an image is pulled every time, unless its container says otherwise.
-fn is_latest(container: &Value) -> bool {
-    let name = str_or_empty(&container["image"]).rsplit('/').next().unwrap_or_default();
-    !name.contains(':') || name.split('@').next().is_some_and(|name| name.ends_with(":latest"))
 }
 
 /// Whether an autoscaler has set the object's replicas, so that those of its manifest must not be applied.
@@ -193,17 +160,22 @@ fn is_kubectl(entry: &Value) -> bool {
         && entry["subresource"] != "status"
 }
 
-/// An installer has a known name, or owns about as much of the manifest as anyone does.
-fn is_installer(entry: &Value, body: &Value, most_in_common: usize) -> bool {
-    let manager = str_or_empty(&entry["manager"]).to_lowercase();
-    if !entry["subresource"].is_null()
-        || manager.starts_with("trimtab")
-        || manager.starts_with("kube-")
-    {
-        return false;
+/// The entries of whoever installed the object. If no known installer has one, it is whoever owns about
+/// as much of the manifest as anyone does.
+fn installers<'a>(entries: &'a [Value], body: &Value) -> Vec<&'a Value> {
+    let is_one_of = |entry: &Value, names: &[&str]| {
+        let manager = str_or_empty(&entry["manager"]).to_lowercase();
+        names.iter().any(|name| manager.starts_with(name))
+    };
+    let mut found: Vec<_> = entries.iter().filter(|entry| entry["subresource"].is_null()).collect();
+    if found.iter().any(|entry| is_one_of(entry, &INSTALLERS)) {
+        found.retain(|entry| is_one_of(entry, &INSTALLERS));
+        return found;
     }
-    INSTALLERS.iter().any(|name| manager.starts_with(name))
-        || 2 * fields_in(&entry["fieldsV1"], body) > most_in_common
+    let in_common = |entry: &Value| fields_in(&entry["fieldsV1"], body);
+    let most = entries.iter().map(in_common).max().unwrap_or(0);
+    found.retain(|entry| 2 * in_common(entry) > most && !is_one_of(entry, &["trimtab", "kube-"]));
+    found
 }
 
 /// How many fields of the set `value` has.
