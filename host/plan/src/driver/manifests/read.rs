@@ -79,11 +79,11 @@ impl ReadManifests {
     /// Refuses a key that objects of the inventory came from, and that holds no manifests now. A failed
     /// download leaves such a file, and to ignore it would delete them.
     pub fn check_against(&self, inventory: &[Installed]) -> Result<(), Cause> {
-        let is_lost = |entry: &&Installed| !self.objects.iter().any(|it| it.describes(entry));
-        let mut sources = inventory.iter().filter(is_lost).filter_map(|it| it.source.as_ref());
-        let Some(source) = sources.find(|source| self.other_keys.contains(source)) else {
-            return Ok(());
+        let lost_source = |entry: &Installed| {
+            let source = entry.source.clone().filter(|source| self.other_keys.contains(source))?;
+            if self.objects.iter().any(|it| it.describes(entry)) { None } else { Some(source) }
         };
+        let Some(source) = inventory.iter().find_map(lost_source) else { return Ok(()) };
         let place = format!("ConfigMap {}", source.replacen('/', ", key ", 1));
         Err(invalid(&place, "it held manifests, and now holds none; mend it or take it out"))
     }
