@@ -105,6 +105,12 @@ async fn migrate_shows_progress_and_its_exit_status_tells_the_outcome() -> Resul
     assert_eq!((status, stdout.as_str()), (Some(1), ""));
     assert_mentions(&stderr, "default/w-00001: admission webhook");
 
+    // One that fails keeps neither the others from running, nor the status from telling.
+    let (status, stdout, stderr) = migrate(&["gadgets", "widgets"]).await?;
+    assert_eq!(status, Some(1));
+    assert_mentions(&stdout, "widgets.example.test: rewrote 30 objects");
+    assert_mentions(&stderr, "not migrated: gadgets.example.test\n");
+
     let (status, _, stderr) = migrate(&["unicorns"]).await?;
     assert_eq!(
         (status, stderr.as_str()),
