@@ -57,7 +57,8 @@ async fn decisions_are_journalled_explained_and_replayed() -> Result<()> {
         lines[1..],
         [
             "DecisionPolicy unruly yes Active file:unruly.wasm",
-            "StorageMigration m no Trap file:unruly.wasm"
+            "StorageMigration m no Trap file:unruly.wasm",
+            "CustomResourceDefinition widgets.example.test no NeedsMigration it"
         ]
     );
 
