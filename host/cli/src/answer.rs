@@ -15,7 +15,12 @@ pub fn rows(answer: &Value) -> Vec<[String; 2]> {
         };
         rows.extend(crate::output::labelled(field, lines));
     }
-    let explained = [("why:", why(answer)), ("ask again:", in_words(&answer["why"]["recheckAt"]))];
+    let order = in_words(&answer["why"]["extra"]["order"]);
+    let explained = [
+        ("order:", order),
+        ("why:", why(answer)),
+        ("ask again:", in_words(&answer["why"]["recheckAt"])),
+    ];
     rows.extend(
         explained
             .into_iter()

@@ -44,6 +44,8 @@ pub trait Decision: Clone + Debug + Send + Sync + 'static {
     ///
     /// A case file matches their items by that field, and may leave items out.
     const KEYED_LISTS: &'static [(&'static str, &'static str)] = &[];
+    /// The keys of `why.extra` that the host acts on. Each value is JSON.
+    const EXTRA_OUTPUTS: &'static [&'static str] = &[];
 
     /// What the plugin is asked.
     type Request: Message;

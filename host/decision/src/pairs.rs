@@ -15,6 +15,14 @@ impl<V> Pairs<V> {
         found.ok().map(|index| &self.0[index].1)
     }
 
+    /// Gives `key` this value, in place of any that it had.
+    pub fn set(&mut self, key: &str, value: V) {
+        match self.0.binary_search_by(|(other, _)| other.as_str().cmp(key)) {
+            Ok(index) => self.0[index].1 = value,
+            Err(index) => self.0.insert(index, (key.into(), value)),
+        }
+    }
+
     /// Whether there is a value for `key`.
     pub fn contains(&self, key: &str) -> bool {
         self.get(key).is_some()

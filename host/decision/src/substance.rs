@@ -12,6 +12,11 @@ pub fn substance<D: Decision>(answer: &Value) -> Option<Value> {
     let mut fields = answer.as_object()?.clone();
     fields.insert("why".into(), json!({"recheckAt": answer["why"]["recheckAt"]}));
     let mut substance = Value::Object(fields);
+    for key in D::EXTRA_OUTPUTS {
+        if let Some(text) = answer["why"]["extra"][key].as_str() {
+            substance["why"]["extra"][key] = serde_json::from_str(text).unwrap_or(text.into());
+        }
+    }
     D::remove_wording(&mut substance);
     for list in D::UNORDERED_LISTS {
         if let Some(Value::Array(items)) = substance.get_mut(list) {

@@ -1,5 +1,6 @@
 //! How far each batch of a rollout reaches, and whether the next one may start.
 
+mod eviction;
 #[cfg(feature = "generate")]
 mod generate;
 #[cfg(feature = "generate")]
@@ -10,6 +11,7 @@ use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
+pub use self::eviction::{Eviction, NodeLabels, sort_for_eviction};
 #[doc(hidden)]
 pub use crate::mirror_batch as mirror_types;
 use crate::{Context, Decision, Explanation, Meta, Pairs, Timestamp, Violation, check::require};
@@ -42,11 +44,13 @@ impl Size {
     }
 }
 
-/// One pod of the StatefulSet.
+/// One pod of the StatefulSet or DaemonSet.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Pod {
     /// The pod's position, from 0 for the lowest ordinal. Kubernetes updates the highest first.
+    ///
+    /// In a rollout by eviction the positions are counted anew for each request.
     pub index: u32,
     /// The pod's own labels.
     pub labels: Pairs,
@@ -74,7 +78,7 @@ pub struct Request {
     pub context: Context,
     /// The BatchRollout.
     pub rollout: Meta,
-    /// The StatefulSet that is being updated.
+    /// The StatefulSet or DaemonSet that is being updated.
     pub workload: Meta,
     /// The image of each container in the new template, by container name.
     pub images: Pairs,
@@ -82,7 +86,7 @@ pub struct Request {
     pub previous_images: Pairs,
     /// When the rollout of this revision began.
     pub started_at: Timestamp,
-    /// How many pods the StatefulSet should have.
+    /// How many pods the workload should have, less any that a rollout by eviction skips.
     pub replicas: u32,
     /// The size of each batch, as the user wrote it. It is empty if the user listed no sizes.
     pub batches: Vec<Size>,
@@ -135,6 +139,7 @@ impl Decision for Batch {
     const SUBJECT_KIND: &'static str = "BatchRollout";
     const SUBJECT_SHORT_NAME: &'static str = "rollout";
     const TAKES_GUARDS: bool = true;
+    const EXTRA_OUTPUTS: &'static [&'static str] = &[eviction::ORDER];
 
     fn check(request: &Request, answer: &Answer) -> Result<(), Violation> {
         let (targets, replicas) = (&answer.targets, request.replicas);
@@ -158,7 +163,7 @@ impl Decision for Batch {
             "the last target must be {replicas}, and is {}",
             targets.last().map_or("missing".into(), u32::to_string)
         );
-        Ok(())
+        eviction::check_order(request, answer)
     }
 
     fn hold_back(answer: &mut Answer, guard: &Answer) -> bool {

@@ -1,8 +1,9 @@
-//! Simulates rollouts whose pods all turn out healthy. The plugin must let each of them end.
+//! Simulates rollouts whose pods all turn out healthy, by partition and by eviction. The plugin must
+//! let each of them end.
 
 use serde_json::json;
 
-use super::{Batch, Gate, Pod, Request, Size};
+use super::{Answer, Batch, Eviction, Gate, NodeLabels, Pod, Request, Size, sort_for_eviction};
 use crate::{
     Context, FaultReason, Json, Meta, Pairs,
     generate::{Ask, EPOCH, TestResult},
@@ -27,18 +28,24 @@ pub fn run(all_settings: &[Json], ask: Ask<'_, Batch>) -> TestResult {
     ];
     let (mut finished, mut aborted, mut refused) = (0, 0, 0);
     for settings in all_settings {
-        for (replicas, plan) in [1, 2, 3, 10, 37]
-            .into_iter()
-            .flat_map(|replicas| plans.iter().map(move |plan| (replicas, plan)))
+        let by_partition = [1, 2, 3, 10, 37].map(|replicas| (replicas, false));
+        let by_eviction = [1, 5, 20].map(|replicas| (replicas, true));
+        let sets = by_partition.into_iter().chain(by_eviction);
+        for ((replicas, evicts), plan) in
+            sets.flat_map(|set| plans.iter().map(move |plan| (set, plan)))
         {
             let mut request = beginning(replicas, plan.clone(), settings);
+            if evicts {
+                describe_eviction(&mut request);
+            }
             match simulate(ask, &mut request) {
                 Ok(End::Finished) => finished += 1,
                 Ok(End::Aborted) => aborted += 1,
                 Ok(End::Refused) => refused += 1,
                 Err(why) => {
+                    let method = if evicts { " by eviction" } else { "" };
                     let place = format!(
-                        "a rollout of {replicas} healthy pods never ends; with {} released, {why}",
+                        "a rollout of {replicas} healthy pods{method} never ends; with {} released, {why}",
                         request.released
                     );
                     return Err(vec![place, format!("request: {}", json!(request))]);
@@ -117,13 +124,36 @@ fn simulate(ask: Ask<'_, Batch>, request: &mut Request) -> Result<End, String> {
             (Gate::Proceed, None) => return Ok(End::Finished),
             (Gate::Proceed, Some(target)) => {
                 (request.released, request.released_at) = (*target, Some(*now));
-                for pod in
-                    request.pods.iter_mut().rev().take(*target as usize).filter(|pod| !pod.updated)
-                {
-                    (pod.updated, pod.available_since) = (true, None);
-                }
+                replace_pods(request, &answer);
             }
         }
     }
     Err(format!("it still waits after {MOST_DECISIONS} decisions"))
+}
+
+/// Starts as many new pods as the latest release adds, where the host or Kubernetes would.
+fn replace_pods(request: &mut Request, answer: &Answer) {
+    let evicts = request.eviction().is_some();
+    let order = if evicts { answer.order().unwrap_or_default() } else { Vec::new() };
+    let Eviction { replaced, outdated: mut going, .. } = Eviction::of(&request.pods);
+    sort_for_eviction(&mut going, &order, |_| false);
+    going.truncate(request.released.saturating_sub(replaced) as usize);
+    for pod in request.pods.iter_mut().filter(|pod| going.contains(&pod.index)) {
+        (pod.updated, pod.available_since) = (true, None);
+    }
+    if evicts {
+        describe_eviction(request);
+    }
+}
+
+/// Adds what the host tells of a rollout by eviction, as it follows from the pods.
+pub(super) fn describe_eviction(request: &mut Request) {
+    let mut node_labels = NodeLabels::default();
+    for pod in &request.pods {
+        node_labels.insert(pod.index, "kubernetes.io/hostname", &pod.node);
+        if !pod.zone.is_empty() {
+            node_labels.insert(pod.index, "topology.kubernetes.io/zone", &pod.zone);
+        }
+    }
+    request.set_eviction(&Eviction::of(&request.pods), &node_labels);
 }

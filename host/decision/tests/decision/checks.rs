@@ -80,6 +80,29 @@ fn batch_targets_rise_to_the_replica_count() {
 }
 
 #[test]
+fn an_order_names_each_pod_at_most_once_and_matters_only_under_eviction() {
+    let answer = |order: &str| json!({"targets": [3], "why": {"extra": {"order": order}}});
+    let mut request = json!({"replicas": 3, "pods": [{"index": 0}, {"index": 2}]});
+    assert_rules::<Batch>(request.clone(), &[(answer("by size"), ALLOWED)]);
+    request["context"] = json!({"extra": {"eviction": "{}"}});
+    assert_rules::<Batch>(
+        request,
+        &[
+            (answer("[2, 0]"), ALLOWED),
+            (answer("[]"), ALLOWED),
+            (answer("2, 0"), "order-is-a-list"),
+            (answer(r#"["db-0"]"#), "order-is-a-list"),
+            (answer("[-1]"), "order-is-a-list"),
+            (answer("[1]"), "order-names-pods"),
+            (answer("[0, 2, 0]"), "order-has-no-repeats"),
+        ],
+    );
+    let substance = |order| trimtab_decision::substance::<Batch>(&answer(order));
+    assert_eq!(substance("[2,0]"), substance("[2, 0]"));
+    assert_ne!(substance("[2, 0]"), substance("[0, 2]"));
+}
+
+#[test]
 fn a_foreign_driver_is_never_run() {
     let rows = [
         (json!({"verdict": "run"}), "never-run-foreign"),

@@ -101,6 +101,17 @@ impl Builder<batch::Batch> {
         }
         self
     }
+
+    /// Makes it a rollout by eviction of the pods as they are so far. Each of `node_labels` is a pod's
+    /// index, and the key and value of a label on its node.
+    pub fn evicting(mut self, node_labels: &[(u32, &str, &str)]) -> Self {
+        let mut labels = batch::NodeLabels::default();
+        for (index, key, value) in node_labels {
+            labels.insert(*index, key, value);
+        }
+        self.0.set_eviction(&batch::Eviction::of(&self.0.pods), &labels);
+        self
+    }
 }
 
 /// Starts a `driver` request. The driver is for every platform and is not installed, and nothing is

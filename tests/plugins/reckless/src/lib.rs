@@ -16,6 +16,7 @@ struct Settings {
     /// Never answers.
     #[serde(default)]
     spin: bool,
+    order: Option<Vec<u32>>,
 }
 
 impl trimtab_sdk::Settings for Settings {}
@@ -24,10 +25,14 @@ impl trimtab_sdk::Settings for Settings {}
 fn decide(request: &Request, settings: &Settings) -> Result<Answer, String> {
     while std::hint::black_box(settings.spin) {}
     let seen = serde_json::json!([request.previous_images, request.images, request.pods.last()]);
-    Ok(Answer {
+    let answer = Answer {
         targets: settings.targets.clone(),
         gate: settings.gate,
         why: Explanation::new("Reckless", seen.to_string()),
+    };
+    Ok(match &settings.order {
+        Some(order) => answer.with_order(order.clone()),
+        None => answer,
     })
 }
 
