@@ -218,3 +218,15 @@ cases:
       batches: [1, 2, rest]
       released: 1
     expectFault: PluginError
+  - name: a-node-that-joins-does-not-begin-the-soak-again
+    request:
+      context:
+        now: "2026-01-10T14:00:00Z"
+        settings: {seconds: 600}
+        extra: {eviction: '{"replaced": 2, "escaped": [1]}'}
+      replicas: 4
+      released: 1
+      pods:
+        - {index: 0, node: canary, updated: true, availableSince: "2026-01-10T13:51:00Z"}
+        - {index: 1, node: new, updated: true, availableSince: "2026-01-10T13:59:59Z"}
+    expect: {gate: wait, why: {message: "the pod on canary must stay available until 2026-01-10T14:01:00Z"}}

@@ -33,8 +33,8 @@ fn decide(request: &Request, settings: &Settings) -> Result<Answer, String> {
 }
 
 fn gate(request: &Request, settings: &Settings) -> (Gate, Explanation) {
-    let updated = || request.pods.iter().filter(|pod| pod.updated);
-    if let Some(pod) = updated().find(|pod| pod.restarts > settings.max_restarts) {
+    let mut updated = request.pods.iter().filter(|pod| pod.updated);
+    if let Some(pod) = updated.find(|pod| pod.restarts > settings.max_restarts) {
         let message =
             format!("the updated pod at index {} restarted {} times", pod.index, pod.restarts);
         return (Gate::Abort, Explanation::new("TooManyRestarts", message));
@@ -46,7 +46,7 @@ fn gate(request: &Request, settings: &Settings) -> (Gate, Explanation) {
     }
 
     // With nothing available there is nothing to soak. The host waits for the pods itself.
-    let newest = updated().filter_map(|pod| pod.available_since).max();
+    let newest = request.soaking_pods().filter_map(|pod| pod.available_since).max();
     let soaked_at = newest.map(|since| {
         since.max(request.released_at.unwrap_or(since)).plus_seconds(settings.soak_seconds.into())
     });

@@ -37,15 +37,18 @@ fn gate(request: &Request, seconds: u32) -> (Gate, Explanation) {
         return (Gate::Proceed, Explanation::new("NothingToSoak", "no batch has been released"));
     }
     // Earlier batches count too: a pod that went down and came back has not soaked.
-    let updated = request.pods.iter().filter(|pod| pod.updated);
-    let newest = updated.filter_map(|pod| Some((pod.available_since?, pod.index))).max();
-    let Some((since, index)) = newest else {
+    let available = request.soaking_pods().filter_map(|pod| Some((pod.available_since?, pod)));
+    let Some((since, pod)) = available.max_by_key(|(since, pod)| (*since, pod.index)) else {
         return (Gate::Proceed, Explanation::new("NothingToSoak", "no updated pod is available"));
     };
 
     let soaked_at = since.plus_seconds(seconds.into());
     if soaked_at > request.context.now {
-        let message = format!("the pod at index {index} must stay available until {soaked_at}");
+        // Under eviction an index names no pod that the user could find.
+        let is_on_node = request.eviction().is_some() && !pod.node.is_empty();
+        let place =
+            if is_on_node { format!("on {}", pod.node) } else { format!("at index {}", pod.index) };
+        let message = format!("the pod {place} must stay available until {soaked_at}");
         return (Gate::Wait, Explanation::new("Soaking", message).recheck_at(soaked_at));
     }
     let message = format!("each updated pod that is available has been so for {seconds} seconds");
