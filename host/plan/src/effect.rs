@@ -50,6 +50,8 @@ pub enum Change {
     PatchStatus { status: Value, version: Version },
     /// Deletes the object with this UID, and never a later one of the same name.
     Delete { uid: String, dependents: Dependents },
+    /// Asks the Eviction API to remove the pod with this UID, which it does only within its budget.
+    Evict { uid: String },
     /// Detaches from the object every claim that would go if it were deleted or scaled down. It is
     /// refused if they cannot all be read.
     DetachData { uid: String },
@@ -88,7 +90,7 @@ pub enum Dependents {
         /// A read that was forbidden during the caller's own check of the dependents.
         forbidden: Option<Cause>,
     },
-    /// Nothing is checked. This is only for a pod that its StatefulSet makes again, whose claims are
+    /// Nothing is checked. This is only for a pod that its set makes again, whose claims are
     /// the set's, and for what the host made for itself: a hook's Job, its copy of a plugin, or a
     /// record that it keeps on a standby.
     NotChecked,
@@ -100,7 +102,7 @@ pub type EffectResult = Result<Done, EffectError>;
 /// What came of an effect that went through.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Done {
-    /// The object as the API server returned it, unless the change was `Delete` or `DetachData`.
+    /// The object as the API server returned it, unless it was deleted, evicted or detached from.
     pub written: Option<DynamicObject>,
     /// Whether a delete found the object gone already.
     pub was_gone: bool,
@@ -165,6 +167,10 @@ impl Effect {
         Self::new(Target::of(read), Change::Delete { uid, dependents })
     }
 
+    pub fn evict<K: Resource<DynamicType = ()>>(pod: &K) -> Self {
+        Self::new(Target::of(pod), Change::Evict { uid: pod.uid().unwrap_or_default() })
+    }
+
     /// Adds or removes a finalizer. None if the object is as it should be.
     pub fn set_finalizer(
         target: Target,
@@ -186,7 +192,7 @@ impl Effect {
     }
 
     pub fn is_delete(&self) -> bool {
-        matches!(self.change, Change::Delete { .. })
+        matches!(self.change, Change::Delete { .. } | Change::Evict { .. })
     }
 }
 

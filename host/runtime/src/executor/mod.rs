@@ -6,9 +6,11 @@
 //! | any write | passes the fence, which is part of every client | [`crate::fence`] |
 //! | the first write, and the first delete | confirms what the plan rests on | [`Preconditions`] |
 //! | a delete | checks the UID, refuses data kinds, and detaches claims | `delete.rs`, `cascade.rs` |
+//! | an eviction | checks the UID | `evict.rs` |
 
 mod cascade;
 mod delete;
+mod evict;
 mod request;
 #[cfg(test)]
 mod tests;
@@ -135,6 +137,7 @@ impl<P: Preconditions> Executor<P> {
                 self.preconditions.before_each_write().await?;
                 Ok(cleared.delete().await)
             }
+            Change::Evict { uid } => Ok(evict::evict(&client, target, uid).await),
             Change::DetachData { uid } => Ok(delete::detach_data(&client, target, uid).await),
             _ => Ok(request::send(&client, effect, request::Mode::Write).await),
         }
@@ -161,8 +164,8 @@ pub async fn execute_unconditionally(client: &Client, effect: &Effect) -> Effect
     }
 }
 
-/// Asks the API server what would come of an effect, and changes nothing. A `Delete` or `DetachData`
-/// is not sent, and counts as done.
+/// Asks the API server what would come of an effect, and changes nothing. A `Delete`, `Evict` or
+/// `DetachData` is not sent, and counts as done.
 pub async fn dry_run(client: &Client, effect: &Effect) -> EffectResult {
     request::send(client, effect, request::Mode::DryRun).await
 }

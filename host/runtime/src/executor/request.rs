@@ -29,7 +29,7 @@ pub async fn send(client: &Client, effect: &Effect, mode: Mode) -> EffectResult 
     Ok(Done { written: Some(written), ..Done::default() })
 }
 
-/// Builds the effect's request, or returns None for a change that takes more than one.
+/// Builds the effect's request, or returns None for a change that removes something.
 fn build(effect: &Effect, mode: Mode) -> Result<Option<http::Request<Vec<u8>>>, BuildError> {
     let Target { resource, namespace, name, .. } = &effect.target;
     let url = Request::new(DynamicObject::url_path(resource, namespace.as_deref()));
@@ -66,7 +66,9 @@ fn build(effect: &Effect, mode: Mode) -> Result<Option<http::Request<Vec<u8>>>, 
             let patch = guarded(&json!({"status": status}), version)?;
             url.patch_subresource("status", name, &params, &Patch::Merge(patch))?
         }
-        Change::Delete { .. } | Change::DetachData { .. } => return Ok(None),
+        Change::Delete { .. } | Change::Evict { .. } | Change::DetachData { .. } => {
+            return Ok(None);
+        }
     };
     Ok(Some(request))
 }

@@ -42,6 +42,7 @@ impl Write {
     pub fn summary(&self) -> String {
         let verb = match &self.effect.change {
             Change::Delete { .. } => "delete",
+            Change::Evict { .. } => "evict",
             Change::DetachData { .. } => "detach",
             _ if self.before.is_null() => "create",
             Change::Apply { .. } => "apply",
@@ -144,7 +145,7 @@ impl Cluster {
                 json_patch::merge(&mut patched, patch);
                 (has("resourceVersion", version.as_str()), patched)
             }
-            Change::Delete { uid, .. } => (has("uid", uid), Value::Null),
+            Change::Delete { uid, .. } | Change::Evict { uid } => (has("uid", uid), Value::Null),
             Change::DetachData { uid } => (has("uid", uid), before.clone()),
             other => panic!("a Standby never asks for {other:?}"),
         };
