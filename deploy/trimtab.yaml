@@ -51,7 +51,8 @@ rules:
   - {apiGroups: [trimtab.dev], resources: [batchrollouts], verbs: [get, list, watch, patch]}
   - {apiGroups: [trimtab.dev], resources: [batchrollouts/status], verbs: [update]}
   - {apiGroups: [apps], resources: [statefulsets], verbs: [get, list, watch, patch]}
-  - {apiGroups: [apps], resources: [controllerrevisions], verbs: [get]}
+  - {apiGroups: [apps], resources: [daemonsets], verbs: [get, list, watch]}
+  - {apiGroups: [apps], resources: [controllerrevisions], verbs: [get, list]}
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, delete]}
   - {apiGroups: [""], resources: [namespaces, nodes], verbs: [list, watch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
@@ -1635,16 +1636,22 @@ spec:
       name: Message
       priority: 1
       type: string
+    - jsonPath: .spec.daemonSet
+      name: DaemonSet
+      priority: 1
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: Stays beside a StatefulSet, and lets each change of its template out in batches.
+        description: >-
+          Stays beside a StatefulSet or a DaemonSet, and lets each change of its template
+          out in batches.
         properties:
           spec:
-            description: The StatefulSet, and the plan that each of its revisions follows.
+            description: The workload, and the plan that each of its revisions follows.
             properties:
               batchPartition:
                 description: "The last batch, counting from 0, that runs without approval. Default: all do."
@@ -1658,7 +1665,7 @@ spec:
                 items:
                   properties:
                     maxUnavailable:
-                      description: "How many pods of the set may be unavailable when the next batch starts: a number, or a percentage of all replicas, rounded up. One pod of the batch must always work. Default 0."
+                      description: "How many pods of the set may be unavailable when the next batch starts: a number, or a percentage of all replicas, rounded up. One pod of the batch must always work. Default 0. Under Evict it is also how many pods are evicted at once."
                       maximum: 2147483647.0
                       minimum: 0.0
                       nullable: true
@@ -1752,6 +1759,24 @@ spec:
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
+              daemonSet:
+                description: >-
+                  A DaemonSet in the same namespace, in place of a StatefulSet. It cannot be
+                  changed.
+                maxLength: 253
+                minLength: 1
+                nullable: true
+                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                type: string
+                x-kubernetes-validations:
+                - message: it cannot be changed; create another rollout
+                  rule: self == oldSelf
+              deployment:
+                description: >-
+                  Deployments are not supported. The field exists so that a rollout which names
+                  one is told so.
+                nullable: true
+                type: string
               hooks:
                 description: Jobs that must succeed before and after each batch, whatever the plugin says.
                 properties:
@@ -1790,6 +1815,17 @@ spec:
                     - cronJob
                     type: object
                 type: object
+              method:
+                description: >-
+                  Partition has Kubernetes update a StatefulSet from its highest pod down, and is
+                  its default. Evict has the host evict pods in any order, and needs the update
+                  strategy OnDelete. A DaemonSet is always Evict.
+                enum:
+                - Partition
+                - Evict
+                - null
+                nullable: true
+                type: string
               numBatches:
                 description: Split the pods evenly into this many batches.
                 format: int32
@@ -1809,8 +1845,8 @@ spec:
               paused:
                 default: false
                 description: >-
-                  Release no further batch, and delete no pod. Pods already released go on
-                  updating.
+                  Release no further batch, and delete no pod. Under Partition, released pods go
+                  on updating.
                 type: boolean
               progressDeadlineSeconds:
                 default: 600
@@ -1840,8 +1876,6 @@ spec:
                 minimum: 0.0
                 nullable: true
                 type: integer
-            required:
-            - statefulSet
             type: object
             x-kubernetes-validations:
             - fieldPath: .numBatches
@@ -1852,9 +1886,26 @@ spec:
                 only the last batch may leave out replicas, since it then takes every pod that
                 is left
               rule: "!has(self.batches) || size(self.batches) == 0 || size(self.batches.filter(b, !has(b.replicas))) <= (has(self.batches[size(self.batches) - 1].replicas) ? 0 : 1)"
+            - fieldPath: .deployment
+              message: >-
+                the kind Deployment is not supported; a rollout governs a statefulSet or a
+                daemonSet
+              rule: "!has(self.deployment)"
+            - message: give exactly one of statefulSet and daemonSet
+              rule: has(self.deployment) || has(self.statefulSet) != has(self.daemonSet)
+            - message: the workload cannot be changed; create another rollout
+              rule: has(self.daemonSet) == has(oldSelf.daemonSet)
+            - fieldPath: .method
+              message: a DaemonSet has no partition, so its method is always Evict
+              rule: "!has(self.daemonSet) || !has(self.method) || self.method == 'Evict'"
+            - fieldPath: .onFailure
+              message: >-
+                an evicted pod always returns on the latest template, so only a revert of the
+                template can undo the method Evict; use Hold
+              rule: "!has(self.onFailure) || self.onFailure != 'Rollback' || !(has(self.daemonSet) || (has(self.method) && self.method == 'Evict'))"
           status:
             default: {}
-            description: How far the StatefulSet's latest revision has come.
+            description: How far the workload's latest revision has come.
             nullable: true
             properties:
               availableReplicas:
@@ -1864,6 +1915,26 @@ spec:
                 minimum: -2147483648.0
                 nullable: true
                 type: integer
+              batch:
+                description: >-
+                  Under Evict, the pods of the latest batch. They are recorded before any is
+                  evicted.
+                items:
+                  description: A pod as it was when its batch was drawn.
+                  properties:
+                    name:
+                      default: ""
+                      description: The pod's name.
+                      type: string
+                    node:
+                      description: Its node, by which the successor of a DaemonSet's pod is found.
+                      type: string
+                    uid:
+                      default: ""
+                      description: Only the pod with this UID is evicted.
+                      type: string
+                  type: object
+                type: array
               checks:
                 description: How each check stands for the latest batch.
                 items:
@@ -1908,9 +1979,12 @@ spec:
                   type: object
                 type: array
               claim:
-                description: The StatefulSet that the rollout has taken over.
+                description: The workload that the rollout has taken over.
                 nullable: true
                 properties:
+                  evicts:
+                    description: Whether it was taken over under the method Evict.
+                    type: boolean
                   foundPartition:
                     description: The partition to restore when the rollout is deleted.
                     format: int32
@@ -1919,7 +1993,7 @@ spec:
                     nullable: true
                     type: integer
                   uid:
-                    description: The StatefulSet's UID.
+                    description: The workload's UID.
                     type: string
                 required:
                 - uid
@@ -1969,6 +2043,12 @@ spec:
                 maximum: 2147483647.0
                 minimum: -2147483648.0
                 type: integer
+              currentRevision:
+                description: >-
+                  Under Evict, the latest revision that went out in full. A return to it is a
+                  revert.
+                nullable: true
+                type: string
               decidedBy:
                 description: What made the latest decision about this rollout.
                 nullable: true
@@ -2068,7 +2148,7 @@ spec:
                       type: string
                     revision:
                       default: ""
-                      description: The StatefulSet's name for the revision.
+                      description: The workload's name for the revision.
                       type: string
                     startedAt:
                       description: >-
@@ -2115,6 +2195,24 @@ spec:
                       minimum: -9.0e+18
                       type: integer
                     type: array
+                  pods:
+                    description: Under Evict, those pods themselves.
+                    items:
+                      description: A pod as it was when its batch was drawn.
+                      properties:
+                        name:
+                          default: ""
+                          description: The pod's name.
+                          type: string
+                        node:
+                          description: Its node, by which the successor of a DaemonSet's pod is found.
+                          type: string
+                        uid:
+                          default: ""
+                          description: Only the pod with this UID is evicted.
+                          type: string
+                      type: object
+                    type: array
                   startedAt:
                     description: When the host first saw the Job.
                     format: date-time
@@ -2154,7 +2252,7 @@ spec:
                 type: integer
               observedWorkloadGeneration:
                 description: >-
-                  The generation of the StatefulSet that this status describes. A pipeline should
+                  The generation of the workload that this status describes. A pipeline should
                   wait for it to reach the generation that it applied before reading the phase.
                 format: int64
                 maximum: 9.0e+18
@@ -2233,6 +2331,13 @@ spec:
                     minimum: -9.0e+18
                     nullable: true
                     type: integer
+                  lostBatches:
+                    description: Under Evict, how many batches in a row have lost all their pods.
+                    format: int32
+                    maximum: 2147483647.0
+                    minimum: -2147483648.0
+                    nullable: true
+                    type: integer
                   mostAvailable:
                     default: 0
                     description: >-
@@ -2242,6 +2347,9 @@ spec:
                     maximum: 2147483647.0
                     minimum: -2147483648.0
                     type: integer
+                  owesHook:
+                    description: Under Evict, whether the latest batch has yet to pass its afterBatch hook.
+                    type: boolean
                   preparedPods:
                     description: The UIDs of the pods that the latest beforeBatch hook was told of.
                     items:
@@ -2256,6 +2364,13 @@ spec:
                     minimum: -2147483648.0
                     nullable: true
                     type: integer
+                  releasedPlaces:
+                    description: >-
+                      Under Evict, a short hash of each node or StatefulSet pod that has been in a
+                      batch.
+                    items:
+                      type: string
+                    type: array
                   removed:
                     default: 0
                     description: >-
@@ -2288,6 +2403,13 @@ spec:
                     format: date-time
                     nullable: true
                     type: string
+                  wereDown:
+                    description: >-
+                      Those of them whose pods were down before, through no fault of an abandoned
+                      revision.
+                    items:
+                      type: string
+                    type: array
                 type: object
               released:
                 description: Pods allowed to update. It never falls within a revision.
@@ -2301,15 +2423,43 @@ spec:
                 nullable: true
                 type: string
               replicas:
-                description: The StatefulSet's replica count.
+                description: How many pods the workload should have, less those that are skipped.
                 format: int32
                 maximum: 2147483647.0
                 minimum: -2147483648.0
                 type: integer
               revision:
-                description: The StatefulSet's update revision.
+                description: >-
+                  The revision of the template, as the label `controller-revision-hash` of its
+                  pods has it.
                 nullable: true
                 type: string
+              skippedPods:
+                description: Under Evict, the first 100 pods that neither count nor are evicted.
+                items:
+                  description: A pod that neither counts nor is evicted.
+                  properties:
+                    name:
+                      default: ""
+                      description: The pod's name.
+                      type: string
+                    node:
+                      default: ""
+                      description: The name of its node.
+                      type: string
+                    reason:
+                      default: NodeNotReady
+                      description: >-
+                        NodeUnsuitable means that the DaemonSet could not put a new pod there.
+                        StillDown means that the pod was down before it was replaced, and is no better since.
+                      enum:
+                      - NodeNotReady
+                      - NodeGone
+                      - NodeUnsuitable
+                      - StillDown
+                      type: string
+                  type: object
+                type: array
               startedAt:
                 description: When the host first saw this revision.
                 format: date-time

@@ -26,6 +26,8 @@ rbac:
   grantEverything: false
   # Lets rollouts run hooks. The host may then create Jobs, and so run as any service account, in every namespace.
   hooks: false
+  # Lets rollouts of DaemonSets, and others with `method: Evict`, evict pods.
+  evictions: false
   # Lets the roles edit and view cover BatchRollouts.
   aggregateToDefaultRoles: true
 

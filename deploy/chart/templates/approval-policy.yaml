@@ -4,7 +4,7 @@ kind: ClusterRole
 metadata: {name: trimtab-approver}
 rules:
   - {apiGroups: [trimtab.dev], resources: [batchrollouts], verbs: [get, list, watch, patch, approve]}
-  - {apiGroups: [apps], resources: [statefulsets], verbs: [get]}
+  - {apiGroups: [apps], resources: [daemonsets, statefulsets], verbs: [get]}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy

@@ -39,12 +39,17 @@ rules:
   - {apiGroups: [trimtab.dev], resources: [batchrollouts], verbs: [get, list, watch, patch]}
   - {apiGroups: [trimtab.dev], resources: [batchrollouts/status], verbs: [update]}
   - {apiGroups: [apps], resources: [statefulsets], verbs: [get, list, watch, patch]}
-  - {apiGroups: [apps], resources: [controllerrevisions], verbs: [get]}
+  - {apiGroups: [apps], resources: [daemonsets], verbs: [get, list, watch]}
+  - {apiGroups: [apps], resources: [controllerrevisions], verbs: [get, list]}
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, delete]}
   - {apiGroups: [""], resources: [namespaces, nodes], verbs: [list, watch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
   - {apiGroups: [apps], resources: [deployments], verbs: [list]}
   - {apiGroups: [""], resources: [configmaps], verbs: [get]}
+  {{- if .Values.rbac.evictions }}
+  # rollout: evictions
+  - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+  {{- end }}
   {{- if .Values.rbac.hooks }}
   # rollout: hooks
   - {apiGroups: [batch], resources: [cronjobs], verbs: [get]}

@@ -61,7 +61,8 @@ reasons! {
     Released RevisionStarted RollbackUnavailable RolledOut RollingBack Scaling TakingHold Unblocked
     Updating WaitingForAvailability WaitingForStatefulSet
     Approved CheckFailed Checking ConfigMapsMissing CrdOutdated HookFailed HookUnavailable
-    RunningHook
+    RunningHook BlockedByBudget BudgetNeverAllows EvictionRefused MostPodsSkipped NeedsOnDelete
+    NodesLost OrderIgnored PodEvicted PodsSkipped WaitingForDaemonSet
 
     // The health of a workload or another object, in a StatusRollup or a StorageDriver.
     AsExpected CrashLoopBackOff Deploying GenerationNotObserved NoConditions NoData NoPodsAvailable

@@ -149,7 +149,7 @@ async fn readable_rows(client: &Client) -> Result<Vec<Row>, Failure> {
     Ok(rows)
 }
 
-/// A rollout stays Ready until a host has seen its StatefulSet's new template, so those are read too.
+/// A rollout stays Ready until a host has seen its workload's new template, so those are read too.
 async fn rollout_rows(
     client: &Client,
     is_everywhere: bool,

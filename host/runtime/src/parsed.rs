@@ -234,10 +234,10 @@ mod tests {
 
     #[test]
     fn with_no_remains_an_object_still_has_its_name_and_fails_a_list_that_needs_them() {
-        let odd = unreadable(json!({"statefulSet": 7}));
+        let odd = unreadable(json!(7));
         let listed = Listed { readable: Vec::new(), unreadable: vec![odd], continue_token: None };
         let error = listed.with_remains().unwrap_err().to_string();
-        assert!(error.contains("team/odd cannot be read: spec.statefulSet"), "{error}");
+        assert!(error.contains("team/odd cannot be read: spec: "), "{error}");
     }
 
     #[test]

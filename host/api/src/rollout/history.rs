@@ -13,7 +13,7 @@ pub const HISTORY_LIMIT: usize = 10;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct HistoryEntry {
-    /// The StatefulSet's name for the revision.
+    /// The workload's name for the revision.
     pub revision: String,
     /// Its images by container name.
     pub images: BTreeMap<String, String>,

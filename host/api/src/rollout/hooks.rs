@@ -95,4 +95,7 @@ pub struct HookStatus {
     pub target: i32,
     /// The ordinals of the pods that the Job is told of, in the order in which they update.
     pub ordinals: Vec<i64>,
+    /// Under Evict, those pods themselves.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub pods: Vec<super::BatchPod>,
 }

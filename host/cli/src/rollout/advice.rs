@@ -99,6 +99,16 @@ impl Advice<'_> {
             Reason::WaitingForStatefulSet => {
                 self.add("kubectl get statefulsets", "those that spec.statefulSet could name");
             }
+            Reason::WaitingForDaemonSet => {
+                self.add("kubectl get daemonsets", "those that spec.daemonSet could name");
+            }
+            Reason::BlockedByBudget | Reason::BudgetNeverAllows => {
+                self.add("kubectl get poddisruptionbudgets", "what each of them allows");
+            }
+            Reason::NodesLost | Reason::MostPodsSkipped => {
+                self.add("kubectl get nodes", "which of them are not ready");
+                self.trimtab("unblock", "", "goes on although nodes are down");
+            }
             Reason::BlockedByPod => self.trimtab("unblock", "", "goes on although pods are down"),
             Reason::RunningHook | Reason::HookUnavailable => {
                 self.trimtab("retry", "--skip-hooks", "goes on without hooks");

@@ -14,8 +14,10 @@ use super::read::{Images, Snapshot};
 pub type Fact = (&'static str, String);
 
 /// The conditions that leave `Ready` alone, each with the status in which it is a warning.
-const WARNINGS: [(&str, &str); 4] = [
+const WARNINGS: [(&str, &str); 6] = [
     ("PodsEscaped", "True"),
+    ("PodsSkipped", "True"),
+    ("OrderIgnored", "True"),
     ("ConfigMapsMissing", "True"),
     ("ConfigMapsChecked", "False"),
     ("BudgetsChecked", "False"),
@@ -27,7 +29,7 @@ pub fn counts(snapshot: &Snapshot, status: &RolloutStatus) -> String {
         Some(members) => {
             let available = members.pods.values().filter(|pod| members.is_available(pod));
             let updated = available.clone().filter(|pod| members.is_updated(pod));
-            (updated.count() as i64, Some(available.count() as i64), members.set.replicas().into())
+            (updated.count() as i64, Some(available.count() as i64), members.replicas().into())
         }
         None => (
             status.updated_available.into(),

@@ -24,7 +24,7 @@ pub async fn run(args: Args, client: &Client) -> Result<(), Failure> {
     let history = read::rollout(client, &args.name).await?.status.unwrap_or_default().history;
     if history.is_empty() {
         output::note(&format!(
-            "{} has no history: its StatefulSet has not been held yet, or the host or the CRD is too old to keep one",
+            "{} has no history: its workload has not been held yet, or the host or the CRD is too old to keep one",
             args.name
         ));
     }

@@ -14,6 +14,7 @@ use trimtab_operator::{
     },
     rollout::workload::Workload,
 };
+use trimtab_plan::rollout::daemon_set::DaemonSet;
 
 use super::{
     facts,
@@ -41,6 +42,8 @@ pub struct Row {
     namespace: String,
     name: String,
     stateful_set: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    daemon_set: Option<String>,
     phase: Option<Phase>,
     ready: bool,
     reason: String,
@@ -66,10 +69,12 @@ pub async fn run(args: Args, client: &Client) -> Result<(), Failure> {
         _ => Failure::cannot("list batchrollouts")(error),
     })?;
 
-    // Only the StatefulSets can tell that a status has missed a new template.
+    // Only the workloads can tell that a status has missed a new template.
     let sets = list::<Workload>(client, is_everywhere).await;
     let sets = sets.inspect_err(|error| read::note_unread("the StatefulSets", error)).ok();
-    let rows = rows(rollouts, sets);
+    let daemon_sets = daemon_sets(client, is_everywhere, &rollouts).await;
+    let daemon_sets = daemon_sets.inspect_err(|error| read::note_unread("the DaemonSets", error));
+    let rows = rows(rollouts, sets, daemon_sets.ok().flatten());
     if args.output == Format::Json {
         return output::json(&rows);
     }
@@ -90,7 +95,8 @@ pub async fn out_of_date(
     rollouts: Vec<BatchRollout>,
 ) -> BTreeMap<(String, String), String> {
     let rollouts = Listed { readable: rollouts, unreadable: Vec::new(), continue_token: None };
-    let rows = rows(rollouts, list(client, is_everywhere).await.ok()).into_iter();
+    let daemon_sets = daemon_sets(client, is_everywhere, &rollouts).await.ok().flatten();
+    let rows = rows(rollouts, list(client, is_everywhere).await.ok(), daemon_sets).into_iter();
     let stale = rows.filter(|row| row.reason == crate::status::NOT_OBSERVED);
     stale.map(|row| ((row.namespace, row.name), row.message)).collect()
 }
@@ -104,22 +110,49 @@ where
     parsed::list(&api, &ListParams::default()).await
 }
 
-/// The rows by namespace and name. `sets` is None if they could not be listed.
-fn rows(rollouts: Listed<BatchRollout>, sets: Option<Listed<Workload>>) -> Vec<Row> {
-    let readable: BTreeMap<_, _> = (sets.iter().flat_map(|sets| &sets.readable))
-        .map(|set| ((set.namespace().unwrap_or_default(), set.name_any()), set))
-        .collect();
-    let look_up = |namespace: &str, name: &str| {
-        let Some(sets) = &sets else { return SetLookup::Unknown };
-        if sets.unreadable.iter().any(|set| set.is_named(namespace, name)) {
-            return SetLookup::Unknown;
-        }
-        readable.get(&(namespace.into(), name.into())).copied().cloned().into()
-    };
+/// They are listed only if some rollout governs one.
+async fn daemon_sets(
+    client: &Client,
+    is_everywhere: bool,
+    rollouts: &Listed<BatchRollout>,
+) -> kube::Result<Option<Listed<DaemonSet>>> {
+    if rollouts.readable.iter().all(|rollout| rollout.spec.daemon_set.is_none()) {
+        return Ok(None);
+    }
+    list(client, is_everywhere).await.map(Some)
+}
 
+/// Finds the rollout's workload among `sets`, which are None if they could not be listed.
+fn look_up<K: Object>(
+    rollout: &BatchRollout,
+    sets: Option<&Listed<K>>,
+    convert: impl Fn(&K) -> Workload,
+) -> SetLookup {
+    let (namespace, name) = (rollout.namespace().unwrap_or_default(), rollout.spec.workload().1);
+    let Some(sets) = sets else { return SetLookup::Unknown };
+    if sets.unreadable.iter().any(|set| set.is_named(&namespace, name)) {
+        return SetLookup::Unknown;
+    }
+    let is_named = |set: &&K| {
+        set.meta().name.as_deref() == Some(name)
+            && set.meta().namespace == rollout.metadata.namespace
+    };
+    sets.readable.iter().find(is_named).map(convert).into()
+}
+
+/// The rows by namespace and name.
+fn rows(
+    rollouts: Listed<BatchRollout>,
+    sets: Option<Listed<Workload>>,
+    daemon_sets: Option<Listed<DaemonSet>>,
+) -> Vec<Row> {
     let mut rows: Vec<_> = rollouts.unreadable.iter().map(|odd| Row::unreadable(odd)).collect();
     for rollout in rollouts.readable {
-        let set = look_up(&rollout.namespace().unwrap_or_default(), &rollout.spec.stateful_set);
+        let set = if rollout.spec.daemon_set.is_some() {
+            look_up(&rollout, daemon_sets.as_ref(), |set| read::daemon_set_of(&rollout, set))
+        } else {
+            look_up(&rollout, sets.as_ref(), Workload::clone)
+        };
         rows.push(Row::of(&Snapshot { rollout, set, pods: None }));
     }
     rows.sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
@@ -132,7 +165,8 @@ impl Row {
         let mut row = Self {
             namespace: rollout.namespace().unwrap_or_default(),
             name: rollout.name_any(),
-            stateful_set: Some(rollout.spec.stateful_set.clone()),
+            stateful_set: Some(rollout.spec.stateful_set.clone()).filter(|name| !name.is_empty()),
+            daemon_set: rollout.spec.daemon_set.clone(),
             images: facts::wanted(snapshot).1,
             ..Self::default()
         };

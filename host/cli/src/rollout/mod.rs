@@ -33,7 +33,7 @@ pub enum Command {
     Watch(watch::Args),
     /// Show the latest ten revisions with their images and outcomes, newest first
     History(history::Args),
-    /// Release no further batch, and delete no pod
+    /// Release no further batch, and delete or evict no pod
     Pause(Subject),
     /// Go on after a pause
     Resume(Subject),
@@ -50,7 +50,7 @@ pub enum Command {
     /// Fail the current revision, which holds or rolls back as onFailure says
     Abort(Subject),
     /// Go on although pods are down. A Parallel set loses healthy pods too, which are named; an
-    /// OrderedReady set has its unready pods updated first
+    /// OrderedReady set has its unready pods updated first. A failed revision is retried too
     Unblock(Subject),
 }
 

@@ -65,7 +65,9 @@ impl Order {
             Self::Retry | Self::SkipHooks => Err(nothing_to_be("retried")),
             Self::Abort if is_active => Ok((&[ABORT], "aborted")),
             Self::Abort => Err(nothing_to_be("aborted")),
-            Self::Unblock if is_failed => Ok((&[UNBLOCKED_REVISION, RETRY], "unblocked")),
+            Self::Unblock if is_failed => {
+                Ok((&[UNBLOCKED_REVISION, RETRY], "unblocked and retried"))
+            }
             Self::Unblock if is_active => Ok((&[UNBLOCKED_REVISION], "unblocked")),
             Self::Unblock => Err(nothing_to_be("unblocked")),
         }

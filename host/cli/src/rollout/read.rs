@@ -1,4 +1,4 @@
-//! Reads a rollout with its StatefulSet and pods, and judges whether its status is up to date.
+//! Reads a rollout with its workload and pods, and judges whether its status is up to date.
 
 use std::collections::BTreeMap;
 
@@ -20,6 +20,7 @@ use trimtab_operator::{
         workload::{Template, Workload},
     },
 };
+use trimtab_plan::rollout::daemon_set::DaemonSet;
 
 use crate::{failure::Failure, output};
 
@@ -34,7 +35,7 @@ pub struct Snapshot {
     pub pods: Option<Pods>,
 }
 
-/// What came of looking for a rollout's StatefulSet.
+/// What came of looking for a rollout's workload.
 pub enum SetLookup {
     Found(Box<Workload>),
     Missing,
@@ -48,7 +49,7 @@ impl From<Option<Workload>> for SetLookup {
     }
 }
 
-/// The pods that a StatefulSet selects.
+/// The pods that a workload selects.
 #[derive(Default)]
 pub struct Pods {
     all: Vec<Pod>,
@@ -70,7 +71,7 @@ impl FromIterator<Value> for Pods {
 }
 
 impl Snapshot {
-    /// Reads the rollout of this name in the client's namespace, and its StatefulSet.
+    /// Reads the rollout of this name in the client's namespace, and its workload.
     pub async fn find(client: &Client, name: &str) -> kube::Result<Option<Self>> {
         let rollouts = Api::<BatchRollout>::default_namespaced(client.clone());
         let Some(rollout) = parsed::get_opt(&rollouts, name).await? else { return Ok(None) };
@@ -84,12 +85,12 @@ impl Snapshot {
         found.map_err(Failure::cannot(format!("read {name}")))?.ok_or_else(|| missing(client, name))
     }
 
-    /// Reads the StatefulSet and the pods as far as it can, with a note of what it cannot.
+    /// Reads the workload and the pods as far as it can, with a note of what it cannot.
     pub async fn around(client: &Client, rollout: BatchRollout) -> Self {
         let set = match set_of(client, &rollout).await {
             Ok(set) => set.into(),
             Err(error) => {
-                note_unread("the StatefulSet", &error);
+                note_unread(&format!("the {}", rollout.spec.workload().0), &error);
                 SetLookup::Unknown
             }
         };
@@ -100,7 +101,7 @@ impl Snapshot {
         snapshot
     }
 
-    /// Fills in `pods`, if there is a StatefulSet.
+    /// Fills in `pods`, if there is a workload.
     pub async fn read_pods(&mut self, client: &Client) -> kube::Result<()> {
         let Some(set) = self.set() else { return Ok(()) };
         let namespace = set.namespace().unwrap_or_default();
@@ -121,7 +122,11 @@ impl Snapshot {
     /// The set's own pods by position, if both were read.
     pub fn members(&self) -> Option<Members<'_>> {
         let now = Timestamp(jiff::Timestamp::now().as_second());
-        Some(Members::new(self.set()?, &self.pods.as_ref()?.all, now))
+        let (set, pods) = (self.set()?, &self.pods.as_ref()?.all);
+        if self.rollout.spec.evicts() {
+            return Some(Members::by_eviction(&self.rollout, set, pods, None, now));
+        }
+        Some(Members::new(set, pods, now))
     }
 
     /// The status, if it speaks of the latest spec and orders, and of the set as it is.
@@ -153,6 +158,9 @@ impl Snapshot {
             SetLookup::Missing => claimed.is_some(),
             SetLookup::Unknown => false,
         };
+        if is_behind && rollout.spec.daemon_set.is_some() {
+            return Some("no host has seen the latest change of the DaemonSet");
+        }
         if is_behind {
             return Some("no host has seen the latest change of the StatefulSet");
         }
@@ -161,8 +169,20 @@ impl Snapshot {
 }
 
 async fn set_of(client: &Client, rollout: &BatchRollout) -> kube::Result<Option<Workload>> {
-    let sets = Api::namespaced(client.clone(), &rollout.namespace().unwrap_or_default());
-    parsed::get_opt(&sets, &rollout.spec.stateful_set).await
+    let namespace = rollout.namespace().unwrap_or_default();
+    let Some(name) = &rollout.spec.daemon_set else {
+        let sets = Api::namespaced(client.clone(), &namespace);
+        return parsed::get_opt(&sets, &rollout.spec.stateful_set).await;
+    };
+    let set = parsed::get_opt(&Api::namespaced(client.clone(), &namespace), name).await?;
+    Ok(set.map(|set| daemon_set_of(rollout, &set)))
+}
+
+/// A DaemonSet does not name its revision, so that is known once a host has seen its template.
+pub fn daemon_set_of(rollout: &BatchRollout, set: &DaemonSet) -> Workload {
+    let template = Workload::of_daemon_set(set, None).template().hash.clone();
+    let status = rollout.status.as_ref().filter(|status| status.record.template_hash == template);
+    Workload::of_daemon_set(set, status.and_then(|status| status.revision.clone()))
 }
 
 /// Reads the rollout alone, from the client's namespace.

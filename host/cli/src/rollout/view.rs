@@ -1,7 +1,7 @@
 //! The lines of `rollout status` and `rollout watch`.
 
 use trimtab_api::{find_condition, rollout::RolloutStatus};
-use trimtab_operator::rollout::pods::Members;
+use trimtab_operator::rollout::pods::{Members, PodList};
 
 use super::{facts, read::Snapshot};
 
@@ -41,7 +41,10 @@ pub fn at_stake(members: &Members) -> Option<String> {
     if going.is_empty() {
         return None;
     }
-    let line = format!("healthy pods that will go, batch by batch: {}", going.join(", "));
+    // There may be one on each node, and the plugin has yet to choose their order.
+    let going =
+        if members.roster.is_some() { PodList::of(going).to_string() } else { going.join(", ") };
+    let line = format!("healthy pods that will go, batch by batch: {going}");
     if down.count == 0 {
         return Some(line);
     }
@@ -71,7 +74,13 @@ pub fn details(snapshot: &Snapshot, height: usize) -> Vec<String> {
 
     lines.push(String::new());
     let (replicas, room) =
-        (members.set.replicas(), height.saturating_sub(lines.len() + 1).max(1) as u32);
+        (members.replicas(), height.saturating_sub(lines.len() + 1).max(1) as u32);
+    if let Some(status) = &rollout.status
+        && rollout.spec.evicts()
+    {
+        lines.extend(pods_by_eviction(status, &members, room as usize));
+        return lines;
+    }
     // With more pods than lines, the view follows the pod being updated.
     let is_done = |index: &u32| {
         members
@@ -95,6 +104,32 @@ pub fn details(snapshot: &Snapshot, height: usize) -> Vec<String> {
         ));
     }
     if let hidden @ 1.. = replicas as usize - shown.len() {
+        lines.push(format!("and {hidden} more"));
+    }
+    lines
+}
+
+/// The latest batch, then the pods that are down, and then the others, in at most `room` lines and one
+/// that counts the rest.
+fn pods_by_eviction(status: &RolloutStatus, members: &Members, room: usize) -> Vec<String> {
+    let batch: Vec<_> = status.batch.iter().filter_map(|pod| members.position_of(pod)).collect();
+    let mut others: Vec<_> = members.pods.keys().rev().filter(|it| !batch.contains(it)).collect();
+    others.sort_by_key(|index| members.is_available_at(**index));
+    let shown: Vec<_> = batch.iter().chain(others).take(room).collect();
+
+    let width = shown.iter().map(|index| members.name_of(**index).len()).max().unwrap_or(0);
+    let mut lines = Vec::new();
+    for index in &shown {
+        let pod = members.pods.get(index);
+        let revision = pod.map_or("", |pod| if members.is_updated(pod) { "new" } else { "old" });
+        let (name, state) = (members.name_of(**index), members.state_of(**index));
+        let node = pod.map_or("", |pod| pod.destination());
+        let mark = if batch.contains(index) { "(this batch)" } else { "" };
+        lines.push(
+            format!("{name:width$}  {revision:3}  {state}  {node}  {mark}").trim_end().into(),
+        );
+    }
+    if let hidden @ 1.. = members.replicas() as usize - shown.len() {
         lines.push(format!("and {hidden} more"));
     }
     lines

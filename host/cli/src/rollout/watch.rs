@@ -58,7 +58,7 @@ async fn to_its_end(client: &Client, name: &str) -> Result<(), Failure> {
 }
 
 fn outcome(snapshot: &Snapshot) -> Option<Result<(), Failure>> {
-    // A StatefulSet that does not exist may yet be applied.
+    // A workload that does not exist may yet be applied.
     snapshot.set()?;
     let (rollout, status) = (&snapshot.rollout, snapshot.current_status()?);
     let is = |type_, wanted| {

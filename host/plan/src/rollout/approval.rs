@@ -23,7 +23,7 @@ pub fn first_targets(spec: &RolloutSpec, replicas: u32, answered: &[u32]) -> Vec
 
 /// The most pods that may be released without an approval. None if nothing needs one.
 pub fn point(spec: &RolloutSpec, status: &RolloutStatus, replicas: u32) -> Option<u32> {
-    if history::is_undo(spec, status) {
+    if history::is_undo(spec, status) || history::is_revert(status) {
         return None;
     }
     let batch_partition = usize::try_from(spec.batch_partition?).ok()?;
@@ -44,13 +44,16 @@ pub fn point(spec: &RolloutSpec, status: &RolloutStatus, replicas: u32) -> Optio
 
 /// Why an approval would let no further pod of an unfinished revision out. None if it would, or may.
 pub fn why_needless(spec: &RolloutSpec, status: &RolloutStatus) -> Option<&'static str> {
-    let replicas = status.replicas.unsigned_abs();
+    // Skipped pods get the revision when they return, so they need the approval too.
+    let replicas = status.replicas.unsigned_abs() + status.skipped_pods.len() as u32;
     // Until its first answer, the plugin may yet set a point where the user's plan has none.
     let is_answered = !status.record.first_targets.is_empty();
     if spec.batch_partition.is_none() {
         Some("it has no batchPartition")
     } else if history::is_undo(spec, status) {
         Some("it is returning to a revision within its undoWindow")
+    } else if history::is_revert(status) {
+        Some("it is returning to the revision that last went out in full")
     } else if status.phase.is_active() && status.allowance() >= replicas {
         Some("every pod has been released")
     } else if is_answered && point(spec, status, replicas).is_none_or(|point| point >= replicas) {

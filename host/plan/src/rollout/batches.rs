@@ -22,13 +22,9 @@ pub fn sizes(spec: &RolloutSpec) -> Vec<Size> {
 
 /// How many pods are updated once each batch is done. Empty if the user wrote no plan.
 pub fn targets(spec: &RolloutSpec, replicas: u32) -> Vec<u32> {
-    let sizes = match spec.num_batches {
-        Some(count) if spec.batches.is_empty() => split_evenly(replicas, count.unsigned_abs()),
-        _ => sizes(spec),
-    };
     let mut targets = Vec::new();
     let mut sum = 0;
-    for size in sizes {
+    for size in planned_sizes(spec, replicas) {
         sum = (sum + size.of(replicas)).min(replicas.into());
         targets.push(sum as u32);
     }
@@ -37,6 +33,13 @@ pub fn targets(spec: &RolloutSpec, replicas: u32) -> Vec<u32> {
         *last = replicas;
     }
     targets
+}
+
+fn planned_sizes(spec: &RolloutSpec, replicas: u32) -> Vec<Size> {
+    match spec.num_batches {
+        Some(count) if spec.batches.is_empty() => split_evenly(replicas, count.unsigned_abs()),
+        _ => sizes(spec),
+    }
 }
 
 /// Splits the pods into `count` batches. The remainder goes to the last ones, so that the early ones
@@ -51,11 +54,18 @@ fn split_evenly(replicas: u32, count: u32) -> Vec<Size> {
 
 /// The `maxUnavailable`, in pods, of the user's batch that `released` pods have reached.
 pub fn tolerance(spec: &RolloutSpec, replicas: u32, released: u32) -> u32 {
-    let reached =
-        targets(spec, replicas).iter().position(|target| *target >= released.min(replicas));
-    let batch = reached.and_then(|position| spec.batches.get(position));
+    let batch = reached(spec, replicas, released).and_then(|position| spec.batches.get(position));
     match batch.and_then(|batch| batch.max_unavailable.as_ref()) {
         Some(most) => size(most).of(replicas).min(replicas.into()) as u32,
         None => 0,
     }
+}
+
+/// The size that the user wrote for the batch that `released` pods have reached.
+pub fn size_reached(spec: &RolloutSpec, replicas: u32, released: u32) -> Option<Size> {
+    planned_sizes(spec, replicas).get(reached(spec, replicas, released)?).copied()
+}
+
+fn reached(spec: &RolloutSpec, replicas: u32, released: u32) -> Option<usize> {
+    targets(spec, replicas).iter().position(|target| *target >= released.min(replicas))
 }

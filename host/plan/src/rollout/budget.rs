@@ -14,6 +14,7 @@ use trimtab_api::Reason;
 use trimtab_decision::Timestamp;
 
 use super::{
+    allowance::Allowance,
     batches, jobs,
     pods::{Members, NAMED, Pod, PodList},
     workload::Workload,
@@ -24,6 +25,8 @@ use crate::Cause;
 #[derive(Default)]
 pub struct Budgets {
     pub used_up: Vec<UsedUp>,
+    /// What each of them lets be evicted.
+    pub allowances: Vec<Allowance>,
     /// Why the host could not look, if it may not read budgets.
     pub unchecked: Option<Cause>,
 }
@@ -46,7 +49,24 @@ impl Budgets {
             return Err(failure);
         }
         let message = r#"PodDisruptionBudgets are not checked; the RBAC rule to add is {apiGroups: ["policy"], resources: [poddisruptionbudgets], verbs: [list, watch]}"#;
-        Ok(Self { used_up: Vec::new(), unchecked: Some(Cause::new(Reason::Forbidden, message)) })
+        Ok(Self { unchecked: Some(Cause::new(Reason::Forbidden, message)), ..Self::default() })
+    }
+
+    /// Counts the pods against one more budget. `sets` are the StatefulSets of its namespace.
+    pub fn add(
+        &mut self,
+        budget: &PodDisruptionBudget,
+        selector: Selector,
+        counted: Counted,
+        sets: &[Arc<Workload>],
+    ) {
+        let (mut expected, down) = count(budget, &selector, counted, sets);
+        self.used_up.extend(used_up(budget, &selector, expected, &down));
+        if let (Counted::Watched(_), Some(status)) = (counted, &budget.status) {
+            // Pods that the watch lacks must not make the budget look too tight ever to allow one.
+            expected = expected.max(status.expected_pods.unsigned_abs());
+        }
+        self.allowances.push(Allowance::new(budget, selector, expected, &down));
     }
 }
 
@@ -63,22 +83,22 @@ pub fn selector_over(budget: &PodDisruptionBudget, pods: &[Arc<Pod>]) -> Option<
 }
 
 /// The pods of a namespace that a budget is counted against.
+#[derive(Clone, Copy)]
 pub enum Counted<'a> {
     /// Every pod that the budget selects. One that is expected and not here is down.
     All { pods: &'a [Arc<Pod>], deployments: &'a [Deployment] },
-    /// Those of StatefulSets alone, as the watch has them. Any others are taken to be up, which is
+    /// Those of StatefulSets or of one DaemonSet, as a watch has them. Any others are taken to be up, which is
     /// safe because a release is planned again from a live read.
     Watched(&'a [Arc<Pod>]),
 }
 
-/// Counts the pods against a budget. None if it has room for one more disruption, or could never
-/// allow one.
-pub fn used_up(
+/// How many pods a budget expects, and which of them are down.
+fn count(
     budget: &PodDisruptionBudget,
-    selector: Selector,
+    selector: &Selector,
     counted: Counted,
     sets: &[Arc<Workload>],
-) -> Option<UsedUp> {
+) -> (u32, PodList) {
     let (Counted::All { pods, .. } | Counted::Watched(pods)) = counted;
     let selected = pods.iter().map(Arc::as_ref).filter(|pod| selector.matches(pod.labels()));
     // What `helm test` or an eviction leaves behind is not down. If it is needed, it counts as missing.
@@ -88,7 +108,7 @@ pub fn used_up(
     let mut unseen = 0;
     if let Counted::All { deployments, .. } = counted {
         for deployment in deployments {
-            unseen += fit_to_replicas(deployment, &selector, &mut covered);
+            unseen += fit_to_replicas(deployment, selector, &mut covered);
         }
     }
     let unready = covered.iter().filter(|pod| !pod.is_serving());
@@ -107,17 +127,31 @@ pub fn used_up(
     if matches!(counted, Counted::All { .. }) {
         down.count += unseen;
     }
+    (u32::try_from(expected).unwrap_or(u32::MAX), down)
+}
 
-    let allowed = allowed_down(budget, u32::try_from(expected).unwrap_or(u32::MAX));
+/// None if the budget has room for one more disruption, or could never allow one.
+fn used_up(
+    budget: &PodDisruptionBudget,
+    selector: &Selector,
+    expected: u32,
+    down: &PodList,
+) -> Option<UsedUp> {
+    let allowed = allowed_down(budget, expected);
     if allowed == 0 || down.count < allowed {
         return None;
     }
     let lacking = down.count - allowed + 1;
-    Some(UsedUp { name: budget.name_any(), selector, down: down.to_string(), lacking })
+    Some(UsedUp {
+        name: budget.name_any(),
+        selector: selector.clone(),
+        down: down.to_string(),
+        lacking,
+    })
 }
 
 /// How many of `expected` pods the budget lets be down at once. Percentages round up.
-fn allowed_down(budget: &PodDisruptionBudget, expected: u32) -> u64 {
+pub(super) fn allowed_down(budget: &PodDisruptionBudget, expected: u32) -> u64 {
     let Some(spec) = &budget.spec else { return 0 };
     if let Some(most) = &spec.max_unavailable {
         return batches::size(most).of(expected).min(expected.into());
@@ -183,7 +217,9 @@ mod tests {
         let status = json!({"expectedPods": expected_pods, "conditions": [condition]});
         let budget = from_value(json!({"spec": {"maxUnavailable": 1}, "status": status})).unwrap();
         let counted = Counted::All { pods: &pods, deployments: &deployments };
-        used_up(&budget, Selector::default(), counted, &[]).is_some()
+        let mut budgets = Budgets::default();
+        budgets.add(&budget, Selector::default(), counted, &[]);
+        !budgets.used_up.is_empty()
     }
 
     #[test]

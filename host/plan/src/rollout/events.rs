@@ -39,12 +39,20 @@ pub fn between(old: &RolloutStatus, new: &RolloutStatus) -> Vec<(Health, Cause)>
         events.insert(0, (Health::Reconciling, Cause::new(Reason::Approved, message)));
     }
 
-    for type_ in ["PodsEscaped", "ConfigMapsMissing", "Failed"] {
+    for type_ in ["PodsEscaped", "ConfigMapsMissing", "OrderIgnored", "Failed"] {
         if let Some(cause) = warning(new, type_)
             && warning(old, type_).as_ref() != Some(&cause)
         {
             events.push((Health::Stalled, cause));
         }
+    }
+
+    // The list changes with every node, so only its beginning during a rollout is worth an Event.
+    if let Some(cause) = warning(new, "PodsSkipped")
+        && new.phase.is_active()
+        && (is_new_revision || warning(old, "PodsSkipped").is_none())
+    {
+        events.push((Health::Stalled, cause));
     }
 
     let old_reason = conditions::health(&old.conditions).map(|(_, cause)| cause.reason);

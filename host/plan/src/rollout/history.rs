@@ -27,6 +27,27 @@ pub fn is_undo(spec: &RolloutSpec, status: &RolloutStatus) -> bool {
     place_among_successes(status).is_some_and(|place| place < window)
 }
 
+/// Whether a rollout by eviction is returning to the revision that last went out in full.
+pub fn is_revert(status: &RolloutStatus) -> bool {
+    status.current_revision.is_some() && status.current_revision == status.revision
+}
+
+/// Whether the template left `revision` before that had gone out in full.
+pub fn is_abandoned(status: &RolloutStatus, revision: &str) -> bool {
+    let is_wanted = [&status.revision, &status.current_revision]
+        .iter()
+        .any(|wanted| wanted.as_deref() == Some(revision));
+    let entry = status.history.iter().find(|entry| entry.revision == revision);
+    !is_wanted && entry.is_none_or(|entry| entry.outcome != Some(Outcome::Succeeded))
+}
+
+/// The reason for which `revision` failed, if that is the latest that the history tells.
+pub fn latest_failure_of(status: &RolloutStatus, revision: &str) -> Option<Reason> {
+    let entry = status.history.first().filter(|entry| entry.revision == revision)?;
+    let has_failed = matches!(entry.outcome, Some(Outcome::Failed | Outcome::RolledBack));
+    has_failed.then(|| entry.reason.as_str().into())
+}
+
 /// The revision that the set had when it was last at rest, if the history goes back that far.
 pub fn last_at_rest(status: &RolloutStatus) -> Option<&str> {
     let mut entries = status.history.iter();
@@ -73,7 +94,7 @@ pub fn update(status: &mut RolloutStatus, members: &Members, is_approved: bool) 
         entry.revision == revision && is_same_start
     });
     if !is_listed {
-        let works = members.set.replicas() > 0 && members.first_unavailable().is_none();
+        let works = members.replicas() > 0 && members.first_unavailable().is_none();
         if status.phase == Phase::Idle && !works {
             return;
         }

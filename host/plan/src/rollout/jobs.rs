@@ -50,7 +50,8 @@ pub fn name(rollout: &BatchRollout, revision: &str, point: HookPoint, run: i64) 
 
 /// The names of the pods that a hook is told of.
 pub fn pod_names(rollout: &BatchRollout, hook: &HookStatus) -> Vec<String> {
-    hook.ordinals.iter().map(|ordinal| format!("{}-{ordinal}", rollout.spec.stateful_set)).collect()
+    let by_ordinal = hook.ordinals.iter().map(|it| format!("{}-{it}", rollout.spec.stateful_set));
+    by_ordinal.chain(hook.pods.iter().map(|pod| pod.name.clone())).collect()
 }
 
 /// Creates the hook's Job, unless the CronJob is not meant for this rollout.
@@ -75,15 +76,19 @@ pub fn create(
     spec.remove("suspend");
     spec.entry("activeDeadlineSeconds").or_insert(rollout.spec.progress_deadline_seconds.into());
     let mut spec = Value::Object(spec);
-    let variables = [
+    let mut variables = vec![
         ("TRIMTAB_HOOK", hook.name.to_string()),
         ("TRIMTAB_NAMESPACE", namespace.clone()),
         ("TRIMTAB_ROLLOUT", name),
-        ("TRIMTAB_WORKLOAD", rollout.spec.stateful_set.clone()),
+        ("TRIMTAB_WORKLOAD", rollout.spec.workload().1.into()),
         ("TRIMTAB_REVISION", revision.into()),
         ("TRIMTAB_BATCH", hook.batch.to_string()),
         ("TRIMTAB_PODS", pod_names(rollout, hook).join(" ")),
     ];
+    if rollout.spec.daemon_set.is_some() {
+        let nodes: Vec<_> = hook.pods.iter().map(|pod| pod.node.as_str()).collect();
+        variables.push(("TRIMTAB_NODES", nodes.join(" ")));
+    }
     for list in ["/template/spec/initContainers", "/template/spec/containers"] {
         let containers = spec.pointer_mut(list).and_then(Value::as_array_mut);
         for container in containers.into_iter().flatten() {

@@ -1,18 +1,20 @@
-//! The little that a rollout needs of a pod, and a StatefulSet's pods by position.
+//! The little that a rollout needs of a pod, and lists of pods for messages.
 
-use std::{collections::BTreeMap, fmt};
+use std::fmt;
 
 use k8s_openapi::api::core::v1;
 use kube_core::{ObjectMeta, ResourceExt};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use trimtab_decision::Timestamp;
 
-use super::workload::Workload;
+pub use super::members::Members;
 use crate::time;
 
 /// The label that Kubernetes puts on every pod of a StatefulSet.
 pub const NAME_LABEL: &str = "statefulset.kubernetes.io/pod-name";
-const REVISION_LABEL: &str = "controller-revision-hash";
+/// The label by which a pod names its revision.
+pub const REVISION_LABEL: &str = "controller-revision-hash";
 /// How many pods a message names before it counts the rest.
 pub(super) const NAMED: usize = 5;
 
@@ -27,9 +29,27 @@ pub struct Pod {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[serde(from = "WrittenSpec")]
 struct Spec {
     node_name: String,
+    /// The node that a DaemonSet has made it for, while it is not scheduled.
+    meant_for: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct WrittenSpec {
+    node_name: String,
+    affinity: Value,
+}
+
+impl From<WrittenSpec> for Spec {
+    fn from(WrittenSpec { node_name, affinity }: WrittenSpec) -> Self {
+        let required = &affinity["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
+        let name = required["nodeSelectorTerms"][0]["matchFields"][0]["values"][0].as_str();
+        let meant_for = if node_name.is_empty() { name.map(Into::into) } else { None };
+        Self { node_name, meant_for }
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -78,6 +98,15 @@ impl Pod {
         &self.spec.node_name
     }
 
+    /// Its node, or else the one that a DaemonSet has made it for.
+    pub fn destination(&self) -> &str {
+        self.spec.meant_for.as_deref().unwrap_or(self.node())
+    }
+
+    pub(super) fn ready_since(&self) -> Option<Timestamp> {
+        self.status.ready_since
+    }
+
     pub fn restarts(&self) -> u32 {
         self.status.restarts
     }
@@ -106,7 +135,7 @@ impl Pod {
     }
 
     /// Why it does not serve. None if it does.
-    fn trouble(&self) -> Option<&str> {
+    pub(super) fn trouble(&self) -> Option<&str> {
         if self.is_terminating() {
             return Some("terminating");
         }
@@ -138,6 +167,14 @@ impl PodList {
         Self { count: positions.len() as u64, names: names.collect() }
     }
 
+    /// Pods by what is to be said of each.
+    pub fn of(names: impl IntoIterator<Item = String>) -> Self {
+        let mut names = Vec::from_iter(names);
+        let count = names.len() as u64;
+        names.truncate(NAMED);
+        Self { count, names }
+    }
+
     pub(super) fn add(&mut self, other: Self) {
         self.count += other.count;
         self.names.extend(other.names);
@@ -154,135 +191,5 @@ impl fmt::Display for PodList {
             more if names.is_empty() => write!(f, "{more} missing pods"),
             more => write!(f, "{names} and {more} more"),
         }
-    }
-}
-
-/// A StatefulSet and its pods at one moment.
-pub struct Members<'a> {
-    pub set: &'a Workload,
-    pub now: Timestamp,
-    /// The pods by position from the first ordinal. A missing pod leaves a gap.
-    pub pods: BTreeMap<u32, &'a Pod>,
-    /// Whether a scale-down has pods left to remove.
-    pub has_surplus: bool,
-}
-
-impl<'a> Members<'a> {
-    /// Pods that the set does not own are left out.
-    pub fn new(set: &'a Workload, pods: impl IntoIterator<Item = &'a Pod>, now: Timestamp) -> Self {
-        let mut members = Self { set, now, pods: BTreeMap::new(), has_surplus: false };
-        for pod in pods.into_iter().filter(|pod| set.owns(&pod.metadata)) {
-            let ordinal =
-                pod.name_any().rsplit('-').next().and_then(|text| text.parse::<i64>().ok());
-            let index =
-                ordinal.and_then(|ordinal| u32::try_from(ordinal - set.first_ordinal()).ok());
-            match index.filter(|index| *index < set.replicas()) {
-                Some(index) => {
-                    members.pods.insert(index, pod);
-                }
-                None => members.has_surplus = true,
-            }
-        }
-        members
-    }
-
-    /// When the pod has been, or will have been, ready for `minReadySeconds`.
-    fn available_at(&self, pod: &Pod) -> Option<Timestamp> {
-        if pod.is_terminating() {
-            return None;
-        }
-        let since = pod.status.ready_since?;
-        Some(match self.set.min_ready_seconds() {
-            // The node's clock may be ahead of ours.
-            0 => since.min(self.now),
-            seconds => since.plus_seconds(seconds),
-        })
-    }
-
-    pub fn available_since(&self, pod: &Pod) -> Option<Timestamp> {
-        self.available_at(pod).filter(|time| *time <= self.now)
-    }
-
-    pub fn is_available(&self, pod: &Pod) -> bool {
-        self.available_since(pod).is_some()
-    }
-
-    /// When the next pod's `minReadySeconds` runs out, which no event tells of.
-    pub fn next_to_be_available(&self) -> Option<Timestamp> {
-        self.pods
-            .values()
-            .filter_map(|pod| self.available_at(pod))
-            .filter(|time| *time > self.now)
-            .min()
-    }
-
-    pub fn is_updated(&self, pod: &Pod) -> bool {
-        pod.revision() == self.set.update_revision()
-    }
-
-    pub fn outdated(&self) -> impl Iterator<Item = &'a Pod> {
-        self.pods.values().copied().filter(|pod| !self.is_updated(pod))
-    }
-
-    /// Whether every pod has the template, and so would any that is created.
-    pub fn is_uniform(&self) -> bool {
-        self.set.revisions_agree() && self.outdated().next().is_none()
-    }
-
-    /// Whether the set has more or fewer pods than it should.
-    pub fn is_scaling(&self) -> bool {
-        self.has_surplus || self.pods.len() < self.set.replicas() as usize
-    }
-
-    /// The lowest position with no available pod: the one that an ordered set waits for.
-    pub fn first_unavailable(&self) -> Option<u32> {
-        (0..self.set.replicas())
-            .find(|index| !self.pods.get(index).is_some_and(|pod| self.is_available(pod)))
-    }
-
-    /// The positions that have no available pod.
-    pub fn unavailable(&self) -> PodList {
-        self.positions_without(|pod| self.is_available(pod))
-    }
-
-    /// The positions that have no pod at all.
-    pub fn missing(&self) -> PodList {
-        self.positions_without(|_| true)
-    }
-
-    /// The positions with no `wanted` pod. It never walks the whole set, whose `replicas` may be in
-    /// the billions.
-    fn positions_without(&self, wanted: impl Fn(&Pod) -> bool) -> PodList {
-        let filled = self.pods.values().filter(|pod| wanted(pod)).count() as u64;
-        let lacking = (0..self.set.replicas())
-            .filter(|index| !self.pods.get(index).is_some_and(|pod| wanted(pod)));
-        PodList {
-            count: u64::from(self.set.replicas()) - filled,
-            names: lacking.take(NAMED).map(|index| self.describe(index)).collect(),
-        }
-    }
-
-    /// The state of the pod at a position, in a word or two.
-    pub fn state_of(&self, index: u32) -> &str {
-        match self.pods.get(&index) {
-            None => "missing",
-            Some(pod) if self.is_available(pod) => "available",
-            Some(pod) => pod.trouble().unwrap_or("within minReadySeconds"),
-        }
-    }
-
-    /// The pod whose name ends in `ordinal`, with its position.
-    pub fn at_ordinal(&self, ordinal: i64) -> Option<(u32, &'a Pod)> {
-        let index = u32::try_from(ordinal.checked_sub(self.set.first_ordinal())?).ok()?;
-        Some((index, *self.pods.get(&index)?))
-    }
-
-    pub fn name_of(&self, index: u32) -> String {
-        format!("{}-{}", self.set.name_any(), self.set.first_ordinal() + i64::from(index))
-    }
-
-    /// The name and the state, such as `db-2 (CrashLoopBackOff)`.
-    pub fn describe(&self, index: u32) -> String {
-        format!("{} ({})", self.name_of(index), self.state_of(index))
     }
 }

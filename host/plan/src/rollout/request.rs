@@ -3,28 +3,30 @@
 use std::collections::BTreeMap;
 
 use kube_core::ResourceExt;
-use trimtab_api::{BatchRollout, rollout::RolloutStatus};
+use trimtab_api::BatchRollout;
 use trimtab_decision::batch;
 
 use super::{
     batches,
+    nodes::Nodes,
+    plan::Planner,
     pods::{Members, Pod},
-    window::Window,
 };
 use crate::{metadata, policy::variables::Variables, time};
 
 /// The label of a node that names its zone.
 pub const ZONE_LABEL: &str = "topology.kubernetes.io/zone";
 
-/// The request for a rollout whose status so far is `status`. `zone_of` takes a node's name.
+/// The request for a rollout as far as `planner` has come. `zone_of` takes a node's name.
 pub fn build(
     rollout: &BatchRollout,
-    status: &RolloutStatus,
     members: &Members,
-    window: &Window,
+    planner: &Planner,
+    nodes: &Nodes,
     previous_images: BTreeMap<String, String>,
     zone_of: impl Fn(&str) -> Option<String>,
 ) -> batch::Request {
+    let (status, updated) = (planner.status(), planner.updated());
     let started_at = status.started_at.as_ref().map_or(members.now, time::timestamp);
     // After a revert, a pod that never left the revision says nothing about this rollout.
     let is_bystander = |pod: &Pod| {
@@ -34,27 +36,42 @@ pub fn build(
     let pods = members.pods.iter().map(|(index, pod)| batch::Pod {
         index: *index,
         labels: pod.labels().clone().into_iter().collect(),
-        node: pod.node().into(),
-        zone: zone_of(pod.node()).unwrap_or_default(),
-        updated: window.has_updated(*index, pod) && !is_bystander(pod),
+        node: pod.destination().into(),
+        zone: zone_of(pod.destination()).unwrap_or_default(),
+        updated: updated.contains(index) && !is_bystander(pod),
         available_since: members.available_since(pod),
         restarts: pod.restarts(),
         waiting_reason: pod.waiting_reason().cloned(),
     });
-    batch::Request {
+    let mut request = batch::Request {
         context: Default::default(),
         rollout: metadata::meta(&rollout.metadata),
         workload: metadata::meta(&members.set.metadata),
         images: members.set.template().images.clone().into_iter().collect(),
         previous_images: previous_images.into_iter().collect(),
         started_at,
-        replicas: members.set.replicas(),
+        replicas: members.replicas(),
         batches: batches::sizes(&rollout.spec),
         num_batches: rollout.spec.num_batches.map(i32::unsigned_abs),
         released: status.released.unsigned_abs(),
         released_at: status.released_at.as_ref().map(time::timestamp),
         pods: pods.collect(),
+    };
+    if let Some(eviction) = planner.eviction() {
+        request.set_eviction(&eviction, &node_labels(members, nodes));
     }
+    request
+}
+
+fn node_labels(members: &Members, nodes: &Nodes) -> batch::NodeLabels {
+    let mut labels = batch::NodeLabels::default();
+    for (index, pod) in &members.pods {
+        let Some(node) = nodes.get(pod.destination()) else { continue };
+        for (key, value) in node.labels() {
+            labels.insert(*index, key, value);
+        }
+    }
+    labels
 }
 
 /// What the variables in references and queries stand for, as of `request`.

@@ -67,7 +67,7 @@ impl<'a> Window<'a> {
         self.members.is_updated(pod) && (index >= self.start || !self.members.set.revisions_agree())
     }
 
-    fn updated(&self) -> impl Iterator<Item = (u32, &Pod)> {
+    pub fn updated(&self) -> impl Iterator<Item = (u32, &Pod)> {
         self.members
             .pods
             .iter()

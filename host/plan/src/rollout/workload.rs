@@ -1,4 +1,4 @@
-//! The little that a rollout needs of a StatefulSet. Every one in the cluster is cached.
+//! The little that a rollout needs of its workload. Every StatefulSet in the cluster is cached.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,13 +12,13 @@ use k8s_openapi::{
 use kube_core::{ObjectMeta, ResourceExt, Selector, params::ListParams};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use trimtab_api::rollout::CLAIM;
+use trimtab_api::rollout::{CLAIM, WorkloadKind};
 use trimtab_decision::batch::Size;
 
-use super::config_maps;
+use super::{config_maps, daemon_set::DaemonSet, nodes::Placement};
 use crate::{Effect, hash};
 
-/// A StatefulSet, cut down to what a rollout reads.
+/// A StatefulSet, cut down to what a rollout reads, or a DaemonSet in the same form.
 #[derive(Clone, Debug, Default, kube_derive::Resource, Serialize, Deserialize)]
 #[resource(inherit = StatefulSet, crates(kube_core = "::kube_core"))]
 #[serde(default)]
@@ -26,6 +26,9 @@ pub struct Workload {
     pub metadata: ObjectMeta,
     spec: Spec,
     status: StatefulSetStatus,
+    /// Only a DaemonSet has one.
+    #[serde(skip)]
+    placement: Option<Box<Placement>>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -68,7 +71,7 @@ impl From<Value> for Template {
 }
 
 impl Template {
-    /// The template of one of a StatefulSet's revisions.
+    /// The template of one of a workload's revisions.
     pub fn of_revision(revision: &ControllerRevision) -> Self {
         match &revision.data {
             Some(data) => Self::from(data.0["spec"]["template"].clone()),
@@ -78,6 +81,47 @@ impl Template {
 }
 
 impl Workload {
+    /// `update_revision` is None until it is known. The result is for reading: as a kube resource it
+    /// still calls itself a StatefulSet.
+    pub fn of_daemon_set(set: &DaemonSet, update_revision: Option<String>) -> Self {
+        let placement = Placement::deserialize(&set.spec.template["spec"]).unwrap_or_default();
+        Self {
+            metadata: set.metadata.clone(),
+            spec: Spec {
+                replicas: set.status.desired_number_scheduled.unsigned_abs(),
+                selector: set.spec.selector.clone(),
+                min_ready_seconds: set.spec.min_ready_seconds,
+                pod_management_policy: "Parallel".into(),
+                ordinals: StatefulSetOrdinals::default(),
+                update_strategy: set.spec.update_strategy.clone(),
+                template: set.spec.template.clone().into(),
+            },
+            status: StatefulSetStatus {
+                observed_generation: set.status.observed_generation,
+                update_revision,
+                ..StatefulSetStatus::default()
+            },
+            placement: Some(Box::new(placement)),
+        }
+    }
+
+    pub fn kind(&self) -> WorkloadKind {
+        if self.placement.is_some() { WorkloadKind::DaemonSet } else { WorkloadKind::StatefulSet }
+    }
+
+    /// Which nodes a DaemonSet's pods belong on. None for a StatefulSet.
+    pub fn placement(&self) -> Option<&Placement> {
+        self.placement.as_deref()
+    }
+
+    /// The name of the ControllerRevision behind a pod's revision label.
+    pub fn name_of_revision(&self, revision: &str) -> String {
+        match self.kind() {
+            WorkloadKind::StatefulSet => revision.into(),
+            WorkloadKind::DaemonSet => format!("{}-{revision}", self.name_any()),
+        }
+    }
+
     pub fn replicas(&self) -> u32 {
         self.spec.replicas
     }

@@ -1,11 +1,11 @@
 //! The writes that carry a plan out, and their order around the write of its status.
 //!
 //! ```text
-//! hooks' Jobs ─► finalizer ─► spent approvals ─► hold ─► status ─► release ─► pods to delete
+//! hooks' Jobs ─► finalizer ─► spent approvals ─► hold ─► status ─► release ─► pods to delete ─► evictions
 //! ```
 //!
 //! Pods are held before the status says so, and are let go only after it does. The partition follows
-//! from the status, so a host that is killed between two writes finishes the step when it returns.
+//! from the status, and so do the pods to evict. So a host that is killed between two writes finishes the step when it returns.
 
 use kube_core::ResourceExt;
 use serde_json::{Map, Value, json};
@@ -18,12 +18,15 @@ use trimtab_decision::Timestamp;
 use super::{
     observed::ObservedRollout,
     plan::{self, RolloutPlan},
-    pods::Members,
+    pods::{Members, Pod, PodList},
     workload::Workload,
 };
-use crate::{Cause, Effect, effect::Dependents};
+use crate::{
+    Cause, Effect,
+    effect::{Dependents, EffectError},
+};
 
-/// What a plan writes to the StatefulSet and its pods. It has a hold or a release, never both.
+/// What a plan writes to the workload and its pods. It has a hold or a release, never both.
 #[derive(Default)]
 pub struct Writes {
     /// A higher partition on a set that is claimed already. It comes before the status.
@@ -37,6 +40,17 @@ pub struct Writes {
 pub struct Announced {
     pub effect: Effect,
     pub event: Cause,
+}
+
+impl Announced {
+    /// Deletes a pod that its set makes again. `described` is its name and state.
+    pub(super) fn deletion(pod: &Pod, described: &str) -> Self {
+        let message = format!("deleted {described}, which was on {}", pod.revision());
+        Self {
+            effect: Effect::delete(pod, Dependents::NotChecked),
+            event: Cause::new(Reason::PodDeleted, message),
+        }
+    }
 }
 
 /// A write of the claim and the partition. Its guard is chosen at the last moment.
@@ -78,6 +92,8 @@ impl Writes {
             }
         }
         writes.deletions = deletions(&members, &plan.delete);
+        let abandoned = plan.abandoned.iter().map(|pod| Announced::deletion(pod, &pod.describe()));
+        writes.deletions.extend(abandoned);
         writes
     }
 }
@@ -90,16 +106,26 @@ fn needs_write(rollout: &BatchRollout, set: &Workload, plan: &RolloutPlan) -> bo
 /// Deletes the pods at `positions`, lowest first. The set makes each again, and keeps its claims.
 fn deletions(members: &Members, positions: &[u32]) -> Vec<Announced> {
     let doomed = members.pods.iter().filter(|(index, _)| positions.contains(index));
-    doomed
-        .map(|(index, pod)| {
-            let message =
-                format!("deleted {}, which was on {}", members.describe(*index), pod.revision());
-            Announced {
-                effect: Effect::delete(*pod, Dependents::NotChecked),
-                event: Cause::new(Reason::PodDeleted, message),
-            }
-        })
-        .collect()
+    doomed.map(|(index, pod)| Announced::deletion(pod, &members.describe(*index))).collect()
+}
+
+/// The Event for the pods that one pass has evicted.
+pub fn evicted(pods: &[Pod]) -> Cause {
+    let pods = PodList::of(pods.iter().map(Pod::name_any));
+    Cause::new(Reason::PodEvicted, format!("evicted {pods}"))
+}
+
+/// What a status says while the API server will not evict a pod.
+pub fn refused(pod: &Pod, error: &EffectError) -> Cause {
+    let mut message = format!("cannot evict {}: {error}", pod.name_any());
+    let is_budget = error.code() == Some(429) && message.contains("disruption budget");
+    if is_budget && pod.is_unready() {
+        message += ". The pod is not ready, so `unhealthyPodEvictionPolicy: AlwaysAllow` in the budget would let it go";
+    }
+    if message.contains("the RBAC rule to add") {
+        message += ". The chart's value rbac.evictions grants it";
+    }
+    Cause::new(if is_budget { Reason::BlockedByBudget } else { Reason::EvictionRefused }, message)
 }
 
 /// Whether the plan does more than report. Such a plan must not rest on watches, which lag.
@@ -112,11 +138,14 @@ pub fn is_consequential(observed: &ObservedRollout, plan: &RolloutPlan) -> bool 
             status.record.first_targets.len(),
             status.escaped_pods.len(),
             status.record.hook_runs,
+            status.batch.clone(),
+            status.allowance(),
         )
     };
     let rollout = &observed.rollout;
     plan.follows_plugin
         || !plan.delete.is_empty()
+        || !plan.abandoned.is_empty()
         || plan.job.is_some()
         || observed.set.as_ref().is_some_and(|set| needs_write(rollout, set, plan))
         || course(&plan.status) != course(&rollout.status.clone().unwrap_or_default())
@@ -126,6 +155,9 @@ pub fn is_consequential(observed: &ObservedRollout, plan: &RolloutPlan) -> bool 
 ///
 /// Kubernetes is acting on that partition already, so this waits for no plugin and no live read.
 pub fn urgent_hold(observed: &ObservedRollout, now: Timestamp) -> Option<Announced> {
+    if observed.rollout.spec.evicts() {
+        return None;
+    }
     let (rollout, members) = (&observed.rollout, observed.members(now)?);
     let (set, floor) = (members.set, plan::floor(rollout, rollout.status.as_ref()?, &members));
     if !plan::is_ours(rollout, set)

@@ -1,5 +1,7 @@
 //! Hands a plan's writes to the executor, in the order that [`trimtab_plan::rollout::writes`] explains.
 
+use std::sync::Arc;
+
 use trimtab_api::BatchRollout;
 use trimtab_plan::{
     conditions::Health,
@@ -19,14 +21,15 @@ use trimtab_runtime::{
 
 use super::{FINALIZER, RolloutContext, preconditions::PolicyStands};
 
-/// Makes the writes of `plan`, which was made from `observed`, and records their Events.
+/// Makes the writes of `plan`, which was made from `observed`, and records their Events. It leaves the
+/// evictions to the caller, and returns the rollout with the status that they rest on.
 pub(super) async fn carry_out(
     context: &RolloutContext,
     primary: &mut Primary<BatchRollout>,
     observed: &ObservedRollout,
     plan: &RolloutPlan,
     policy: PolicyStands<'_>,
-) -> Result<(), ReconcileError> {
+) -> Result<Arc<BatchRollout>, ReconcileError> {
     let Writes { hold, release, deletions } = Writes::of(observed, plan);
     let mut executor = Executor::new(policy);
     // A status that releases a batch cannot be taken back.
@@ -47,7 +50,8 @@ pub(super) async fn carry_out(
         // The policy has been confirmed above.
         let mut if_unchanged = Executor::new(Unchanged { primary, read: &rollout });
         write_partition(context, &mut if_unchanged, hold.or(release)).await?;
-        return delete_pods(context, &mut if_unchanged, &rollout, &deletions).await;
+        delete_pods(context, &mut if_unchanged, &rollout, &deletions).await?;
+        return Ok(rollout);
     }
     write_partition(context, &mut executor, hold).await?;
     let saved = primary.save(&rollout, plan.status.clone()).await?;
@@ -55,7 +59,8 @@ pub(super) async fn carry_out(
     // The status is saved whatever came of the release, so its Events are due.
     announce(context, &rollout, &saved).await;
     released?;
-    delete_pods(context, &mut executor, &saved, &deletions).await
+    delete_pods(context, &mut executor, &saved, &deletions).await?;
+    Ok(saved)
 }
 
 /// Makes the write of [`writes::urgent_hold`]. Holding is always safe, so it confirms nothing.

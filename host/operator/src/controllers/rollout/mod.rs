@@ -1,11 +1,15 @@
-//! BatchRollout: holding a StatefulSet by its partition, and lowering that batch by batch.
+//! BatchRollout: letting a template out batch by batch, by a partition or by evictions.
 //!
 //! This file starts the watches, and wakes the rollouts that each change concerns. One pass is in
 //! `reconciler.rs`, and its rules are in [`trimtab_plan::rollout`].
 
 mod checks;
+mod daemon_set;
+mod evictions;
 mod execute;
 mod hooks;
+mod live;
+mod nodes;
 mod observe;
 mod preconditions;
 mod previous;
@@ -36,7 +40,7 @@ use trimtab_runtime::{
     watch::Watch,
 };
 
-use self::reconciler::RolloutReconciler;
+use self::{nodes::NodeWatch, reconciler::RolloutReconciler};
 
 /// Keeps a rollout until its claim is off the StatefulSet.
 const FINALIZER: &str = "trimtab.dev/rollout";
@@ -54,6 +58,8 @@ struct RolloutContext {
     budgets: Watch<PodDisruptionBudget>,
     namespaces: Watch<PartialObjectMeta<Namespace>>,
     nodes: Watch<PartialObjectMeta<Node>>,
+    /// The nodes with their taints and readiness, which only evictions need.
+    node_states: NodeWatch,
     /// A rollout takes a permit for its live reads, and another for its writes.
     in_flight: Semaphore,
 }
@@ -71,6 +77,7 @@ pub(crate) async fn run(cluster: Cluster, policies: Policies) {
         budgets: Watch::start("PodDisruptionBudgets", Api::all(client.clone()), all()),
         namespaces: Watch::start("namespaces", Api::all(client.clone()), all()),
         nodes: Watch::start("nodes", Api::all(client.clone()), all()),
+        node_states: NodeWatch::default(),
         in_flight: Semaphore::new(MOST_IN_FLIGHT),
         watch_client: client.clone(),
         client: cluster.client,
@@ -105,7 +112,7 @@ async fn wake_on_related_changes(context: &RolloutContext, controller: &Controll
             // A rollout that was refused may take over from one that goes.
             if let Some(changed) = changed {
                 wake("BatchRollout", changed.namespace(), &|other| {
-                    other.spec.stateful_set == changed.spec.stateful_set
+                    other.spec.workload() == changed.spec.workload()
                         && other.metadata.uid != changed.metadata.uid
                 });
             }
@@ -133,10 +140,16 @@ async fn wake_on_related_changes(context: &RolloutContext, controller: &Controll
         context
             .nodes
             .on_next_changes(|node| node.labels().get(ZONE_LABEL).cloned(), || wake_all("Node")),
+        context.node_states.for_each_change(|| {
+            for rollout in context.rollouts.store().all().filter(|rollout| rollout.spec.evicts()) {
+                controller.wake(&**rollout, Trigger::related("Node"));
+            }
+        }),
     );
 }
 
 fn is_blocked(rollout: &BatchRollout) -> bool {
     let health = rollout.status.as_ref().and_then(|status| conditions::health(&status.conditions));
-    health.is_some_and(|(_, cause)| cause.reason == Reason::BlockedByPod)
+    let blocked = [Reason::BlockedByPod, Reason::BlockedByBudget, Reason::BudgetNeverAllows];
+    health.is_some_and(|(_, cause)| blocked.contains(&cause.reason))
 }

@@ -2,13 +2,14 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use k8s_openapi::api::policy::v1::PodDisruptionBudget;
-use kube::{Api, ResourceExt, api::ListParams, core::PartialObjectMeta};
+use k8s_openapi::api::{apps::v1::Deployment, policy::v1::PodDisruptionBudget};
+use kube::{Api, ResourceExt, api::ListParams};
 use trimtab_api::BatchRollout;
 use trimtab_plan::{
     Cause,
     rollout::{
         budget::{self, Budgets, Counted},
+        nodes::Nodes,
         observed::ObservedRollout,
         pods::Pod,
         request,
@@ -18,66 +19,93 @@ use trimtab_plan::{
 use trimtab_runtime::{
     error::{ReconcileError, failure, status_code},
     parsed::{self, Unreadable},
-    watch::store::WatchState,
+    watch::{Watch, by_name, store::WatchState},
 };
 
-use super::RolloutContext;
+use super::{
+    RolloutContext,
+    daemon_set::DaemonSetReader,
+    live::{LiveSet, live_daemon_set, live_pods, live_stateful_set},
+};
 
 /// The set, its pods and their budgets as the watches have them, which may be out of date.
+/// `daemon_set` is there if the rollout governs one.
 pub(super) async fn watched(
     context: &RolloutContext,
     rollout: Arc<BatchRollout>,
-) -> Result<ObservedRollout, Cause> {
+    daemon_set: Option<&mut DaemonSetReader>,
+) -> Result<ObservedRollout, ReconcileError> {
     context.workloads.listed().await?;
-    context.pods.listed().await?;
     let (namespace, name) = (rollout.namespace().unwrap_or_default(), &rollout.spec.stateful_set);
-    let set = context.workloads.store().get(&namespace, name).cloned();
-    let pods: Vec<_> =
-        context.pods.store().in_namespace(&namespace, &format!("{name}-")).cloned().collect();
-    let budgets = watched_budgets(context, &namespace, &pods).await;
+    let (set, watch, prefix) = match daemon_set {
+        Some(reader) => {
+            let set = reader.watched().await?;
+            let watch = set.as_ref().map_or(context.pods.clone(), |set| reader.pods(set));
+            (set, watch, String::new())
+        }
+        None => {
+            let set = context.workloads.store().get(&namespace, name).cloned();
+            (set, context.pods.clone(), format!("{name}-"))
+        }
+    };
+    watch.listed().await?;
+    let pods: Vec<_> = watch.store().in_namespace(&namespace, &prefix).cloned().collect();
+    let budgets = watched_budgets(context, &watch, &namespace, &pods).await;
     let unreadable = match set.as_deref() {
-        Some(set) => unreadable_pod(set, context.pods.store().unreadable()),
+        Some(set) => unreadable_pod(set, watch.store().unreadable()),
         None => (context.workloads.store().unreadable())
             .find(|set| set.is_named(&namespace, name))
             .map(|set| set.cause("StatefulSet")),
     };
-    let siblings = siblings_of(context, &rollout);
-    Ok(ObservedRollout { siblings, rollout, set, pods, budgets, unreadable })
+    let (siblings, nodes) = (siblings_of(context, &rollout), nodes(context, &rollout).await?);
+    Ok(ObservedRollout { siblings, rollout, set, pods, budgets, nodes, unreadable })
 }
 
 /// The set and its pods as they are now. `rollout` is not read again: a write to it is guarded.
 pub(super) async fn live(
     context: &RolloutContext,
     rollout: Arc<BatchRollout>,
-) -> Result<ObservedRollout, Cause> {
+    daemon_set: Option<&mut DaemonSetReader>,
+) -> Result<ObservedRollout, ReconcileError> {
     let _permit = context.in_flight.acquire().await;
-    let (namespace, name) = (rollout.namespace().unwrap_or_default(), &rollout.spec.stateful_set);
-    let sets = Api::<Workload>::namespaced(context.client.clone(), &namespace);
-    // A set's selector never changes, so the watched one lets both reads go together.
-    let guess = context.workloads.store().get(&namespace, name).map(|set| set.selecting_pods());
-    let failed = |error| failure("read the StatefulSet and its pods", &error);
+    let namespace = rollout.namespace().unwrap_or_default();
+    let read_set = async {
+        match daemon_set {
+            Some(reader) => live_daemon_set(context, &namespace, reader).await,
+            None => live_stateful_set(context, &namespace, &rollout.spec.stateful_set).await,
+        }
+    };
     let all_budgets = Api::<PodDisruptionBudget>::namespaced(context.client.clone(), &namespace);
     let everything = ListParams::default();
-    let (set, pods, listed) = tokio::join!(
-        sets.get_opt(name),
-        live_pods(context, &namespace, guess.as_ref()),
-        parsed::list_with_remains(&all_budgets, &everything)
-    );
-    let (set, mut pods) = (set.map_err(failed)?, pods.map_err(failed)?);
-    let selection = set.as_ref().map(Workload::selecting_pods);
-    if selection != guess {
-        pods = live_pods(context, &namespace, selection.as_ref()).await.map_err(failed)?;
-    }
+    let (read, listed) =
+        tokio::join!(read_set, parsed::list_with_remains(&all_budgets, &everything));
+    let LiveSet { set, pods, watch } = read?;
     let unreadable = set.as_ref().and_then(|set| unreadable_pod(set, pods.unreadable.iter()));
     let pods = pods.readable;
     let budgets = match listed {
-        Ok(listed) => live_budgets(context, &namespace, &listed, &pods).await?,
+        Ok(listed) => live_budgets(context, &watch, &namespace, &listed, &pods).await?,
         Err(error) => {
             Budgets::unchecked_if_forbidden(failure("list PodDisruptionBudgets", &error))?
         }
     };
-    let siblings = siblings_of(context, &rollout);
-    Ok(ObservedRollout { siblings, rollout, set: set.map(Arc::new), pods, budgets, unreadable })
+    let (siblings, nodes) = (siblings_of(context, &rollout), nodes(context, &rollout).await?);
+    Ok(ObservedRollout { siblings, rollout, set, pods, budgets, nodes, unreadable })
+}
+
+async fn nodes(context: &RolloutContext, rollout: &BatchRollout) -> Result<Nodes, Cause> {
+    if !rollout.spec.evicts() {
+        return Ok(Nodes::new());
+    }
+    context.node_states.read(&context.watch_client).await
+}
+
+/// Whether a Deployment has the name of the rollout's workload. It is only a hint, so a failure is a no.
+pub(super) async fn names_deployment(context: &RolloutContext, rollout: &BatchRollout) -> bool {
+    let namespace = rollout.namespace().unwrap_or_default();
+    let api = Api::<Deployment>::namespaced(context.client.clone(), &namespace);
+    let field_selector = by_name(rollout.spec.workload().1).field_selector;
+    let listed = api.list_metadata(&ListParams { field_selector, ..ListParams::default() }).await;
+    listed.is_ok_and(|listed| !listed.items.is_empty())
 }
 
 /// The labels of a namespace. The pass is stale if the watch has not shown it yet.
@@ -116,6 +144,7 @@ fn unreadable_pod<'a>(
 /// Counts the budgets over `own_pods` against the pods that the watch has.
 async fn watched_budgets(
     context: &RolloutContext,
+    watch: &Watch<Pod>,
     namespace: &str,
     own_pods: &[Arc<Pod>],
 ) -> Budgets {
@@ -131,9 +160,9 @@ async fn watched_budgets(
     };
     for budget in listed {
         let Some(selector) = budget::selector_over(&budget, own_pods) else { continue };
-        let pods: Vec<_> = context.pods.store().in_namespace(namespace, "").cloned().collect();
+        let pods: Vec<_> = watch.store().in_namespace(namespace, "").cloned().collect();
         let sets = sets_in(context, namespace);
-        budgets.used_up.extend(budget::used_up(&budget, selector, Counted::Watched(&pods), &sets));
+        budgets.add(&budget, selector, Counted::Watched(&pods), &sets);
     }
     budgets
 }
@@ -141,6 +170,7 @@ async fn watched_budgets(
 /// Counts the budgets over `own_pods` against every pod that they select, of whatever workload.
 async fn live_budgets(
     context: &RolloutContext,
+    watch: &Watch<Pod>,
     namespace: &str,
     listed: &[PodDisruptionBudget],
     own_pods: &[Arc<Pod>],
@@ -149,7 +179,7 @@ async fn live_budgets(
     for budget in listed {
         let Some(selector) = budget::selector_over(budget, own_pods) else { continue };
         let selection = ListParams::default().labels_from(&selector);
-        let pods = live_pods(context, namespace, Some(&selection)).await;
+        let pods = live_pods(context, watch, namespace, Some(&selection)).await;
         let pods = pods.map_err(|error| failure("list the pods of a budget", &error))?;
         // One that cannot be read counts as down.
         let unreadable = pods.unreadable.iter().map(|pod| Arc::new(Pod::unknown(&pod.metadata)));
@@ -165,47 +195,13 @@ async fn live_budgets(
             Err(error) => return Err(failure("list Deployments", &error)),
         };
         let counted = Counted::All { pods: &pods, deployments: &deployments };
-        budgets.used_up.extend(budget::used_up(budget, selector, counted, &sets));
+        budgets.add(budget, selector, counted, &sets);
     }
     Ok(budgets)
 }
 
 fn sets_in(context: &RolloutContext, namespace: &str) -> Vec<Arc<Workload>> {
     context.workloads.store().in_namespace(namespace, "").cloned().collect()
-}
-
-#[derive(Default)]
-struct LivePods {
-    readable: Vec<Arc<Pod>>,
-    unreadable: Vec<Arc<Unreadable<Pod>>>,
-}
-
-/// The selected pods as the API server has them, or none if there is no selection.
-///
-/// Their versions alone are much quicker to list, and mostly show that the watch has them all.
-async fn live_pods(
-    context: &RolloutContext,
-    namespace: &str,
-    selection: Option<&ListParams>,
-) -> kube::Result<LivePods> {
-    let Some(selection) = selection else { return Ok(LivePods::default()) };
-    let watched = |live: PartialObjectMeta<Pod>| {
-        let pod = context.pods.store().get(namespace, &live.name_any())?.clone();
-        if pod.metadata.resource_version == live.metadata.resource_version {
-            Some(pod)
-        } else {
-            None
-        }
-    };
-    let versions = Api::namespaced(context.client.clone(), namespace);
-    let versions = parsed::list_with_remains(&versions, selection).await?;
-    if let Some(readable) = versions.into_iter().map(watched).collect() {
-        return Ok(LivePods { readable, unreadable: Vec::new() });
-    }
-    let api = Api::<Pod>::namespaced(context.client.clone(), namespace);
-    let listed = parsed::list(&api, selection).await?;
-    let readable = listed.readable.into_iter().map(Arc::new).collect();
-    Ok(LivePods { readable, unreadable: listed.unreadable })
 }
 
 /// The rollouts that name the same set.
@@ -220,7 +216,7 @@ fn siblings_of(context: &RolloutContext, rollout: &BatchRollout) -> Vec<Arc<Batc
     store
         .in_namespace(&namespace, "")
         .chain(unreadable)
-        .filter(|other| other.spec.stateful_set == rollout.spec.stateful_set)
+        .filter(|other| other.spec.workload() == rollout.spec.workload())
         .cloned()
         .collect()
 }

@@ -23,6 +23,8 @@ pub(super) struct PreviousRevision {
     name: String,
     template: Template,
     search: Option<Search>,
+    /// A revision's name, the generation of the workload when it was read, and its number.
+    numbered: Option<(String, Option<i64>, Option<i64>)>,
 }
 
 struct Search {
@@ -68,6 +70,17 @@ impl PreviousRevision {
             self.search = Some(Search { time: Instant::now(), wanted, missing });
         }
         self.search.as_ref().map(|search| search.missing.clone())
+    }
+
+    /// The number by which kubectl knows a revision. It changes when the template returns to it.
+    pub async fn number(&mut self, client: &Client, set: &Workload, revision: &str) -> Option<i64> {
+        let (name, generation) = (set.name_of_revision(revision), set.metadata.generation);
+        if self.numbered.as_ref().is_none_or(|(of, at, _)| (of, *at) != (&name, generation)) {
+            let api = Api::<ControllerRevision>::namespaced(client.clone(), &set.namespace()?);
+            let number = api.get_opt(&name).await.ok()?.map(|found| found.revision);
+            self.numbered = Some((name, generation, number));
+        }
+        self.numbered.as_ref()?.2
     }
 
     async fn template(

@@ -6,7 +6,8 @@
 use std::{sync::Arc, time::Duration};
 
 use kube::{Api, ResourceExt};
-use trimtab_api::{BatchRollout, Reason};
+use tokio::time::Instant;
+use trimtab_api::{BatchRollout, Reason, rollout::Phase};
 use trimtab_decision::batch::Batch;
 use trimtab_plan::{
     Cause, Effect,
@@ -33,6 +34,8 @@ use trimtab_runtime::{
 use super::{
     FINALIZER, RolloutContext,
     checks::CheckSamplers,
+    daemon_set::DaemonSetReader,
+    evictions::{self, Evictor},
     execute,
     hooks::{self, HookRunner},
     observe,
@@ -50,6 +53,9 @@ pub struct RolloutReconciler {
     previous: PreviousRevision,
     checks: CheckSamplers,
     hooks: HookRunner,
+    /// It is there if the rollout governs a DaemonSet.
+    daemon_set: Option<DaemonSetReader>,
+    evictor: Evictor,
     has_warned_of_crd: bool,
 }
 
@@ -68,11 +74,11 @@ impl Reconciler for RolloutReconciler {
     const DEBOUNCE: Duration = Duration::from_millis(2);
 
     async fn reconcile(&mut self) -> ReconcileResult {
-        let rollout = self.primary.object();
+        let (rollout, began) = (self.primary.object(), Instant::now());
         if rollout.metadata.deletion_timestamp.is_some() {
             return self.depart(rollout).await;
         }
-        let observed = observe::watched(&self.context, rollout).await?;
+        let observed = observe::watched(&self.context, rollout, self.daemon_set.as_mut()).await?;
         if let Some(hold) = writes::urgent_hold(&observed, clock::now()) {
             execute::hold_at_once(&self.context, &observed.rollout, &hold).await?;
             return Ok(None);
@@ -106,14 +112,21 @@ impl Reconciler for RolloutReconciler {
             // The Job exists, and the status must say so whatever the policy says by now.
             policy.followed = None;
         }
-        execute::carry_out(context, &mut self.primary, observed, plan, policy).await?;
+        let saved = execute::carry_out(context, &mut self.primary, observed, plan, policy).await?;
         self.checks.follow(&context.policies, &plan.tallies);
         self.hooks.follow(&context.watch_client, &observed.rollout, &plan.status);
         self.warn_of_outdated_crd(plan).await;
+        self.evict(observed, &saved, plan).await?;
 
         let has_no_answer = evaluation.as_ref().is_some_and(|asked| asked.answer.is_err());
         let retry = has_no_answer.then_some(FAULT_RETRY);
-        Ok(plan.wake_at.map(clock::until).into_iter().chain(retry).min())
+        Ok(plan
+            .wake_at
+            .map(clock::until)
+            .into_iter()
+            .chain(retry)
+            .chain(self.evictor.retry_in(began))
+            .min())
     }
 
     async fn report(&mut self, cause: Cause) {
@@ -137,7 +150,7 @@ impl Planned {
         Self { observed, plan, stop_job, evaluation }
     }
 
-    /// The evaluation, if its answer released a batch, began its hook, or ended the rollout.
+    /// The evaluation, if its answer released a batch, began its hook, evicted a pod, or ended the rollout.
     fn followed(&self) -> Option<&Evaluation<Batch>> {
         if self.plan.follows_plugin { self.evaluation.as_ref() } else { None }
     }
@@ -149,13 +162,20 @@ impl RolloutReconciler {
         rollout: &Arc<BatchRollout>,
         wakeup: Wakeup,
     ) -> Self {
-        let api = Api::namespaced(context.client.clone(), &rollout.namespace().unwrap_or_default());
+        let namespace = rollout.namespace().unwrap_or_default();
+        let api = Api::namespaced(context.client.clone(), &namespace);
+        let daemon_set =
+            rollout.spec.daemon_set.clone().map(|name| {
+                DaemonSetReader::start(context.clone(), namespace, name, wakeup.clone())
+            });
         Self {
             primary: Primary::through(api, &context.rollouts, rollout),
             decider: context.policies.decider(wakeup.clone()),
             previous: PreviousRevision::default(),
             checks: CheckSamplers::new(wakeup.clone()),
             hooks: HookRunner::new(wakeup),
+            daemon_set,
+            evictor: Evictor::default(),
             has_warned_of_crd: false,
             context,
         }
@@ -169,7 +189,7 @@ impl RolloutReconciler {
         let readings = self.readings(&observed).await;
         let (rollout, now) = (&observed.rollout, clock::now());
         let Some(members) = observed.members(now) else {
-            let plan = plan::missing(rollout, now);
+            let plan = plan::missing(rollout, &readings, now);
             return Ok(Planned::new(observed, &readings, plan, None));
         };
         let step = match observed.refusal(&members) {
@@ -179,7 +199,7 @@ impl RolloutReconciler {
         let (plan, evaluation) = match step {
             PlanStep::Planned(plan) => (plan, None),
             PlanStep::Ask(planner) => {
-                let evaluation = self.decide(rollout, &members, &planner).await?;
+                let evaluation = self.decide(&observed, &members, &planner).await?;
                 let mut plan = planner.advance(evaluation.by.clone(), evaluation.answer.as_ref());
                 plan.status.guards = guards::statuses(&evaluation.guards, &rollout.name_any());
                 (plan, Some(evaluation))
@@ -191,12 +211,43 @@ impl RolloutReconciler {
     /// None of these reads can fail the pass, or a broken hook would keep a fix from going out.
     async fn readings(&mut self, observed: &ObservedRollout) -> Readings {
         let client = &self.context.client;
-        let job = self.hooks.read(client, &observed.rollout).await;
-        let missing_config_maps = match &observed.set {
-            Some(set) => self.previous.missing_config_maps(client, set).await,
-            None => None,
+        let rollout = &observed.rollout;
+        let mut readings = Readings {
+            job: self.hooks.read(client, rollout).await,
+            refusal: self.evictor.refusal(),
+            ..Readings::default()
         };
-        Readings { tallies: self.checks.tallies(), job, missing_config_maps }
+        match &observed.set {
+            None => {
+                readings.is_deployment = observe::names_deployment(&self.context, rollout).await
+            }
+            // No pod returns on an old revision, so its ConfigMaps do not matter.
+            Some(set) if rollout.spec.evicts() => {
+                if let Some(status) = &rollout.status
+                    && (status.phase.is_active() || status.phase == Phase::Failed)
+                    && let Some(current) = &status.current_revision
+                {
+                    readings.undo_to = self.previous.number(client, set, current).await;
+                }
+            }
+            Some(set) => {
+                readings.missing_config_maps = self.previous.missing_config_maps(client, set).await;
+            }
+        }
+        Readings { tallies: self.checks.tallies(), ..readings }
+    }
+
+    /// Evicts the pods of `plan`, whose status is that of `saved`.
+    async fn evict(
+        &mut self,
+        observed: &ObservedRollout,
+        saved: &Arc<BatchRollout>,
+        plan: &RolloutPlan,
+    ) -> Result<(), ReconcileError> {
+        let (Some(set), context) = (&observed.set, &self.context) else { return Ok(()) };
+        let stands = || evictions::still_wanted(context, self.daemon_set.as_ref(), set, saved);
+        let executor = Executor::new(Unchanged { primary: &mut self.primary, read: saved });
+        self.evictor.evict(&context.client, executor, saved, &plan.evict, stands).await
     }
 
     /// Helm does not upgrade CRDs, and an old one silently drops checks and hooks from a spec.
@@ -224,8 +275,9 @@ impl RolloutReconciler {
         let context = &self.context;
         let read_policies =
             async { context.policies.read_snapshot(foreseen.followed()?).await.ok() };
-        let (live, snapshot) =
-            tokio::join!(observe::live(context, foreseen.observed.rollout.clone()), read_policies);
+        let read_set =
+            observe::live(context, foreseen.observed.rollout.clone(), self.daemon_set.as_mut());
+        let (live, snapshot) = tokio::join!(read_set, read_policies);
         let planned = self.plan(live?).await?;
         let snapshot = if planned.plan.takes_same_step(&foreseen.plan) { snapshot } else { None };
         Ok((planned, snapshot))
@@ -233,17 +285,18 @@ impl RolloutReconciler {
 
     async fn decide(
         &mut self,
-        rollout: &BatchRollout,
+        observed: &ObservedRollout,
         members: &Members<'_>,
         planner: &Planner<'_>,
     ) -> Result<Evaluation<Batch>, ReconcileError> {
-        let (context, status) = (&self.context, planner.status());
+        let (context, rollout) = (&self.context, &*observed.rollout);
         let namespace = rollout.namespace().unwrap_or_default();
         let namespace_labels = observe::namespace_labels(context, &namespace).await?;
         let zone_of = observe::zones(context).await?;
-        let previous = status.previous_revision.as_deref();
-        let images = self.previous.images(&context.client, &namespace, previous).await?;
-        let request = request::build(rollout, status, members, &planner.window(), images, zone_of);
+        let previous = planner.status().previous_revision.as_ref();
+        let previous = previous.map(|revision| members.set.name_of_revision(revision));
+        let images = self.previous.images(&context.client, &namespace, previous.as_deref()).await?;
+        let request = request::build(rollout, members, planner, &observed.nodes, images, zone_of);
         let variables = request::variables(&request, members);
         let subject = Subject { namespace_labels, variables, ..Subject::of(rollout) };
         tokio::select! {
@@ -260,13 +313,19 @@ impl RolloutReconciler {
         let client = &self.context.client;
         let mut executor = Executor::new(Unchanged { primary: &mut self.primary, read: &rollout });
         executor.confirm().await?;
-        let observed = observe::live(&self.context, rollout.clone()).await?;
+        // A DaemonSet is never claimed, so none is read.
+        if self.daemon_set.is_some() {
+            return self.primary.set_finalizer(&rollout, FINALIZER, false).await.map(|_| None);
+        }
+        let observed = observe::live(&self.context, rollout.clone(), None).await?;
         if let Some(cause) = observed.unreadable {
             return Err(cause.into());
         }
-        if let Some(members) = observed.members(clock::now())
-            && members.set.claim() == rollout.metadata.uid.as_ref()
+        if let Some(Members { set, now, .. }) = observed.members(clock::now())
+            && set.claim() == rollout.metadata.uid.as_ref()
         {
+            // The claim is a partition's, for which every pod counts, even if the method has changed.
+            let members = Members::new(set, observed.pods.iter().map(Arc::as_ref), now);
             if !members.set.is_observed() {
                 // A template that has just changed would look finished.
                 return Ok(Some(DEPARTURE_POLL));

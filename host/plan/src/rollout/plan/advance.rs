@@ -2,7 +2,7 @@
 
 use trimtab_api::{
     DecidedBy, Reason,
-    rollout::{HookPoint, Phase, RolloutStatus},
+    rollout::{Phase, RolloutStatus},
 };
 use trimtab_decision::{
     Checked,
@@ -10,12 +10,19 @@ use trimtab_decision::{
 };
 
 use super::{
-    Planner, RolloutPlan, deadline, recovery, shortage::Clearance, verification::Verification,
+    Planner, RolloutPlan, deadline, eviction, method::Clearance, verification::Verification,
 };
 use crate::{Cause, conditions::Health, rollout::batches, time};
 
 /// How often a rollout that waits for a budget looks again.
 const BUDGET_POLL_SECONDS: i64 = 15;
+/// The obstacles that do not go away by themselves.
+const NEEDS_MENDING: [Reason; 4] = [
+    Reason::BudgetNeverAllows,
+    Reason::EvictionRefused,
+    Reason::MostPodsSkipped,
+    Reason::NodesLost,
+];
 
 /// The position in `status.targets` of the batch that was released last.
 pub fn current_batch(status: &RolloutStatus) -> i32 {
@@ -28,7 +35,7 @@ pub fn batch_reaching(status: &RolloutStatus, pods: u32) -> i32 {
     below.min(status.targets.len().saturating_sub(1)) as i32
 }
 
-fn scaling() -> Cause {
+pub fn scaling() -> Cause {
     Cause::new(Reason::Scaling, "waiting for the StatefulSet to have its replicas")
 }
 
@@ -36,16 +43,15 @@ impl Planner<'_> {
     /// Whether every pod has the revision although not all were released: after a revert, an escape or
     /// a scale-up, or with no replicas.
     fn has_nothing_to_release(&self) -> bool {
-        let set = self.members.set;
-        self.members.is_uniform()
-            && (self.status().allowance() < set.replicas() || set.replicas() == 0)
+        let replicas = self.members.replicas();
+        self.members.is_uniform() && (self.status().allowance() < replicas || replicas == 0)
     }
 
     /// Whether to [`Self::conclude`] with no answer. A batch that was released needs one before the
     /// revision ends, or a scale-up would cut the last soak short. Nor may a pause cut its checks short.
     pub(super) fn ends_unasked(&self) -> bool {
         let awaits_answer = self.status().allowance() > 0
-            && self.members.set.replicas() > 0
+            && self.members.replicas() > 0
             && self.members.first_unavailable().is_none()
             && (!self.rollout.spec.paused || self.verifies());
         self.has_nothing_to_release() && !awaits_answer
@@ -54,7 +60,7 @@ impl Planner<'_> {
     /// Ends a revision that has nothing to release, once every pod is available.
     pub(super) fn conclude(&mut self) {
         match self.members.first_unavailable() {
-            None => self.succeed(),
+            None => self.end(),
             Some(_) if self.rollout.spec.paused => self.pause(),
             Some(index) => {
                 let pods = self.broken_pods().map(|broken| broken.to_string());
@@ -62,6 +68,14 @@ impl Planner<'_> {
                 let message = format!("waiting for {pods}");
                 self.run_deadline(Health::Reconciling, &Cause::new(Reason::Updating, message));
             }
+        }
+    }
+
+    fn end(&mut self) {
+        match self.method.objection_to_end(self) {
+            None => self.succeed(),
+            Some(_) if self.rollout.spec.paused => self.pause(),
+            Some(cause) => self.wait_for_obstacle(&cause),
         }
     }
 
@@ -75,10 +89,14 @@ impl Planner<'_> {
     ) -> RolloutPlan {
         self.plan.status.decided_by = by;
         if let Ok(answer) = answer {
-            let targets = self.with_written_stops(&answer.targets);
+            let mut targets = self.with_written_stops(&answer.targets);
+            if self.rollout.spec.evicts() {
+                targets = eviction::with_past_targets(self.status(), &targets);
+            }
             self.plan.status.targets = targets.into_iter().map(u32::cast_signed).collect();
             self.record_first_answer(&answer.targets);
             self.plan.wake_by(answer.why.recheck_at);
+            self.method.follow_order(&mut self, answer.order().unwrap_or_default());
         }
         if self.rollout.spec.paused {
             self.pause();
@@ -114,30 +132,26 @@ impl Planner<'_> {
 
     /// How many pods the user's current batch lets be unavailable.
     pub(super) fn tolerance(&self) -> u32 {
-        let replicas = self.members.set.replicas();
+        let replicas = self.members.replicas();
         batches::tolerance(&self.rollout.spec, replicas, self.status().allowance())
-    }
-
-    /// Whether enough of the released pods work for the next batch to start.
-    pub(super) fn is_batch_done(&self) -> bool {
-        let batch_size = self.status().record.batch_size.unsigned_abs();
-        self.window().is_done(batch_size, self.tolerance() as usize)
     }
 
     /// Releases the next batch or ends the revision, unless one of the host's guards says to wait.
     fn proceed(&mut self) {
-        let (members, window, status) = (self.members, self.window(), self.status());
+        let (members, status) = (self.members, self.status());
         let released = status.allowance();
         let mut targets = status.targets.iter().map(|target| target.unsigned_abs());
         let next = targets.find(|target| *target > released);
         // Held before Kubernetes makes the revision current, a lost pod would return on the old one.
-        let can_end = members.is_uniform() && !members.is_scaling();
-        if !self.is_batch_done() || (next.is_none() && !can_end) {
+        // Under OnDelete it never does, so there the pods themselves must show that it works.
+        let is_proven = !self.rollout.spec.evicts() || members.first_unavailable().is_none();
+        let can_end = members.is_uniform() && !members.is_scaling() && is_proven;
+        if !self.method.is_batch_done(self) || (next.is_none() && !can_end) {
             return self.await_batch();
         }
         let Some(next) = next else {
             self.plan.follows_plugin = true;
-            return self.succeed();
+            return self.end();
         };
 
         let point = self.approval_point().unwrap_or(next);
@@ -146,26 +160,15 @@ impl Planner<'_> {
                 "{point} may update unapproved and the next batch reaches {next}; run {}",
                 self.command("approve")
             );
-            self.wait(Health::Reconciling, &Cause::new(Reason::AwaitingApproval, message));
-            self.plan.status.phase = Phase::Paused;
-            return;
+            return self.wait_for_obstacle(&Cause::new(Reason::AwaitingApproval, message));
         }
         let next = next.min(point);
 
-        let has_gap_below = (members.pods.range(..window.start).count() as u32) < window.start;
-        if (members.has_surplus || has_gap_below) && !recovery::may_unblock(self.rollout, members) {
-            return self.wait(Health::Reconciling, &self.blocked().unwrap_or_else(scaling));
-        }
-        let (affordable, consent) = match self.clearance(next) {
+        let (affordable, consent) = match self.method.clearance(self, next) {
             Clearance::UpTo(affordable) => (affordable, None),
             Clearance::Consented(cause) => (next, Some(cause)),
-            Clearance::Blocked(cause) => {
-                // A budget may cover pods that no watch shows.
-                if !self.budgets.used_up.is_empty() {
-                    self.plan.wake_by(Some(members.now.plus_seconds(BUDGET_POLL_SECONDS)));
-                }
-                return self.wait(Health::Reconciling, &cause);
-            }
+            Clearance::Blocked(cause) => return self.wait_for_obstacle(&cause),
+            Clearance::AwaitsPods => return self.await_batch(),
         };
         match self.run_before_hook(affordable) {
             Ok(prepared) => self.release(prepared),
@@ -176,18 +179,33 @@ impl Planner<'_> {
         }
     }
 
+    /// Stands still for something that is no fault of the revision.
+    fn wait_for_obstacle(&mut self, cause: &Cause) {
+        // A budget may cover pods that no watch shows.
+        if !self.budgets.used_up.is_empty() || cause.reason == Reason::BudgetNeverAllows {
+            self.plan.wake_by(Some(self.members.now.plus_seconds(BUDGET_POLL_SECONDS)));
+        }
+        let health = if NEEDS_MENDING.contains(&cause.reason) {
+            Health::Stalled
+        } else {
+            Health::Reconciling
+        };
+        self.wait(health, cause);
+        if cause.reason == Reason::AwaitingApproval && self.status().phase != Phase::Failed {
+            self.plan.status.phase = Phase::Paused;
+        }
+    }
+
     fn await_batch(&mut self) {
-        if self.is_obstructed() {
-            return self.wait(Health::Reconciling, &self.awaiting_batch());
+        if self.method.is_obstructed(self) {
+            return self.wait_for_obstacle(&self.awaiting_batch());
         }
         self.run_deadline(Health::Reconciling, &self.awaiting_batch());
     }
 
     /// Lets `next` pods update in all, and starts a new deadline for them.
     fn release(&mut self, next: u32) {
-        if self.runs_hook(HookPoint::AfterBatch) {
-            self.plan.status.record.batch_ordinals = self.ordinals(next);
-        }
+        self.method.record_batch(self, next);
         self.forget_checks();
         let status = &mut self.plan.status;
         status.hook = None;
@@ -206,14 +224,14 @@ impl Planner<'_> {
 
     /// What the status says while the latest batch is not done.
     fn awaiting_batch(&self) -> Cause {
-        if let Some(blocked) = self.blocked() {
+        if let Some(blocked) = self.method.obstacle(self) {
             let Some(broken) = self.broken_pods() else { return blocked };
             return Cause::new(
                 blocked.reason,
                 format!("waiting for {broken}; {}", blocked.message),
             );
         }
-        if self.members.has_surplus && self.is_obstructed() {
+        if self.members.has_surplus && self.method.is_obstructed(self) {
             return scaling();
         }
         let awaited =

@@ -72,19 +72,25 @@ impl Planner<'_> {
             text: checks::template(check).ok()?.fill(variables)?,
             after: time::timestamp(status.record.checking_since.as_ref()?),
         };
-        if let Some(running) = self.readings.tallies.iter().find(|tally| tally.query == query) {
-            return Some(running.clone());
+        // Nodes come and go all the time, and with them the names of pods in a query.
+        let is_same = |other: &CheckQuery| {
+            (&other.check, other.after) == (&query.check, query.after)
+                && (other.text == query.text || self.rollout.spec.evicts())
+        };
+        if let Some(running) = self.readings.tallies.iter().find(|tally| is_same(&tally.query)) {
+            let mut tally = running.clone();
+            tally.query = query;
+            return Some(tally);
         }
         let stored = status.checks.iter().find(|stored| stored.name == check.name);
         Some(Tally::new(query, stored.map_or(0, |stored| stored.waited_seconds)))
     }
 
     fn variables(&self) -> Variables {
-        let (members, window) = (self.members, self.window());
+        let (members, changed) = (self.members, self.updated());
         let names = |updated: bool| {
-            let pods = members.pods.iter();
-            let pods = pods.filter(|(index, pod)| window.has_updated(**index, pod) == updated);
-            pods.map(|(index, _)| members.name_of(*index)).collect()
+            let positions = members.pods.keys().filter(|index| changed.contains(index) == updated);
+            positions.map(|index| members.name_of(*index)).collect()
         };
         Variables {
             namespace: self.rollout.namespace().unwrap_or_default(),

@@ -1,35 +1,43 @@
-//! Whether a rollout may govern its StatefulSet, and from when.
+//! Whether a rollout may govern its workload, and from when.
 
 use kube_core::ResourceExt;
 use trimtab_api::{
     BatchRollout, Reason,
-    rollout::{Claim, HOLD, RolloutStatus},
+    rollout::{Claim, HOLD, RolloutStatus, WorkloadKind},
 };
 use trimtab_decision::Timestamp;
 
-use super::{Planner, RolloutPlan, recovery, revision};
+use super::{Planner, RolloutPlan, partition::recovery, revision};
 use crate::{
     Cause,
     conditions::Health,
     rollout::{
         history,
+        observed::Readings,
         pods::{Members, Pod},
         workload::Workload,
     },
 };
 
-/// Whether the rollout has taken this very StatefulSet over, even if the annotation was since wiped.
+/// Whether the rollout has taken this very set over by its present method, even if the annotation was since wiped.
 pub fn is_ours(rollout: &BatchRollout, set: &Workload) -> bool {
     let claim = rollout.status.as_ref().and_then(|status| status.claim.as_ref());
-    claim.is_some_and(|claim| set.metadata.uid.as_ref() == Some(&claim.uid))
+    claim.is_some_and(|claim| {
+        set.metadata.uid.as_ref() == Some(&claim.uid) && claim.evicts == rollout.spec.evicts()
+    })
 }
 
-/// The plan of a rollout whose StatefulSet does not exist.
-pub fn missing(rollout: &BatchRollout, now: Timestamp) -> RolloutPlan {
-    let cause = Cause::new(
-        Reason::WaitingForStatefulSet,
-        format!("the StatefulSet {} does not exist", rollout.spec.stateful_set),
-    );
+/// The plan of a rollout whose workload does not exist.
+pub fn missing(rollout: &BatchRollout, readings: &Readings, now: Timestamp) -> RolloutPlan {
+    let (kind, name) = rollout.spec.workload();
+    let reason = match kind {
+        WorkloadKind::StatefulSet => Reason::WaitingForStatefulSet,
+        WorkloadKind::DaemonSet => Reason::WaitingForDaemonSet,
+    };
+    let mut cause = Cause::new(reason, format!("the {kind} {name} does not exist"));
+    if readings.is_deployment {
+        cause.message += ". A Deployment has that name, but that kind is not supported";
+    }
     let mut plan = RolloutPlan::unchanged(rollout, now);
     plan.forget();
     plan.unclaimed(rollout, Health::Reconciling, &cause);
@@ -56,17 +64,19 @@ pub fn refusal<'a>(
         )
     };
     let ahead = siblings.filter(|other| {
-        other.spec.stateful_set == name
+        other.spec.workload() == rollout.spec.workload()
             && other.uid() != rollout.uid()
             && rank(other) < rank(rollout)
     });
+    let evicts = rollout.spec.evicts();
+    let rivalry = if evicts { "replace the pods" } else { "set the partition" };
     let cause = if let Some(owner) =
         set.owner_references().iter().find(|owner| owner.controller == Some(true))
     {
         Cause::new(
             Reason::ControlledByOwner,
             format!(
-                "{name} is controlled by the {} {}, which may set the partition itself",
+                "{name} is controlled by the {} {}, which may {rivalry} itself",
                 owner.kind, owner.name
             ),
         )
@@ -75,11 +85,13 @@ pub fn refusal<'a>(
             Reason::ClaimedByAnother,
             format!("{name} is governed by the BatchRollout {}", other.name_any()),
         )
-    } else if !set.is_rolling() {
+    } else if evicts && set.is_rolling() {
+        needs_on_delete(rollout, set)
+    } else if !evicts && !set.is_rolling() {
         Cause::new(
             Reason::OnDeleteStrategy,
             format!(
-                "{name} has the update strategy OnDelete, which has no partition; use RollingUpdate"
+                "{name} has the update strategy OnDelete, which has no partition; use RollingUpdate, or give the rollout `method: Evict`"
             ),
         )
     } else {
@@ -92,6 +104,27 @@ pub fn refusal<'a>(
     Some(plan)
 }
 
+/// The host never writes the strategy: the next `helm upgrade` would change it back, along with the
+/// template, and every pod would update.
+fn needs_on_delete(rollout: &BatchRollout, set: &Workload) -> Cause {
+    let name = set.name_any();
+    let state = if is_ours(rollout, set) {
+        format!(
+            "{name} was changed back to RollingUpdate, so Kubernetes updates its pods unchecked"
+        )
+    } else {
+        format!(
+            "{name} has the update strategy RollingUpdate, so Kubernetes updates its pods itself"
+        )
+    };
+    // A StatefulSet may not have both, and one that exists mostly has a rollingUpdate by default.
+    let line = match set.kind() {
+        WorkloadKind::StatefulSet => "updateStrategy: {type: OnDelete, rollingUpdate: null}",
+        WorkloadKind::DaemonSet => "updateStrategy: {type: OnDelete}",
+    };
+    Cause::new(Reason::NeedsOnDelete, format!("{state}. Add `{line}` to the spec in its manifest"))
+}
+
 impl RolloutPlan {
     /// Drops all that the status knew of an earlier set, but not its history or which commands were
     /// handled.
@@ -99,7 +132,14 @@ impl RolloutPlan {
         history::supersede(&mut self.status, self.now);
         let RolloutStatus { mut conditions, history, record, .. } =
             std::mem::take(&mut self.status);
-        let of_the_set = ["Failed", "PodsEscaped", "ConfigMapsMissing", "ConfigMapsChecked"];
+        let of_the_set = [
+            "Failed",
+            "PodsEscaped",
+            "ConfigMapsMissing",
+            "ConfigMapsChecked",
+            "OrderIgnored",
+            "PodsSkipped",
+        ];
         conditions.retain(|condition| !of_the_set.contains(&condition.type_.as_str()));
         let record = revision::lasting(record);
         self.status = RolloutStatus { conditions, history, record, ..RolloutStatus::default() };
@@ -115,12 +155,12 @@ impl Planner<'_> {
     /// Records the claim in the status, and returns false if it is too early for that.
     ///
     /// A set that was held before it ever worked could not be given a better image. The admission
-    /// policy holds whatever is claimed, so the claim waits too.
+    /// policy holds whatever is claimed, so the claim waits too. OnDelete holds a set already.
     pub(super) fn claim(&mut self) -> bool {
-        let set = self.members.set;
+        let (set, evicts) = (self.members.set, self.rollout.spec.evicts());
         if !is_ours(self.rollout, set) {
             self.plan.forget();
-            if let Some(awaited) = awaited_before_claim(self.members) {
+            if !evicts && let Some(awaited) = awaited_before_claim(self.members) {
                 self.wait_to_claim(&awaited);
                 return false;
             }
@@ -128,7 +168,7 @@ impl Planner<'_> {
             let found_partition =
                 set.partition().map(|found| if found >= HOLD { 0 } else { found });
             self.plan.status.claim =
-                Some(Claim { uid: set.uid().unwrap_or_default(), found_partition });
+                Some(Claim { uid: set.uid().unwrap_or_default(), found_partition, evicts });
         }
         self.plan.conditions(self.rollout).set("Claimed", true, &Cause::new(Reason::Claimed, ""));
         true

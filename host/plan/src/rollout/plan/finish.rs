@@ -1,14 +1,9 @@
 //! The last step of every plan for a claimed set: all that follows from the status.
 
-use kube_core::ResourceExt;
 use trimtab_api::{Reason, rollout::Phase};
 
-use super::{Planner, RolloutPlan, advance, floor, is_ours, recovery};
-use crate::{
-    Cause,
-    conditions::Health,
-    rollout::{history, window::Window},
-};
+use super::{Planner, RolloutPlan, advance};
+use crate::{Cause, rollout::history};
 
 /// How many pods `status.escapedPods` names.
 const ESCAPES_NAMED: usize = 100;
@@ -16,9 +11,9 @@ const ESCAPES_NAMED: usize = 100;
 const CONFIG_MAP_POLL_SECONDS: i64 = 10;
 
 impl Planner<'_> {
-    /// Fills in what follows from the status: counters, the partition, and pods to delete.
+    /// Fills in what follows from the status: counters, conditions and writes.
     pub(super) fn finish(mut self) -> RolloutPlan {
-        let (members, window) = (self.members, self.window());
+        let members = self.members;
         if self.plan.status.phase != Phase::Failed {
             self.plan.conditions(self.rollout).set(
                 "Failed",
@@ -26,7 +21,7 @@ impl Planner<'_> {
                 &Cause::new(Reason::NotFailed, ""),
             );
         }
-        self.report_escapes(&window);
+        self.report_escapes();
         self.report_unchecked_budgets();
         self.report_config_maps();
         self.stop_idle_checks();
@@ -41,39 +36,21 @@ impl Planner<'_> {
             .values()
             .filter(|pod| members.is_updated(pod) && members.is_available(pod));
         status.updated_available = i32::try_from(working.count()).unwrap_or(i32::MAX);
-        status.replicas = members.set.replicas().cast_signed();
+        status.replicas = members.replicas().cast_signed();
         status.observed_workload_generation = members.set.metadata.generation;
         status.current_batch = advance::current_batch(status);
 
-        let partition = floor(self.rollout, status, members);
-        self.plan.partition = Some(partition);
-        let phase = status.phase;
-        // The claim is recorded before the hold, but Ready tells a pipeline that it is in place.
-        if phase == Phase::Idle && !is_ours(self.rollout, members.set) {
-            let cause =
-                Cause::new(Reason::TakingHold, format!("holding {}", members.set.name_any()));
-            self.plan.set_health(self.rollout, Health::Reconciling, &cause);
-        }
-        if phase.is_active() {
-            self.plan.delete = recovery::stuck_pods(members, partition);
-            self.plan.delete.extend(recovery::left_behind(self.rollout, members, partition));
-        } else if phase == Phase::Failed && self.plan.delete.is_empty() {
-            self.plan.delete = recovery::abandoned_pods(members);
-        }
-        // A deleted pod comes back by the partition that Kubernetes has seen, not the one we want.
-        if self.rollout.spec.paused || members.set.partition() != Some(partition) {
-            self.plan.delete.clear();
-        }
+        self.method.plan_writes(&mut self);
         self.plan.wake_by(members.next_to_be_available());
         self.plan
     }
 
     /// Names the pods that got the revision without being released. The list lasts as long as the
     /// revision, so that an escape stays visible once it is overtaken.
-    fn report_escapes(&mut self, window: &Window) {
+    fn report_escapes(&mut self) {
+        let new = self.method.escaped(self);
         let status = &mut self.plan.status;
-        let new = window.escaped().map(|index| self.members.name_of(index));
-        for name in new.take(ESCAPES_NAMED) {
+        for name in new.into_iter().take(ESCAPES_NAMED) {
             if status.escaped_pods.len() < ESCAPES_NAMED && !status.escaped_pods.contains(&name) {
                 status.escaped_pods.push(name);
             }

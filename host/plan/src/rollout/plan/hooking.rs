@@ -10,7 +10,7 @@ use trimtab_api::{
 };
 use trimtab_decision::text;
 
-use super::{Planner, RolloutPlan, advance};
+use super::{Planner, RolloutPlan, advance, method::HookPods};
 use crate::{
     Cause, Effect,
     conditions::Health,
@@ -18,7 +18,6 @@ use crate::{
         jobs::{self, JobReading},
         observed::Readings,
         pods::PodList,
-        window::Window,
     },
     time,
 };
@@ -57,7 +56,7 @@ impl Planner<'_> {
         self.plan.runs_hook(self.rollout, point)
     }
 
-    fn hook(&self, point: HookPoint) -> Option<&HookStatus> {
+    pub(super) fn hook(&self, point: HookPoint) -> Option<&HookStatus> {
         self.status().hook.as_ref().filter(|hook| hook.name == point)
     }
 
@@ -103,8 +102,8 @@ impl Planner<'_> {
             None => self.plan.wake_by(Some(now.plus_seconds(POLL_SECONDS))),
         }
         if hook.name == HookPoint::BeforeBatch && hook.state != HookState::Starting {
-            let told = hook.ordinals.iter().filter_map(|ordinal| self.members.at_ordinal(*ordinal));
-            self.plan.status.record.prepared_pods = told.filter_map(|(_, pod)| pod.uid()).collect();
+            let told = self.members.recorded(&self.told(&hook));
+            self.plan.status.record.prepared_pods = told.into_iter().map(|pod| pod.uid).collect();
         }
         self.plan.status.hook = Some(hook);
     }
@@ -146,54 +145,53 @@ impl Planner<'_> {
             }
             let prepared = next.min(hook.target.unsigned_abs());
             // Scaling may have put other pods next in line.
-            let is_told = |ordinal: &i64| hook.ordinals.contains(ordinal);
-            if prepared > self.status().allowance() && self.ordinals(prepared).iter().all(is_told) {
+            let going = self.method.pods_to_release(self, prepared);
+            let is_told = going.ordinals.iter().all(|ordinal| hook.ordinals.contains(ordinal))
+                && going.pods.iter().all(|pod| hook.pods.contains(pod));
+            if prepared > self.status().allowance() && is_told {
                 return Ok(prepared);
             }
         }
-        let ordinals = self.ordinals(next);
-        if ordinals.is_empty() {
+        let going = self.method.pods_to_release(self, next);
+        if going.is_empty() {
             return Ok(next);
         }
-        Err(self.name_job(point, next, ordinals))
+        Err(self.name_job(point, next, going))
     }
 
     /// Runs the hook for the batch that has arrived. None once that needs nothing more.
     pub(super) fn run_after_hook(&mut self) -> Option<Waiting> {
         let point = HookPoint::AfterBatch;
-        let ordinals = self.status().record.batch_ordinals.clone();
-        if ordinals.is_empty() {
+        let arrived = self.method.owed_to_hook(self);
+        if arrived.is_empty() {
             return None;
         }
         match self.hook(point) {
-            None => Some(self.name_job(point, self.status().allowance(), ordinals)),
+            None => Some(self.name_job(point, self.status().allowance(), arrived)),
             Some(hook) if hook.state != HookState::Succeeded => Some(self.await_job(hook.clone())),
             Some(_) => {
-                self.plan.status.record.batch_ordinals.clear();
+                self.forget_after_hook();
                 None
             }
         }
     }
 
-    /// The ordinals of the pods that a release up to `next` would replace, highest first.
-    pub(super) fn ordinals(&self, next: u32) -> Vec<i64> {
-        let (members, start) = (self.members, Window::new(self.members, next).start);
-        let held = members.pods.range(..self.window().start).rev();
-        let replaced = held.filter(|(index, pod)| **index >= start && !members.is_updated(pod));
-        replaced.map(|(index, _)| members.set.first_ordinal() + i64::from(*index)).collect()
+    /// Notes that the latest batch owes its afterBatch hook nothing more.
+    pub(super) fn forget_after_hook(&mut self) {
+        let record = &mut self.plan.status.record;
+        record.batch_ordinals.clear();
+        record.owes_hook = false;
     }
 
-    /// Makes ready for a retry. The afterBatch hook is still owed to the pods that were not rolled back.
-    pub(super) fn forget_hook(&mut self) {
+    /// The positions of the pods that a hook is told of, as far as they exist.
+    pub(super) fn told(&self, hook: &HookStatus) -> Vec<u32> {
         let members = self.members;
-        let is_updated = |ordinal: &i64| {
-            members.at_ordinal(*ordinal).is_some_and(|(_, pod)| members.is_updated(pod))
-        };
-        self.plan.status.record.batch_ordinals.retain(is_updated);
-        self.plan.status.hook = None;
+        let by_ordinal = hook.ordinals.iter().filter_map(|it| Some(members.at_ordinal(*it)?.0));
+        let by_place = hook.pods.iter().filter_map(|pod| members.position_of(pod));
+        by_ordinal.chain(by_place).filter(|index| members.pods.contains_key(index)).collect()
     }
 
-    fn name_job(&mut self, point: HookPoint, target: u32, ordinals: Vec<i64>) -> Waiting {
+    fn name_job(&mut self, point: HookPoint, target: u32, told: HookPods) -> Waiting {
         let status = &mut self.plan.status;
         let run = status.record.hook_runs.unwrap_or(0).saturating_add(1);
         status.record.hook_runs = Some(run);
@@ -202,7 +200,8 @@ impl Planner<'_> {
             job: jobs::name(self.rollout, self.members.set.update_revision(), point, run),
             batch: advance::batch_reaching(status, target),
             target: target.cast_signed(),
-            ordinals,
+            ordinals: told.ordinals,
+            pods: told.pods,
             ..HookStatus::default()
         };
         let waiting = self.running(&hook);
@@ -242,9 +241,7 @@ impl Planner<'_> {
     }
 
     fn running(&self, hook: &HookStatus) -> Waiting {
-        let members = self.members;
-        let existing = hook.ordinals.iter().filter_map(|ordinal| members.at_ordinal(*ordinal));
-        let pods = PodList::at(members, &existing.map(|(index, _)| index).collect::<Vec<_>>());
+        let pods = PodList::at(self.members, &self.told(hook));
         let message = format!(
             "batch {} of {}: waiting for the Job {}, the {} hook of {pods}{}",
             hook.batch + 1,

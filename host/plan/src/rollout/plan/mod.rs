@@ -1,29 +1,43 @@
-//! From what was observed, and the plugin's answer, to the next status and partition.
+//! From what was observed, and the plugin's answer, to the next status and writes.
 //!
 //! [`begin`] runs the steps in order. Each of the other files adds one group of rules to [`Planner`].
+//! What differs between a partition and evictions is behind [`method::Method`].
 
 mod advance;
 mod approval;
 mod checking;
 mod claim;
 mod deadline;
+mod eviction;
+mod failure;
 mod finish;
 mod hooking;
-mod recovery;
+mod method;
+mod partition;
 mod revision;
-mod shortage;
 mod verification;
 mod waiting;
 
+use std::collections::BTreeSet;
+
 use kube_core::ResourceExt;
 use trimtab_api::{
-    BatchRollout, Reason, find_condition,
-    rollout::{HOLD, Phase, RolloutStatus},
+    BatchRollout, Reason,
+    rollout::{Phase, RolloutStatus},
 };
-use trimtab_decision::Timestamp;
+use trimtab_decision::{Timestamp, batch};
 
-pub use self::claim::{is_ours, missing, refusal};
-use super::{budget::Budgets, checks::Tally, observed::Readings, pods::Members, window::Window};
+use self::method::Method;
+pub use self::{
+    claim::{is_ours, missing, refusal},
+    partition::{floor, open_window},
+};
+use super::{
+    budget::Budgets,
+    checks::Tally,
+    observed::Readings,
+    pods::{Members, Pod},
+};
 use crate::{
     Cause, Effect,
     conditions::{Conditions, Health},
@@ -33,17 +47,21 @@ use crate::{
 /// What one pass over a rollout should bring about. [`super::writes`] turns it into effects.
 pub struct RolloutPlan {
     pub status: RolloutStatus,
-    /// The partition that the set should have, along with the claim. None leaves the StatefulSet alone.
+    /// The partition that the set should have, along with the claim. None leaves the workload alone.
     pub partition: Option<i32>,
     /// The positions of the pods to delete.
     pub delete: Vec<u32>,
+    /// Under Evict, the unready pods to delete. A skipped one has no position.
+    pub abandoned: Vec<Pod>,
+    /// The pods to evict, in order. Each is in `status.batch`.
+    pub evict: Vec<Pod>,
     /// Creates a hook's Job. It comes first, since the status calls the Job running.
     pub job: Option<Effect>,
     /// The checks to sample from now on. One that is being sampled already keeps its own tally.
     pub tallies: Vec<Tally>,
     /// When to plan again even if nothing changes.
     pub wake_at: Option<Timestamp>,
-    /// Whether the plugin's answer released a batch, began its hook, or ended the rollout.
+    /// Whether the plugin's answer released a batch, began its hook, evicted a pod, or ended the rollout.
     pub follows_plugin: bool,
     pub(super) now: Timestamp,
 }
@@ -55,6 +73,8 @@ impl RolloutPlan {
             status,
             partition: None,
             delete: Vec::new(),
+            abandoned: Vec::new(),
+            evict: Vec::new(),
             job: None,
             tallies: Vec::new(),
             wake_at: None,
@@ -71,11 +91,12 @@ impl RolloutPlan {
     }
 
     /// Whether both plans bring the same revision to the same phase and number of released pods, and
-    /// agree on starting a hook.
+    /// agree on starting a hook and on the pods to evict.
     pub fn takes_same_step(&self, other: &Self) -> bool {
         let (ours, theirs) = (&self.status, &other.status);
         (&ours.revision, ours.phase, ours.released, self.job.is_some())
             == (&theirs.revision, theirs.phase, theirs.released, other.job.is_some())
+            && self.evict.iter().map(Pod::uid).eq(other.evict.iter().map(Pod::uid))
     }
 
     fn conditions(&mut self, rollout: &BatchRollout) -> Conditions<'_> {
@@ -96,29 +117,15 @@ impl RolloutPlan {
     }
 }
 
-/// What the status has released of the StatefulSet's template as it is now, while any pod lacks it.
-pub fn open_window<'a>(status: &RolloutStatus, members: &'a Members<'a>) -> Option<Window<'a>> {
-    let is_open = status.phase.is_active()
-        && status.record.template_hash == members.set.template().hash
-        && status.revision.as_deref() == Some(members.set.update_revision())
-        && !members.is_uniform();
-    is_open.then(|| Window::new(members, status.allowance()))
-}
-
-/// The lowest partition that the stored status allows, whatever has happened to the StatefulSet.
-pub fn floor(rollout: &BatchRollout, status: &RolloutStatus, members: &Members) -> i32 {
-    let Some(window) = open_window(status, members) else { return HOLD };
-    recovery::unblocking(rollout, members, &window)
-        .and_then(|index| index.try_into().ok())
-        .unwrap_or(window.partition())
-}
-
 /// A plan that is being made.
 pub struct Planner<'a> {
     rollout: &'a BatchRollout,
     members: &'a Members<'a>,
     budgets: &'a Budgets,
     readings: &'a Readings,
+    method: &'static dyn Method,
+    /// The order in which the plugin wants pods evicted. None if it has not answered.
+    order: Option<Vec<u32>>,
     plan: RolloutPlan,
 }
 
@@ -138,12 +145,14 @@ pub fn begin<'a>(
     readings: &'a Readings,
 ) -> PlanStep<'a> {
     let plan = RolloutPlan::unchanged(rollout, members.now);
-    let mut planner = Planner { rollout, members, budgets, readings, plan };
+    let method: &dyn Method =
+        if rollout.spec.evicts() { &eviction::Eviction } else { &partition::Partition };
+    let mut planner = Planner { rollout, members, budgets, readings, method, order: None, plan };
     if !members.set.is_observed() || !planner.claim() {
         return PlanStep::Planned(planner.plan);
     }
     planner.follow_revision();
-    planner.follow_scale_down();
+    method.follow_pods(&mut planner);
     planner.follow_commands();
     planner.follow_job();
     planner.verify_unproven_return();
@@ -156,15 +165,20 @@ pub fn begin<'a>(
     PlanStep::Planned(planner.finish())
 }
 
-impl<'a> Planner<'a> {
+impl Planner<'_> {
     /// The status so far, from which the plugin's request is made.
     pub fn status(&self) -> &RolloutStatus {
         &self.plan.status
     }
 
-    /// The pods that the status so far has released.
-    pub fn window(&self) -> Window<'a> {
-        Window::new(self.members, self.plan.status.allowance())
+    /// The positions of the pods that have the revision because of this rollout.
+    pub fn updated(&self) -> BTreeSet<u32> {
+        self.method.updated(self)
+    }
+
+    /// What the plugin is told of a rollout by eviction. None for one by partition.
+    pub fn eviction(&self) -> Option<batch::Eviction> {
+        self.rollout.spec.evicts().then(|| eviction::for_plugin(self))
     }
 
     fn show(&mut self, phase: Phase, health: Health, cause: &Cause) {
@@ -188,10 +202,17 @@ impl<'a> Planner<'a> {
                 Reason::Holding,
                 format!("the next change of the template after {revision} goes out in batches"),
             ),
+            _ if self.plan.status.allowance() == 0 && self.rollout.spec.evicts() => Cause::new(
+                Reason::AppliedWithoutPods,
+                format!("no pod has tried {revision}, as the set has none"),
+            ),
             _ if self.plan.status.allowance() == 0 => Cause::new(
                 Reason::AppliedWithoutPods,
                 format!("{revision} became current untried, as the set had no replicas"),
             ),
+            _ if self.members.roster.as_ref().is_some_and(|it| !it.skipped.is_empty()) => {
+                Cause::new(Reason::RolledOut, format!("every pod that counts is on {revision}"))
+            }
             _ => Cause::new(Reason::RolledOut, format!("every pod is on {revision}")),
         };
         self.plan.set_health(self.rollout, Health::Ready, &cause);
@@ -200,25 +221,12 @@ impl<'a> Planner<'a> {
     fn succeed(&mut self) {
         let status = &mut self.plan.status;
         status.phase = Phase::Succeeded;
-        let replicas = self.members.set.replicas().cast_signed();
+        let replicas = self.members.replicas().cast_signed();
         status.released = status.released.max(replicas);
         // An allowance of none marks it as untried, whatever was released before the set was emptied.
         status.record.released_again = (replicas == 0 && status.released > 0).then_some(0);
         deadline::restart(&mut status.record);
         self.rest();
-    }
-
-    fn fail(&mut self, cause: &Cause) {
-        self.plan.status.phase = Phase::Failed;
-        deadline::restart(&mut self.plan.status.record);
-        self.plan.conditions(self.rollout).set("Failed", true, cause);
-        self.after_failure();
-    }
-
-    /// Why the revision failed, as the `Failed` condition has kept it.
-    fn failure(&self) -> Cause {
-        let failed = find_condition(&self.plan.status.conditions, "Failed");
-        failed.map_or(Cause::new(Reason::Failed, ""), Cause::of_condition)
     }
 
     /// The command line that a message tells the user to run.

@@ -1,4 +1,6 @@
-//! Brings the status up to date with what people did: a new template, a scale-down, an abort or a retry.
+//! Brings the status up to date with what people did: a new template, an abort or a retry.
+
+use std::collections::BTreeMap;
 
 use trimtab_api::{
     Reason,
@@ -8,14 +10,34 @@ use trimtab_api::{
 use super::{Planner, deadline};
 use crate::{
     Cause,
-    rollout::{history, window::Window},
+    rollout::{
+        history,
+        pods::{Members, Pod},
+    },
     time,
 };
 
-/// What outlasts a revision, and even the StatefulSet.
+/// What outlasts a revision, and even the workload.
 pub fn lasting(record: Record) -> Record {
     let Record { handled_abort, handled_retry, hook_runs, succeeded, .. } = record;
     Record { handled_abort, handled_retry, hook_runs, succeeded, ..Record::default() }
+}
+
+fn commonest_revision<'a>(pods: impl Iterator<Item = &'a Pod>) -> Option<String> {
+    let mut counts = BTreeMap::<&str, usize>::new();
+    for pod in pods {
+        *counts.entry(pod.revision()).or_default() += 1;
+    }
+    counts.into_iter().max_by_key(|(_, count)| *count).map(|(revision, _)| revision.into())
+}
+
+/// What a rollout that knows no better takes for the revision that last went out in full. A pod that
+/// came later may be on one that failed.
+fn oldest_working_revision(members: &Members) -> Option<String> {
+    let working = members.pods.values().filter(|pod| members.is_available(pod));
+    let oldest =
+        working.min_by_key(|pod| (&pod.metadata.creation_timestamp, members.is_updated(pod)));
+    oldest.map(|pod| pod.revision().into())
 }
 
 impl Planner<'_> {
@@ -23,12 +45,24 @@ impl Planner<'_> {
     /// StatefulSet's two revisions are equal while pods still differ.
     pub(super) fn follow_revision(&mut self) {
         let (set, status) = (self.members.set, &mut self.plan.status);
+        let evicts = self.rollout.spec.evicts();
         let outdated = self.members.outdated().next();
         let is_new = status.revision.as_deref() != Some(set.update_revision());
         let was_done = matches!(status.phase, Phase::Idle | Phase::Succeeded);
-        if is_new || (was_done && outdated.is_some()) {
+        // Under OnDelete, pods that appear on a revision which none has tried must still prove it.
+        let has_first_pods = evicts
+            && status.phase == Phase::Succeeded
+            && !history::is_revert(status)
+            && !self.members.pods.is_empty();
+        let mut earlier_failure = None;
+        if is_new || has_first_pods || (was_done && outdated.is_some()) {
+            if status.revision.is_none() && outdated.is_some() {
+                earlier_failure = history::latest_failure_of(status, set.update_revision());
+            }
             let is_idle = status.revision.is_none() && self.members.is_uniform();
-            let previous = if !set.revisions_agree() {
+            let previous = if evicts {
+                commonest_revision(self.members.outdated()).or(status.revision.clone())
+            } else if !set.revisions_agree() {
                 Some(set.current_revision().into())
             } else if let Some(pod) = outdated {
                 Some(pod.revision().into())
@@ -40,6 +74,11 @@ impl Planner<'_> {
             *status = RolloutStatus {
                 phase: if is_idle { Phase::Idle } else { Phase::Progressing },
                 revision: Some(set.update_revision().into()),
+                current_revision: if evicts {
+                    old.current_revision.or_else(|| oldest_working_revision(self.members))
+                } else {
+                    None
+                },
                 previous_revision: previous,
                 started_at: (!is_idle).then(|| time::time(self.members.now)),
                 claim: old.claim,
@@ -51,31 +90,9 @@ impl Planner<'_> {
         }
         status.record.template_hash = set.template().hash.clone();
         status.images = history::shown_images(&set.template().images);
-    }
-
-    /// Takes the pods that a scale-down removed off the allowance.
-    ///
-    /// Kubernetes removes the highest pods, which are the released ones. Others take their place
-    /// only through a new release, or scaling down would pass a pause and an approval.
-    pub(super) fn follow_scale_down(&mut self) {
-        let (members, status) = (self.members, &mut self.plan.status);
-        let first = members.set.first_ordinal();
-        let shifted_down = status.record.first_ordinal.unwrap_or(0).saturating_sub(first).max(0);
-        status.record.first_ordinal = (first != 0).then_some(first);
-        let lost = i64::from(status.replicas) - i64::from(members.set.replicas());
-        let shrunk_by = u32::try_from(lost.saturating_add(shifted_down)).unwrap_or(0);
-        // Once the revision is current, a window no longer tells which pods it has changed.
-        let updated = if members.is_uniform() {
-            members.set.replicas()
-        } else {
-            Window::new(members, 0).updated_count()
-        };
-        let surviving = updated.min(status.allowance());
-        let kept = status.allowance().saturating_sub(shrunk_by).max(surviving);
-        if status.phase.is_active() && kept < status.allowance() {
-            status.record.removed =
-                status.record.removed.saturating_add((status.allowance() - kept).cast_signed());
-            status.record.released_again = Some(kept.cast_signed());
+        // Making a set again around its pods, as for larger disks, is no retry.
+        if let Some(reason) = earlier_failure {
+            self.fail(&Cause::new(reason, "it had failed before the set was made again"));
         }
     }
 
@@ -93,15 +110,12 @@ impl Planner<'_> {
             is_commanded(ABORT, &mut record.handled_abort),
         );
         if retry && self.plan.status.phase == Phase::Failed {
-            // Pods that were rolled back go out in batches again, not all at once.
-            let kept = self.window().updated_count().cast_signed();
+            self.method.prepare_retry(self);
             let status = &mut self.plan.status;
-            status.record.released_again = (kept < status.released).then_some(kept);
-            status.record.batch_size = kept;
             status.phase = Phase::Progressing;
             deadline::restart(&mut status.record);
             self.forget_checks();
-            self.forget_hook();
+            self.plan.status.hook = None;
         }
         if abort && self.plan.status.phase.is_active() {
             self.fail(&Cause::new(Reason::Aborted, "it was aborted by request"));

@@ -35,7 +35,7 @@ impl Planner<'_> {
         if !self.verifies() {
             return targets;
         }
-        let (spec, replicas) = (&self.rollout.spec, self.members.set.replicas());
+        let (spec, replicas) = (&self.rollout.spec, self.members.replicas());
         let is_a_stop = |target: &u32| (1..replicas).contains(target);
         let mut stops = batches::targets(spec, replicas);
         if stops.is_empty() && !spec.checks.is_empty() && !answered.iter().any(is_a_stop) {
@@ -58,10 +58,9 @@ impl Planner<'_> {
             return;
         }
         let status = &mut self.plan.status;
-        status.released = status.released.max(members.set.replicas().cast_signed());
+        status.released = status.released.max(members.replicas().cast_signed());
         status.record.released_again = None;
-        let ordinal = |index: &u32| members.set.first_ordinal() + i64::from(*index);
-        status.record.batch_ordinals = members.pods.keys().rev().map(ordinal).collect();
+        self.method.record_all_as_batch(self);
     }
 
     /// Takes the latest batch's hook and checks a step further. It needs no answer, so a bad batch
@@ -80,9 +79,9 @@ impl Planner<'_> {
             return Verification::Passed;
         }
         if !self.runs_hook(HookPoint::AfterBatch) {
-            self.plan.status.record.batch_ordinals.clear();
+            self.forget_after_hook();
         }
-        if !self.applies_checks() && self.status().record.batch_ordinals.is_empty() {
+        if !self.applies_checks() && self.method.owed_to_hook(self).is_empty() {
             return Verification::Passed;
         }
         if !self.has_batch_arrived() {
@@ -97,18 +96,20 @@ impl Planner<'_> {
     /// Whether the batch is done and wholly replaced. `maxUnavailable` excuses a new pod that is
     /// down, but not an old one that has yet to go, and nothing in the last batch.
     fn has_batch_arrived(&self) -> bool {
-        let (members, window) = (self.members, self.window());
-        if self.status().allowance() >= members.set.replicas() {
+        let members = self.members;
+        if self.status().allowance() >= members.replicas() {
             return members.first_unavailable().is_none() && members.outdated().next().is_none();
         }
-        let mut released = members.pods.range(window.start..);
-        self.is_batch_done() && released.all(|(_, pod)| members.is_updated(pod))
+        self.method.is_batch_done(self) && self.method.is_batch_replaced(self)
     }
 
     /// What a message adds while a failure would come too late for a rollback.
     pub(super) fn irreversibility(&self) -> &'static str {
         let members = self.members;
-        if members.outdated().next().is_some() || members.set.replicas() == 0 {
+        if self.rollout.spec.evicts()
+            || members.outdated().next().is_some()
+            || members.replicas() == 0
+        {
             return "";
         }
         ". Every pod has this revision, so only a revert of the template can undo it"

@@ -4,7 +4,7 @@
 
 use trimtab_api::{Reason, rollout::Phase};
 
-use super::{Planner, deadline, floor};
+use super::{Planner, deadline};
 use crate::{Cause, conditions::Health, rollout::pods::PodList};
 
 impl Planner<'_> {
@@ -23,11 +23,10 @@ impl Planner<'_> {
     pub(super) fn wait(&mut self, health: Health, cause: &Cause) {
         let now = self.members.now;
         self.note_progress();
-        let awaited = if self.is_obstructed() { None } else { self.awaited_pod() };
+        let awaited = if self.method.is_obstructed(self) { None } else { self.awaited_pod() };
         let Some(pod) = awaited else {
             let (members, seconds) = (self.members, self.rollout.spec.progress_deadline_seconds);
-            let window = self.window();
-            let working = window.working().filter_map(|index| members.pods.get(&index));
+            let working = self.working_pods().filter_map(|index| members.pods.get(&index));
             let calm_since = working.filter_map(|pod| members.available_since(pod)).max();
             let wake_at = deadline::rest(&mut self.plan.status.record, now, calm_since, seconds);
             self.plan.wake_by(wake_at);
@@ -37,34 +36,18 @@ impl Planner<'_> {
         let cause =
             Cause::new(cause.reason.clone(), format!("waiting for {pod}; {}", cause.message));
         // The user's plan tolerates this pod, and asks for a person's word next.
-        if self.is_batch_done() && self.is_at_approval_point() {
+        if self.method.is_batch_done(self) && self.is_at_approval_point() {
             deadline::stop(&mut self.plan.status.record, now);
             return self.show(Phase::Progressing, health, &cause);
         }
         self.run_deadline(health, &cause);
     }
 
-    /// Whether every released pod is available, on either revision, and Kubernetes goes no further
-    /// because of pods that were not released. That is no fault of the revision.
-    pub(super) fn is_obstructed(&self) -> bool {
-        let (members, set) = (self.members, self.members.set);
-        let is_available =
-            |index| members.pods.get(&index).is_some_and(|pod| members.is_available(pod));
-        if !(self.window().start..set.replicas()).all(is_available) || self.broken_pods().is_some()
-        {
-            return false;
-        }
-        let most_down = if set.is_ordered() { Some(1) } else { set.max_unavailable() };
-        members.has_surplus || most_down.is_some_and(|most| members.unavailable().count >= most)
-    }
-
     /// The pods that have the revision and are not available.
     pub(super) fn broken_pods(&self) -> Option<PodList> {
-        let (members, window) = (self.members, self.window());
-        let broken: Vec<u32> = (members.pods.iter().rev())
-            .filter(|(index, pod)| window.has_updated(**index, pod) && !members.is_available(pod))
-            .map(|(index, _)| *index)
-            .collect();
+        let members = self.members;
+        let updated = self.updated().into_iter().rev();
+        let broken: Vec<u32> = updated.filter(|index| !members.is_available_at(*index)).collect();
         (!broken.is_empty()).then(|| PodList::described(members, &broken))
     }
 
@@ -73,20 +56,17 @@ impl Planner<'_> {
         if let Some(broken) = self.broken_pods() {
             return Some(broken.to_string());
         }
-        let (members, first) = (self.members, self.window().awaited().next()?);
-        if !members.pods.contains_key(&first) {
-            return Some(members.describe(first));
-        }
-        let (name, down) = (members.name_of(first), members.unavailable());
-        if down.count == 0 || members.pods[&first].is_terminating() {
-            return Some(format!("{name} to be replaced"));
-        }
-        Some(format!("{name} to be replaced, while the set is short of {down}"))
+        self.method.next_awaited(self)
+    }
+
+    /// Positions with a pod that is updated *and* available. An old pod proves nothing.
+    fn working_pods(&self) -> impl Iterator<Item = u32> {
+        self.updated().into_iter().filter(|index| self.members.is_available_at(*index))
     }
 
     /// Restarts the deadline if more pods work than at any time since the latest release.
     fn note_progress(&mut self) {
-        let working = self.window().working().count() as i32;
+        let working = self.working_pods().count() as i32;
         let record = &mut self.plan.status.record;
         if working > record.most_available {
             record.most_available = working;
@@ -99,8 +79,7 @@ impl Planner<'_> {
         self.plan.status.phase = Phase::Progressing;
         self.note_progress();
         let (now, seconds) = (self.members.now, self.rollout.spec.progress_deadline_seconds);
-        let is_let_go =
-            self.members.set.partition() == Some(floor(self.rollout, self.status(), self.members));
+        let is_let_go = self.method.is_let_go(self);
         let record = &mut self.plan.status.record;
         // Pods are not late for a release that has not reached them, as when the host was killed.
         if is_let_go {

@@ -44,7 +44,7 @@ fn an_idle_set_gets_back_the_partition_that_was_found_on_that_very_set() {
         scene.set["status"]["currentRevision"] = "new".into();
         scene.set_partition(HOLD);
         scene.rollout.status.as_mut().unwrap().claim =
-            Some(Claim { uid: uid.into(), found_partition });
+            Some(Claim { uid: uid.into(), found_partition, evicts: false });
         assert_eq!(leave(&mut scene, is_rollout_known), (Health::Ready, Reason::Released));
         assert_eq!(scene.partition(), left, "{uid}");
     }

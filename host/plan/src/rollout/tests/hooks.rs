@@ -191,7 +191,7 @@ fn a_running_job_is_stopped_once_nothing_waits_for_it() {
             let mut job = job(condition);
             job.metadata.name = Some(scene.job_name());
             scene.readings.job = Some(JobReading::Found(job));
-            let without_set = missing(&scene.rollout, Timestamp(NOW));
+            let without_set = missing(&scene.rollout, &scene.readings, Timestamp(NOW));
             let stop = without_set.unwanted_job(&scene.rollout, &scene.readings);
             assert_eq!(stop.is_some(), condition.is_empty());
 
@@ -361,4 +361,13 @@ fn tidying_leaves_nine_ended_jobs_and_what_is_not_ours() {
     let deletes = jobs::tidy(&hooked().rollout, &all, "job-13");
     let names: Vec<_> = deletes.iter().map(|delete| delete.target.name.as_str()).collect();
     assert_eq!(names, ["job-12", "job-2", "job-1"]);
+}
+
+#[test]
+fn a_pod_that_escapes_into_the_first_batch_must_pass_its_hook() {
+    let mut scene = Scene::new("ooon", json!({"hooks": {"afterBatch": {"cronJob": "hook"}}}), 0, 0);
+    scene.proceed(&[1, 4], NOW);
+    scene.proceed(&[1, 4], NOW);
+    assert_eq!((scene.says().0, scene.status().released), ("RunningHook", 1));
+    assert_eq!(scene.status().hook.as_ref().unwrap().ordinals, [3]);
 }

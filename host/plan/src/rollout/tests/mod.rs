@@ -3,6 +3,7 @@
 mod checks;
 mod config_maps;
 mod departure;
+mod eviction;
 mod history;
 mod hooks;
 mod moments;

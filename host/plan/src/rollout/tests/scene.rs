@@ -83,6 +83,7 @@ impl Scene {
             set: Some(Arc::new(from_value(self.set.clone()).unwrap())),
             pods: self.pods.chars().enumerate().map(pod).map(Arc::new).collect(),
             budgets: Budgets::default(),
+            nodes: Default::default(),
             unreadable: None,
         }
     }
@@ -173,7 +174,7 @@ pub fn budgets(spec: Option<&Value>, pods: &[Arc<Pod>], sets: &[Arc<Workload>]) 
         let written = from_value(json!({"spec": spec})).unwrap();
         let selector = budget::selector_over(&written, pods).unwrap();
         let counted = Counted::All { pods, deployments: &[] };
-        budgets.used_up.extend(budget::used_up(&written, selector, counted, sets));
+        budgets.add(&written, selector, counted, sets);
     }
     budgets
 }

@@ -1,15 +1,15 @@
-//! Every reason for which the host deletes a pod: rolling back, and freeing a stuck set.
+//! Every reason for which the host deletes a pod under a partition: rolling back, and freeing a stuck set.
 
-use trimtab_api::{
-    BatchRollout, Reason,
-    rollout::{OnFailure, UNBLOCKED_REVISION},
-};
+use trimtab_api::{BatchRollout, Reason};
 
-use super::Planner;
 use crate::{
-    Cause,
-    conditions::{self, Health},
-    rollout::{history, pods::Members, window::Window},
+    conditions,
+    rollout::{
+        history,
+        plan::{Planner, approval::may_unblock},
+        pods::Members,
+        window::Window,
+    },
 };
 
 /// Unready pods of a revision that the template has left. Each would come back on a better one.
@@ -76,14 +76,6 @@ pub fn outside_blocker(members: &Members, window: &Window) -> Option<u32> {
     }
 }
 
-/// Whether the user has consented to go on with this revision although pods are down.
-pub fn may_unblock(rollout: &BatchRollout, members: &Members) -> bool {
-    !rollout.spec.paused
-        && rollout
-            .annotation(UNBLOCKED_REVISION)
-            .is_some_and(|revision| revision == members.set.update_revision())
-}
-
 /// The position to lower the partition to, until the blocker there has been replaced in place of a
 /// released pod. Nothing above it moves meanwhile, since the set is waiting for that very pod.
 pub fn unblocking(rollout: &BatchRollout, members: &Members, window: &Window) -> Option<u32> {
@@ -92,34 +84,10 @@ pub fn unblocking(rollout: &BatchRollout, members: &Members, window: &Window) ->
 }
 
 impl Planner<'_> {
-    /// Follows `spec.onFailure`, and tells the user how to go on.
-    pub(super) fn after_failure(&mut self) {
-        let failure = self.failure();
-        let mut way_on = format!("Change the template, or run {}", self.command("retry"));
-        if failure.reason == Reason::CheckFailed
-            && let Some(place) = history::place_among_successes(self.status())
-        {
-            let window = place + 1;
-            way_on += &format!(". With an undoWindow of {window}, a retry has no checks");
-        }
-        if let Some(pods) = self.left_drained() {
-            way_on = format!("Nothing undoes what the beforeBatch hook did to {pods}. {way_on}");
-        }
-        let (reason, state) = match self.rollout.spec.on_failure {
-            OnFailure::Hold if self.members.set.revisions_agree() => {
-                (failure.reason.clone(), format!("The set is held{}", self.irreversibility()))
-            }
-            OnFailure::Hold => (failure.reason.clone(), "The set is held".into()),
-            OnFailure::Rollback => self.roll_back(),
-        };
-        let cause = Cause::new(reason, format!("{}. {state}. {way_on}", failure.message));
-        self.plan.set_health(self.rollout, Health::Stalled, &cause);
-    }
-
     /// Picks the next pods to delete, and says how far the rollback has come.
     ///
     /// Under the hold, a deleted pod returns on the current revision. The template is not touched.
-    fn roll_back(&mut self) -> (Reason, String) {
+    pub(super) fn roll_back(&mut self) -> (Reason, String) {
         let (members, current) = (self.members, self.members.set.current_revision());
         if members.set.revisions_agree() && members.outdated().next().is_some() {
             let state =

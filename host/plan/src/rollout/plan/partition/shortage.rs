@@ -2,21 +2,15 @@
 
 use trimtab_api::Reason;
 
-use super::{Planner, recovery};
+use super::recovery;
 use crate::{
     Cause,
-    rollout::{pods::PodList, window::Window},
+    rollout::{
+        plan::{Planner, approval, method::Clearance},
+        pods::PodList,
+        window::Window,
+    },
 };
-
-/// How much of a release the set can afford.
-pub enum Clearance {
-    /// Release up to this many pods.
-    UpTo(u32),
-    /// Release the whole batch, since `unblock` consents to the loss that the cause describes.
-    Consented(Cause),
-    /// Release nothing.
-    Blocked(Cause),
-}
 
 impl Planner<'_> {
     /// How much of the release up to `next` pods the set can afford.
@@ -40,7 +34,7 @@ impl Planner<'_> {
         let healthy = PodList::at(members, &going);
         // Kubernetes itself takes no pod from an ordered set that is short.
         let is_stuck = members.set.is_ordered() && members.first_unavailable().is_some();
-        if recovery::may_unblock(self.rollout, members) {
+        if approval::may_unblock(self.rollout, members) {
             if is_stuck {
                 return Clearance::UpTo(next);
             }
@@ -84,7 +78,7 @@ impl Planner<'_> {
     /// Names the pods below the window that keep Kubernetes from replacing the released ones.
     pub(super) fn blocked(&self) -> Option<Cause> {
         let (members, window) = (self.members, self.window());
-        if recovery::may_unblock(self.rollout, members) {
+        if approval::may_unblock(self.rollout, members) {
             return None;
         }
         let unblock = self.command("unblock");
