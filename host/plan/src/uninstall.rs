@@ -58,6 +58,11 @@ fn unfinished(kind: &str, object: &DynamicObject) -> Option<String> {
         ("StorageDriver", "Running") if object.data["spec"]["whenDeleted"] == "Remove" => {
             Some("deleting it will no longer remove the driver".into())
         }
+        ("BatchRollout", _) if status["claim"]["evicts"] == true => Some(
+            "its workload has the update strategy OnDelete, so nothing will update its pods. \
+             Give it RollingUpdate once its template is one that every pod may have"
+                .into(),
+        ),
         ("Standby", _) => {
             Some("its copy will go stale; `trimtab standby activate` still works".into())
         }
