@@ -25,6 +25,8 @@ pub struct Family<'a> {
     children: HashMap<usize, Vec<usize>>,
     /// The key is the namespace, kind and name in a `spec.workloadRef`.
     borrowers: HashMap<[&'a str; 3], usize>,
+    /// The `status.currentRevision` of each rollout by eviction, by the UID of its workload.
+    rolled_out: HashMap<&'a str, &'a str>,
 }
 
 impl<'a> Family<'a> {
@@ -43,7 +45,17 @@ impl<'a> Family<'a> {
                 borrowers.insert([identity.namespace.as_str(), kind, name], position);
             }
         }
-        Self { objects, controllers, children, borrowers }
+        let rollouts = objects.iter().filter(|it| it.identity.is("trimtab.dev", "BatchRollout"));
+        let rolled_out = rollouts.filter_map(|rollout| {
+            let status = &rollout.object.data["status"];
+            status["claim"]["uid"].as_str().zip(status["currentRevision"].as_str())
+        });
+        Self { objects, controllers, children, borrowers, rolled_out: rolled_out.collect() }
+    }
+
+    /// The revision that a rollout by eviction last let out in full to the workload at `position`.
+    pub fn rolled_out_revision(&self, position: usize) -> Option<&'a str> {
+        self.rolled_out.get(self.objects[position].object.metadata.uid.as_deref()?).copied()
     }
 
     /// The object that runs pods from the template of the one at `position`, as an Argo Rollout can.

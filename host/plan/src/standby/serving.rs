@@ -47,7 +47,10 @@ pub fn older_template(
     }
 
     let revisions = revisions(family, family.borrower(position).unwrap_or(position));
-    let Some(serving) = serving(workload, &revisions) else { return Ok(None) };
+    let rolled_out = rolled_out(family, position, &revisions);
+    let Some(serving) = rolled_out.or_else(|| serving(workload, &revisions)) else {
+        return Ok(None);
+    };
     let template = normalized(serving.template);
     // A record may lack defaults that a newer Kubernetes fills in, so its number counts too. That of
     // a paused workload does not, because no record is made of a change to its template.
@@ -58,6 +61,25 @@ pub fn older_template(
         return Ok(None);
     }
     Ok(Some(template))
+}
+
+/// The revision that a rollout by eviction names. Under OnDelete the workload's own status does not
+/// tell, and neither do its pods: a skipped one stays old, and a failed revision may be on them all.
+fn rolled_out<'a, 'b>(
+    family: &Family,
+    position: usize,
+    revisions: &'a [Revision<'b>],
+) -> Option<&'a Revision<'b>> {
+    if family.objects[position].object.data["spec"]["updateStrategy"]["type"] != "OnDelete" {
+        return None;
+    }
+    let label = family.rolled_out_revision(position)?;
+    revisions.iter().find(|revision| is_named_by(revision.record, label))
+}
+
+/// A StatefulSet's pods have the record's name as their label, and a DaemonSet's have only its hash.
+fn is_named_by(record: &DynamicObject, label: &str) -> bool {
+    record.name_any() == label || record.labels().get(REVISION_LABEL).is_some_and(|it| it == label)
 }
 
 /// The revision that went out last, which is the oldest that still serves.
@@ -100,14 +122,11 @@ fn revisions<'a>(family: &Family<'a>, workload: usize) -> Vec<Revision<'a>> {
         });
     }
     let own_pods = live_pods(workload);
-    for (_, Collected { identity, object: record }) in
+    for (_, Collected { object: record, .. }) in
         family.children(workload, "apps", "ControllerRevision")
     {
-        // A StatefulSet's pods have the record's name, and a DaemonSet's have only its hash.
         let names_it = |pod: &&DynamicObject| {
-            pod.labels().get(REVISION_LABEL).is_some_and(|label| {
-                *label == identity.name || record.labels().get(REVISION_LABEL) == Some(label)
-            })
+            pod.labels().get(REVISION_LABEL).is_some_and(|label| is_named_by(record, label))
         };
         revisions.push(Revision {
             record,
