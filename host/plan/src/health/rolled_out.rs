@@ -23,10 +23,15 @@ impl<'a> RolledOut<'a> {
         Self { old, new: BTreeSet::new() }
     }
 
-    /// Whether the workload's present spec has gone out, now or earlier.
-    pub(super) fn note(&mut self, workload: &ObjectMeta, is_at_rest: bool) -> bool {
+    /// Whether the workload's present spec has gone out, now or earlier. Under OnDelete it goes out
+    /// bit by bit, and has gone as far as it is meant to while the same number of pods are `left_old`.
+    pub(super) fn note(&mut self, workload: &ObjectMeta, left_old: i64, is_at_rest: bool) -> bool {
         let uid = workload.uid.as_deref().unwrap_or_default();
-        let digest = hash::short(&format!("{uid} {}", workload.generation.unwrap_or_default()), 10);
+        let spec = format!("{uid} {}", workload.generation.unwrap_or_default());
+        let mut digest = hash::short(&spec, 10);
+        if left_old > 0 && !self.old.contains(&digest) {
+            digest = hash::short(&format!("{spec} {left_old}"), 10);
+        }
         let has_gone_out = is_at_rest || self.old.contains(&digest);
         if has_gone_out {
             self.new.insert(digest);

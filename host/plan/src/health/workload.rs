@@ -87,7 +87,8 @@ impl<'a> WorkloadHealth<'a> {
         rolled_out: &mut RolledOut,
         rules: HealthRules,
     ) -> HealthConditions {
-        let has_gone_out = rolled_out.note(&self.object.metadata, self.is_at_rest());
+        let has_gone_out =
+            rolled_out.note(&self.object.metadata, self.left_to_evict(), self.is_at_rest());
         let health = self.judge_pods(self.judge_counters(has_gone_out), pods, timers);
         let health = rules.apply(health, self.object);
         if self.object.metadata.deletion_timestamp.is_some() {
@@ -113,7 +114,12 @@ impl<'a> WorkloadHealth<'a> {
             our_pods.iter().find(|pod| pods::is_crashing(pod)).map(|pod| pod.name_any())
         });
         // Counters that are about an earlier spec must not set the low for this one.
-        let pods_left = if self.is_observed() { self.pods_left() } else { i32::MAX.into() };
+        let pods_left = if self.is_observed() {
+            // While pods are evicted one is always starting, and only the old ones get fewer.
+            self.pods_left() + self.left_to_evict()
+        } else {
+            i32::MAX.into()
+        };
         let is_hung = timers.keep_running(&self.object.metadata, pods_left, crashing_pod.clone());
 
         if let Some(pod) = crashing_pod {
@@ -180,6 +186,14 @@ impl<'a> WorkloadHealth<'a> {
         let is_paused = self.object.data["spec"]["paused"] == true;
         let to_remove = if is_paused { 0 } else { (self.existing - self.desired).max(0) };
         to_update + to_start + to_remove
+    }
+
+    /// How many pods stay on an old revision until something deletes or evicts them.
+    fn left_to_evict(&self) -> i64 {
+        if self.object.data["spec"]["updateStrategy"]["type"] != "OnDelete" {
+            return 0;
+        }
+        (self.existing - self.updated).max(0)
     }
 
     /// Whether any of the [`VERSION_KEYS`] says `version`.

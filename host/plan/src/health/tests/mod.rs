@@ -93,6 +93,24 @@ fn flapping_is_not_progress() {
 }
 
 #[test]
+fn evictions_are_progress_however_long_they_take_and_a_reboot_between_them_is_not() {
+    let (mut timers, mut record) = (Vec::new(), Vec::new());
+    let mut at = |now, updated, available| {
+        let spec = json!({"replicas": 4, "updateStrategy": {"type": "OnDelete"}});
+        let (set, rules) = (object(spec, counters(4, updated, available)), HealthRules::default());
+        let mut running = ProgressTimers::new(&timers, Timestamp(now), 100);
+        let mut rolled_out = RolledOut::new(&record);
+        let workload = WorkloadHealth::new("StatefulSet", &set);
+        let health = workload.judge([].iter(), &mut running, &mut rolled_out, rules);
+        (timers, record) = (running.stop().0, rolled_out.finish());
+        reasons(&health)
+    };
+    assert_eq!([at(0, 0, 4), at(1, 0, 3), at(2, 0, 4)], ["- - -"; 3]);
+    assert_eq!([at(10, 1, 3), at(100, 2, 3), at(190, 3, 3)], ["- Deploying -"; 3]);
+    assert_eq!(at(300, 3, 3), "- Deploying RolloutHung");
+}
+
+#[test]
 fn a_crash_loop_lasts_until_the_pod_is_ready() {
     let (workload, mut timers) = (object(json!({"replicas": 2}), counters(2, 2, 1)), Vec::new());
     let waiting =
