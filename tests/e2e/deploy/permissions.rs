@@ -74,6 +74,10 @@ async fn the_host_has_only_what_its_controllers_need_and_a_forbidden_names_the_r
 
     install_chart(&plane, "--set rbac.hooks=true")?;
     comes_to(&plane, HOST_USER, "create jobs -A", true).await?;
+    let evict = "create pods --subresource=eviction -A";
+    assert!(!may(&plane, HOST_USER, evict));
+    install_chart(&plane, "--set rbac.evictions=true")?;
+    comes_to(&plane, HOST_USER, evict, true).await?;
     for is_granted in [true, false] {
         install_chart(&plane, &format!("--set rbac.grantEverything={is_granted}"))?;
         comes_to(&plane, HOST_USER, "get secrets -n default", is_granted).await?;

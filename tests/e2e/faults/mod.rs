@@ -5,6 +5,7 @@
 //! `TRIMTAB_FAULTS=Refusal,HostKilled` keeps only the disturbances so named.
 
 mod driver;
+mod eviction;
 mod hooks;
 mod migration;
 mod rollout;

@@ -4,6 +4,7 @@ mod advancing;
 mod checks;
 mod claiming;
 mod commands;
+pub mod evicting;
 mod explaining;
 mod failing;
 mod gates;

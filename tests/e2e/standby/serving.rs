@@ -5,7 +5,7 @@ use serde_json::json;
 use trimtab_harness::{
     condition,
     kubelet::Kubelet,
-    stateful_set::{PODS, Set, image_of},
+    stateful_set::{PODS, SETS, Set, image_of},
     until,
 };
 
@@ -103,5 +103,25 @@ async fn activation_starts_the_templates_that_went_out_and_repeats_no_work() -> 
     standby.transition(&["deactivate", "--remove-unstashed"]).await?.expect_status(0);
     assert_eq!(standby.list(JOBS).await?.len(), 1);
     assert!(standby.get(SERVICES, "web").await?["metadata"]["annotations"][DNS_NAME].is_null());
+    Ok(())
+}
+
+#[tokio::test]
+async fn under_eviction_the_copy_has_the_template_that_last_went_out_in_full() -> Result<()> {
+    let (source, standby) = two_sites().await?;
+    let (_host, _kubelet) = (source.host().await?, Kubelet::start(&source));
+    source.grant_evictions().await?;
+    let on_delete = json!({"updateStrategy": {"type": "OnDelete"}});
+    let db =
+        Set { plane: &source, name: "db" }.govern(1, on_delete, json!({"method": "Evict"})).await?;
+    db.set_image("v2").await?;
+    db.reaches("RolledOut").await?;
+    // The set's own status still names v1, and its only pod has the revision that fails.
+    db.set_image("broken").await?;
+    db.runs("broken").await?;
+
+    source.create_standby_with(json!({})).await?;
+    source.sync("Synced").await?;
+    assert_eq!(image_of(&standby.get(SETS, "db").await?["spec"]["template"]), "v2");
     Ok(())
 }

@@ -40,7 +40,7 @@ impl Setup<'_> {
     ];
 }
 
-/// etcd, kube-apiserver and kube-controller-manager. There is no kubelet.
+/// etcd, kube-apiserver and kube-controller-manager. There is no kubelet, so a node needs no heartbeat.
 pub struct ControlPlane {
     pub client: Client,
     // Dropped in this order: the processes, then their folder.
@@ -95,7 +95,8 @@ impl ControlPlane {
         plane.spawn(
             "kube-controller-manager",
             "--kubeconfig kubeconfig --leader-elect=false --secure-port 0 --kube-api-qps 200 --kube-api-burst 400
-             --service-account-private-key-file accounts.key --root-ca-file ca.crt --flex-volume-plugin-dir volumes",
+             --service-account-private-key-file accounts.key --root-ca-file ca.crt --flex-volume-plugin-dir volumes
+             --node-monitor-grace-period 24h --node-startup-grace-period 24h",
             setup.controller_manager,
         )?;
         Ok(plane)

@@ -1,17 +1,18 @@
-//! Plays the kubelet: writes the status of pods, and finishes their deletion.
+//! Plays the kubelet: writes the status of pods, and finishes their deletion. In the scheduler's stead
+//! it binds the pods of DaemonSets to their nodes.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use k8s_openapi::{api::core::v1::Pod, jiff::Timestamp};
 use kube::{
     Api, Client, ResourceExt,
-    api::{DeleteParams, Patch, PatchParams, Preconditions},
+    api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions},
 };
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
 
-use crate::ControlPlane;
+use crate::{ControlPlane, daemon_set::node_of};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Conduct {
@@ -24,6 +25,8 @@ pub enum Conduct {
     Completed,
     /// It has ended with an error.
     Failed,
+    /// Nothing is done to it, as on a node that has died.
+    Abandoned,
 }
 
 type Rules = Arc<Mutex<BTreeMap<(String, String), Conduct>>>;
@@ -51,7 +54,7 @@ impl Kubelet {
         Self { rules, _task: task }
     }
 
-    /// How the pod of this name, or any for `*`, behaves while it runs `image`.
+    /// How the pod of this name, that on the node of this name, or any for `*`, behaves while it runs `image`.
     pub fn set(&self, pod: &str, image: &str, conduct: Conduct) {
         self.rules.lock().insert((pod.into(), image.into()), conduct);
     }
@@ -66,15 +69,9 @@ async fn readable_pods(client: &Client) -> anyhow::Result<Vec<Pod>> {
 
 async fn tend(api: &Api<Pod>, pod: &Pod, rules: &Rules) -> kube::Result<()> {
     let (name, object) = (pod.name_any(), json!(pod));
-    if pod.metadata.deletion_timestamp.is_some() {
-        let params = DeleteParams::default()
-            .grace_period(0)
-            .preconditions(Preconditions { uid: pod.uid(), resource_version: None });
-        return api.delete(&name, &params).await.map(drop);
-    }
     let container = &object["spec"]["containers"][0];
     let image = container["image"].as_str().unwrap_or_default();
-    let rule = [name.as_str(), "*"]
+    let rule = [name.as_str(), node_of(&object), "*"]
         .into_iter()
         .find_map(|pod| rules.lock().get(&(pod.into(), image.into())).copied());
     let conduct = rule.unwrap_or(if image.contains("broken") {
@@ -82,6 +79,23 @@ async fn tend(api: &Api<Pod>, pod: &Pod, rules: &Rules) -> kube::Result<()> {
     } else {
         Conduct::Ready
     });
+    if conduct == Conduct::Abandoned {
+        return Ok(());
+    }
+    if pod.metadata.deletion_timestamp.is_some() {
+        let params = DeleteParams::default()
+            .grace_period(0)
+            .preconditions(Preconditions { uid: pod.uid(), resource_version: None });
+        return api.delete(&name, &params).await.map(drop);
+    }
+    if object["spec"]["nodeName"].is_null() && !node_of(&object).is_empty() {
+        let binding = json!({"metadata": {"name": name}, "target": {"name": node_of(&object)}});
+        let params = PostParams::default();
+        return api
+            .create_subresource::<_, Value>("binding", &name, &params, &binding)
+            .await
+            .map(drop);
+    }
     if object["status"]["message"] == format!("{conduct:?}") {
         return Ok(());
     }

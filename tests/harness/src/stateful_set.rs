@@ -69,26 +69,7 @@ impl Set<'_> {
     /// The rollout, once it has this reason for the latest spec of both objects.
     #[track_caller]
     pub fn reaches(&self, reason: &str) -> impl Future<Output = Result<Value>> {
-        let what = format!("{} to be {reason} at {}", self.name, std::panic::Location::caller());
-        async move {
-            until(&what, async || {
-                let generation = self
-                    .plane
-                    .get(SETS, self.name)
-                    .await
-                    .map(|mut set| set["metadata"]["generation"].take());
-                let rollout = self.plane.get(ROLLOUTS, self.name).await?;
-                let status = &rollout["status"];
-                ensure!(
-                    crate::condition(&rollout, "Ready")["reason"] == reason
-                        && status["observedGeneration"] == rollout["metadata"]["generation"]
-                        && status["observedWorkloadGeneration"] == generation.unwrap_or_default(),
-                    "its status is {status}"
-                );
-                Ok(rollout)
-            })
-            .await
-        }
+        reaches(self.plane, SETS, self.name, reason)
     }
 
     /// Each pod's image, by ordinal, such as `v1 v1 v2`.
@@ -111,5 +92,32 @@ impl Set<'_> {
             })
             .await
         }
+    }
+}
+
+/// As [`Set::reaches`], for a workload in the collection `sets`.
+#[track_caller]
+pub(crate) fn reaches(
+    plane: &ControlPlane,
+    sets: &str,
+    name: &str,
+    reason: &str,
+) -> impl Future<Output = Result<Value>> {
+    let what = format!("{name} to be {reason} at {}", std::panic::Location::caller());
+    async move {
+        until(&what, async || {
+            let generation =
+                plane.get(sets, name).await.map(|mut set| set["metadata"]["generation"].take());
+            let rollout = plane.get(ROLLOUTS, name).await?;
+            let status = &rollout["status"];
+            ensure!(
+                crate::condition(&rollout, "Ready")["reason"] == reason
+                    && status["observedGeneration"] == rollout["metadata"]["generation"]
+                    && status["observedWorkloadGeneration"] == generation.unwrap_or_default(),
+                "its status is {status}"
+            );
+            Ok(rollout)
+        })
+        .await
     }
 }
