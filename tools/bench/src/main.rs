@@ -1,6 +1,7 @@
 //! `make bench`: each row measures trimtab and its peer side by side. Arguments choose rows.
 
 mod decision;
+mod eviction;
 mod idle;
 mod memory;
 mod migration;
@@ -12,11 +13,12 @@ use std::path::PathBuf;
 use anyhow::{Result, bail, ensure};
 use trimtab_harness::{ControlPlane, Host, Setup};
 
-const ROWS: [&str; 9] = [
+const ROWS: [&str; 10] = [
     "decision",
     "migration",
     "distant-migration",
     "batch",
+    "eviction",
     "swap",
     "idle",
     "rollout-memory",
@@ -81,6 +83,7 @@ async fn main() -> Result<()> {
             "migration" => migration::nearby().await?,
             "distant-migration" => migration::distant().await?,
             "batch" => reaction::to_a_batch().await?,
+            "eviction" => eviction::measure().await?,
             "swap" => reaction::to_a_swap().await?,
             "idle" => idle::measure().await?,
             "rollout-memory" => memory::with_rollouts().await?,
