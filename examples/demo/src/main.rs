@@ -1,6 +1,7 @@
 //! A narrated tour of trimtab on a throwaway control plane. `make demo` runs it.
 
 mod driver;
+mod eviction;
 mod guards;
 mod migration;
 mod policy;
@@ -24,6 +25,7 @@ async fn tour() -> Result<()> {
     guards::play(&stage).await?;
     rollup::play(&stage).await?;
     driver::play(&stage).await?;
+    eviction::play(&stage).await?;
     stage.confirm_no_restart()?;
     standby::play(stage).await
 }

@@ -18,7 +18,7 @@ pub async fn play(stage: Stage) -> Result<()> {
             &json!({"metadata": {"name": crd["metadata"]["name"]}, "spec": crd["spec"]}),
         )
         .await?;
-    stage.plane.kubectl(&["delete", "batchrollout", "db"])?;
+    stage.plane.kubectl(&["delete", "batchrollout/db", "batchrollout/agent", "daemonset/agent"])?;
     stage.plane.kubectl(&[
         "delete",
         "--raw",
