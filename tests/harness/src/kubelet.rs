@@ -3,10 +3,13 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use k8s_openapi::{api::core::v1::Pod, jiff::Timestamp};
+use k8s_openapi::{
+    api::{core::v1::Pod, policy::v1::PodDisruptionBudget},
+    jiff::Timestamp,
+};
 use kube::{
     Api, Client, ResourceExt,
-    api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions},
+    api::{DeleteParams, ListParams, Patch, PatchParams, PostParams, Preconditions},
 };
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -67,6 +70,15 @@ async fn readable_pods(client: &Client) -> anyhow::Result<Vec<Pod>> {
     Ok(items.filter_map(|pod| serde_json::from_value(pod.clone()).ok()).collect())
 }
 
+/// Whether a budget has yet to see an evicted pod stop. It knows the pod by name alone, so if a
+/// successor came first, it would count that one as down for two minutes. Real pods stop more slowly.
+async fn is_awaited_by_budget(client: Client, pod: &Pod) -> kube::Result<bool> {
+    let api = Api::<PodDisruptionBudget>::namespaced(client, &pod.namespace().unwrap_or_default());
+    let budgets = api.list(&ListParams::default()).await?;
+    let mut disrupted = budgets.into_iter().filter_map(|budget| budget.status?.disrupted_pods);
+    Ok(disrupted.any(|pods| pods.contains_key(&pod.name_any())))
+}
+
 async fn tend(api: &Api<Pod>, pod: &Pod, rules: &Rules) -> kube::Result<()> {
     let (name, object) = (pod.name_any(), json!(pod));
     let container = &object["spec"]["containers"][0];
@@ -83,6 +95,9 @@ async fn tend(api: &Api<Pod>, pod: &Pod, rules: &Rules) -> kube::Result<()> {
         return Ok(());
     }
     if pod.metadata.deletion_timestamp.is_some() {
+        if is_awaited_by_budget(api.clone().into_client(), pod).await? {
+            return Ok(());
+        }
         let params = DeleteParams::default()
             .grace_period(0)
             .preconditions(Preconditions { uid: pod.uid(), resource_version: None });

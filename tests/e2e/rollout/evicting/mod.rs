@@ -36,7 +36,10 @@ impl Site {
     /// A StatefulSet under OnDelete whose pods are all available, with its rollout.
     async fn evicted_set(&self, replicas: u32, mut plan: Value) -> Result<Set<'_>> {
         plan["method"] = "Evict".into();
-        let spec = json!({"updateStrategy": {"type": "OnDelete"}});
+        // A pod on no node would vanish at once, without the kubelet and too fast for a budget.
+        self.add_node("db-node", json!({})).await?;
+        let template = json!({"spec": {"nodeName": "db-node"}});
+        let spec = json!({"updateStrategy": {"type": "OnDelete"}, "template": template});
         let set = self.set("db").govern(replicas, spec, plan).await?;
         self.agent("db").has_seen_it_work().await?;
         Ok(set)
