@@ -5,5 +5,6 @@ mod cases;
 mod checks;
 mod documents;
 mod json_form;
+mod simulation;
 mod streams;
 mod traits;
