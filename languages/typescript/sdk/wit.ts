@@ -1,0 +1,76 @@
+// Converts between the SDK's types and the values that componentize-qjs passes for the contract.
+
+import type { Context, Explanation, Meta } from "./context.ts";
+
+/** How an SDK type arrives: times as BigInt seconds, maps as entries, and none as null. */
+export type Wit<T> = T extends undefined
+  ? null
+  : T extends Date
+    ? bigint
+    : T extends (infer Item)[]
+      ? Wit<Item>[]
+      : T extends object
+        ? string extends keyof T
+          ? [string, T[keyof T]][]
+          : { [Field in keyof T]-?: Wit<T[Field]> }
+        : T;
+
+/** Makes a map with no prototype, since a label may be named `constructor` or `__proto__`. */
+export function readPairs<T>(entries: [string, T][]): Record<string, T> {
+  const pairs: Record<string, T> = Object.create(null);
+  // This runs for every pod, and an iterator costs several times as much fuel in QuickJS.
+  for (let index = 0; index < entries.length; index++) {
+    const entry = entries[index]!;
+    pairs[entry[0]] = entry[1];
+  }
+  return pairs;
+}
+
+export function readTime(seconds: bigint): Date {
+  return new Date(Number(seconds) * 1000);
+}
+
+export function readOptionalTime(seconds: bigint | null): Date | undefined {
+  return seconds === null ? undefined : readTime(seconds);
+}
+
+export function readMeta(meta: Wit<Meta>): Meta {
+  return {
+    name: meta.name,
+    namespace: meta.namespace,
+    labels: readPairs(meta.labels),
+    annotations: readPairs(meta.annotations),
+    created: readTime(meta.created),
+  };
+}
+
+export function readContext(context: Wit<Context>): Context {
+  return {
+    now: readTime(context.now),
+    references: readPairs(context.references),
+    extra: readPairs(context.extra),
+  };
+}
+
+/** Repairs text that was cut inside a character, which the contract's strings cannot hold. */
+export function writeText(text: string): string {
+  return text.toWellFormed();
+}
+
+export function writeExplanation(why: Explanation): Wit<Explanation> {
+  const extra = Object.entries(why.extra ?? {}).sort(([a], [b]) => (a < b ? -1 : 1));
+  return {
+    reason: writeText(why.reason),
+    message: writeText(why.message),
+    recheckAt: why.recheckAt === undefined ? null : writeRecheck(why.recheckAt),
+    extra: extra.map(([key, value]) => [writeText(key), writeText(value)]),
+  };
+}
+
+// Rounding down could turn a time just after `now` into `now`, which the host refuses.
+function writeRecheck(time: Date): bigint {
+  if (Number.isNaN(time.getTime())) {
+    throw new Error("why.recheckAt is an invalid date");
+  }
+  return BigInt(Math.ceil(time.getTime() / 1000));
+}
