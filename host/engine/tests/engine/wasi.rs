@@ -17,7 +17,7 @@ fn pry(extra: Value) -> Outcome<Batch> {
 }
 
 #[test]
-fn a_wasi_plugin_sees_nothing_of_the_machine_and_an_hour_s_sleep_takes_no_time() {
+fn a_wasi_plugin_sees_nothing_of_the_machine_and_an_hour_s_sleep_moves_only_its_clock() {
     let (file, listener) =
         (tempfile::NamedTempFile::new().unwrap(), TcpListener::bind("127.0.0.1:0").unwrap());
     let within_reach = json!({"file": file.path(), "address": listener.local_addr().unwrap()});
@@ -29,7 +29,7 @@ fn a_wasi_plugin_sees_nothing_of_the_machine_and_an_hour_s_sleep_takes_no_time()
             "sockets: false false",
             "environment: 0 0",
             "input: 0",
-            "clock: 86400s 0ns"
+            "clock: 86400s 3600s"
         ]
     );
     listener.set_nonblocking(true).unwrap();

@@ -4,6 +4,8 @@
 //! and whatever can fail is denied. Only output, clocks and randomness are special. Nothing here
 //! calls the operating system, so there is nothing to reach, and nothing to wait for.
 
+mod clock;
+
 use wasmtime::{
     Result, StoreContextMut, bail,
     component::{
@@ -12,6 +14,7 @@ use wasmtime::{
     },
 };
 
+use self::clock::{ALWAYS_READY, MonotonicClock};
 use crate::call::CallState;
 
 const PACKAGES: [&str; 6] = ["cli", "clocks", "filesystem", "io", "random", "sockets"];
@@ -25,7 +28,8 @@ const WRITE_BYTES: u64 = 64 << 10;
 
 type Store<'a> = StoreContextMut<'a, CallState>;
 
-/// Stands for any resource, such as a stream, a pollable or a network. None of them has any state.
+/// Stands for any resource, such as a stream, a pollable or a network. Only a timer has any state,
+/// which the clock keeps.
 struct Handle;
 
 #[derive(ComponentType, Lower)]
@@ -42,11 +46,20 @@ enum StreamError {
 pub(crate) struct Wasi {
     /// Seconds since the Unix epoch.
     pub now: u64,
+    clock: MonotonicClock,
     random: u64,
     handles: u32,
 }
 
 impl Wasi {
+    fn count_handle(&mut self) -> Result<()> {
+        if self.handles == MOST_HANDLES {
+            bail!("the plugin opened more than {MOST_HANDLES} WASI resources");
+        }
+        self.handles += 1;
+        Ok(())
+    }
+
     /// SplitMix64. Constant bytes would hang code that draws until it likes the result.
     fn next_random(&mut self) -> u64 {
         self.random = self.random.wrapping_add(0x9e37_79b9_7f4a_7c15);
@@ -85,6 +98,7 @@ pub(crate) fn link(linker: &mut Linker<CallState>, component: &Component) -> Res
 
 fn define(instance: &mut LinkerInstance<'_, CallState>, interface: &str, name: &str) -> Result<()> {
     type Stream = Resource<Handle>;
+    type Pollable = Resource<Handle>;
     let output = name.strip_prefix("[method]output-stream.");
     match (interface, output.unwrap_or(name)) {
         ("wasi:io/streams", "check-write") => {
@@ -100,11 +114,34 @@ fn define(instance: &mut LinkerInstance<'_, CallState>, interface: &str, name: &
                 Ok((Ok::<_, StreamError>(()),))
             })
         }
-        // Everything is ready at once, so a sleep of any length is over as it begins.
+        // A sleep of any length is over as it begins, and only the clock shows that it took time.
         ("wasi:io/poll", "poll") => {
-            instance.func_wrap(name, |_, (all,): (Vec<Resource<Handle>>,)| {
-                Ok(((0..).take(all.len()).collect::<Vec<u32>>(),))
+            instance.func_wrap(name, |mut store: Store, (all,): (Vec<Pollable>,)| {
+                let handles: Vec<_> = all.iter().map(Resource::rep).collect();
+                Ok((store.data_mut().wasi.clock.wait_for_any(&handles),))
             })
+        }
+        ("wasi:io/poll", "[method]pollable.block") => {
+            instance.func_wrap(name, |mut store: Store, (pollable,): (Pollable,)| {
+                store.data_mut().wasi.clock.wait_for_any(&[pollable.rep()]);
+                Ok(())
+            })
+        }
+        // Asking counts as waiting, or a loop that asks until it is ready would never end.
+        ("wasi:io/poll", "[method]pollable.ready") => {
+            instance.func_wrap(name, |mut store: Store, (pollable,): (Pollable,)| {
+                store.data_mut().wasi.clock.wait_for_any(&[pollable.rep()]);
+                Ok((true,))
+            })
+        }
+        ("wasi:clocks/monotonic-clock", "now") => {
+            instance.func_wrap(name, |store: Store, ()| Ok((store.data().wasi.clock.now(),)))
+        }
+        ("wasi:clocks/monotonic-clock", "subscribe-instant") => {
+            define_timer(instance, name, MonotonicClock::timer_at)
+        }
+        ("wasi:clocks/monotonic-clock", "subscribe-duration") => {
+            define_timer(instance, name, MonotonicClock::timer_after)
         }
         ("wasi:clocks/wall-clock", "now") => instance.func_new(name, |store, _, _, results| {
             let fields =
@@ -141,6 +178,18 @@ fn define(instance: &mut LinkerInstance<'_, CallState>, interface: &str, name: &
     }
 }
 
+fn define_timer(
+    instance: &mut LinkerInstance<'_, CallState>,
+    name: &str,
+    start: fn(&mut MonotonicClock, u64) -> u32,
+) -> Result<()> {
+    instance.func_wrap(name, move |mut store: Store, (nanos,): (u64,)| {
+        let wasi = &mut store.data_mut().wasi;
+        wasi.count_handle()?;
+        Ok((Resource::<Handle>::new_own(start(&mut wasi.clock, nanos)),))
+    })
+}
+
 /// Returns the emptiest value of `type_`, which grants the plugin nothing.
 fn nothing(type_: &Type, store: &mut Store, room: &mut usize) -> Result<Val> {
     let names = if let Type::Record(record) = type_ {
@@ -153,7 +202,6 @@ fn nothing(type_: &Type, store: &mut Store, room: &mut usize) -> Result<Val> {
     };
     *room = left;
     Ok(match type_ {
-        // The only such result that can be reached is whether a pollable is ready.
         Type::Bool => Val::Bool(true),
         Type::U32 => Val::U32(0),
         Type::U64 => Val::U64(0),
@@ -176,11 +224,11 @@ fn nothing(type_: &Type, store: &mut Store, room: &mut usize) -> Result<Val> {
                 .map(|field| Ok((field.name.into(), nothing(&field.ty, store, room)?)))
                 .collect::<Result<_>>()?,
         ),
-        Type::Own(_) if store.data().wasi.handles < MOST_HANDLES => {
-            store.data_mut().wasi.handles += 1;
-            Val::Resource(ResourceAny::try_from_resource(Resource::<Handle>::new_own(0), store)?)
+        Type::Own(_) => {
+            store.data_mut().wasi.count_handle()?;
+            let handle = Resource::<Handle>::new_own(ALWAYS_READY);
+            Val::Resource(ResourceAny::try_from_resource(handle, store)?)
         }
-        Type::Own(_) => bail!("the plugin opened more than {MOST_HANDLES} WASI resources"),
         _ => bail!("the plugin called a part of WASI that the host does not provide"),
     })
 }
