@@ -1,4 +1,4 @@
-//! `trimtab plugin new`: a crate that needs nothing of trimtab's from any registry.
+//! `trimtab plugin new`: a project with a working plugin.
 
 use std::{
     fs,
@@ -7,51 +7,93 @@ use std::{
 
 use trimtab_decision::DecisionKind;
 
+use super::{
+    carried::{self, Files},
+    language::{Language, PROJECT_FILE},
+    sdk,
+};
 use crate::{failure::Failure, output};
 
-static VENDORED: &[(&str, &str)] = &include!(concat!(env!("OUT_DIR"), "/vendored.rs"));
-const WORKSPACE: &str = include_str!("../../../../Cargo.toml");
 /// trimtab's own lock file, so that a new crate starts with the versions that the SDK was tested
 /// with. Cargo removes the entries that the crate does not need.
 const LOCK: &str = include_str!("../../../../Cargo.lock");
+/// These have other names in this repository, where Git and cargo would obey them.
+const RENAMED: [(&str, &str); 2] = [("gitignore", ".gitignore"), ("manifest.toml", "Cargo.toml")];
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "Example:\n  trimtab plugin new canary --decision batch && cd canary && cargo test"
+    after_help = "Examples:\n  trimtab plugin new canary --decision batch && cd canary && cargo test\n  \
+    trimtab plugin new canary --decision batch --language go"
 )]
 pub struct Args {
-    /// The folder to create. Its last part names the crate
+    /// The folder to create. Its last part names the plugin
     #[arg(value_name = "NAME")]
     folder: PathBuf,
     #[arg(long, help = DecisionKind::choices())]
     decision: DecisionKind,
+    /// Python has a starter only for batch
+    #[arg(long, value_enum, default_value = "rust", ignore_case = true)]
+    language: Language,
 }
 
-/// Returns the source and the case file of the decision's crate in `examples/starters`.
-fn starter(decision: DecisionKind) -> [&'static str; 2] {
-    macro_rules! starter_file {
-        ($module:ident, $path:literal) => {
-            include_str!(concat!(
-                "../../../../examples/starters/",
-                stringify!($module),
-                "-starter/",
-                $path
-            ))
-        };
+pub fn run(Args { folder, decision, language }: Args) -> Result<(), Failure> {
+    let name = project_name(&folder, language)?;
+    if folder.exists() && !fs::read_dir(&folder).is_ok_and(|mut entries| entries.next().is_none()) {
+        return Err(Failure::bad_input(format!(
+            "{} exists, and is not an empty folder",
+            folder.display()
+        )));
     }
-    macro_rules! choose_starter {
-        ($($variant:ident => $module:ident::$decision:ident,)*) => {
-            match decision {
-                $(DecisionKind::$variant => {
-                    [starter_file!($module, "src/lib.rs"), starter_file!($module, "cases.yaml")]
-                })*
-            }
-        };
+    let mut files = carried::under(&format!("languages/{}/project", language.name()));
+    files.extend(starter(language, decision)?);
+    for (stored, real) in RENAMED {
+        if let Some(text) = files.remove(stored) {
+            files.insert(real.into(), text);
+        }
     }
-    trimtab_decision::all_decisions!(choose_starter)
+    for text in files.values_mut() {
+        *text = text
+            .replace("{name}", &name)
+            .replace("{policy}", &name.replace('_', "-"))
+            .replace("{decision}", decision.name());
+    }
+    carried::write(&folder, &files)?;
+    carried::write(&folder.join(language.sdk_folder()), &sdk::files(language))?;
+
+    let (source, first_step) = match language {
+        Language::Rust => ("src/lib.rs", "`cargo test`"),
+        Language::Go => ("main.go", "`go test ./...`"),
+        Language::TypeScript => ("src/plugin.ts", "`npm install`, `npm test`"),
+        Language::Python => ("app.py", "the first lines of README.md"),
+    };
+    output::note(&format!(
+        "edit {source}; then run {first_step}, `trimtab plugin build` and `trimtab test cases.yaml`"
+    ));
+    output::result(&folder.display().to_string())
 }
 
-fn crate_name(folder: &Path) -> Result<String, Failure> {
+/// The files that are particular to the decision. Its starters have one rule in every language, so
+/// they share the cases of the one in Rust.
+fn starter(language: Language, decision: DecisionKind) -> Result<Files, Failure> {
+    let mut in_rust = carried::under(&format!("examples/starters/{decision}-starter"));
+    if language == Language::Rust {
+        in_rust.remove("Cargo.toml");
+        in_rust.insert("Cargo.lock".into(), LOCK.into());
+        return Ok(in_rust);
+    }
+    let mut files = carried::under(&format!("languages/{}/starters/{decision}", language.name()));
+    if files.is_empty() {
+        return Err(Failure::bad_input(format!(
+            "there is no starter for {decision} in {}; choose another --language",
+            language.name()
+        )));
+    }
+    files.extend(in_rust.remove_entry("cases.yaml"));
+    files.insert(PROJECT_FILE.into(), format!("decision: {decision}\n"));
+    Ok(files)
+}
+
+fn project_name(folder: &Path, language: Language) -> Result<String, Failure> {
     let name = std::path::absolute(folder)
         .ok()
         .and_then(|path| Some(path.file_name()?.to_str()?.to_owned()))
@@ -62,8 +104,9 @@ fn crate_name(folder: &Path) -> Result<String, Failure> {
         || name.ends_with(['-', '_'])
         || name.len() > 64
     {
+        let project = if language == Language::Rust { "crate" } else { "project" };
         return Err(Failure::bad_input(format!(
-            "{name:?} cannot name a crate: start with a letter, and use lower-case letters, digits, and inner - or _"
+            "{name:?} cannot name a {project}: start with a letter, and use lower-case letters, digits, and inner - or _"
         )));
     }
     let taken = [
@@ -79,84 +122,10 @@ fn crate_name(folder: &Path) -> Result<String, Failure> {
         "crate",
         "super",
     ];
-    if taken.contains(&name.replace('_', "-").as_str()) {
+    if language == Language::Rust && taken.contains(&name.replace('_', "-").as_str()) {
         return Err(Failure::bad_input(format!(
             "{name:?} is the name of a crate that the plugin uses"
         )));
     }
     Ok(name)
-}
-
-pub fn run(Args { folder, decision }: Args) -> Result<(), Failure> {
-    let name = crate_name(&folder)?;
-    if folder.exists() && !fs::read_dir(&folder).is_ok_and(|mut entries| entries.next().is_none()) {
-        return Err(Failure::bad_input(format!(
-            "{} exists, and is not an empty folder",
-            folder.display()
-        )));
-    }
-    let fill =
-        |template: &str| template.replace("{name}", &name).replace("{decision}", decision.name());
-    let [source, cases] = starter(decision);
-    let own = [
-        ("Cargo.toml", fill(include_str!("../../templates/manifest.toml"))),
-        (
-            "README.md",
-            fill(include_str!("../../templates/readme.md"))
-                .replace(&format!("apply {name}"), &format!("apply {}", name.replace('_', "-"))),
-        ),
-        ("Cargo.lock", LOCK.into()),
-        (".gitignore", "/target\n/plugin.wasm\n".into()),
-        ("src/lib.rs", source.into()),
-        ("cases.yaml", cases.into()),
-        ("vendor/trimtab/Cargo.toml", vendored_workspace()),
-    ];
-    let vendored = VENDORED.iter().map(|(path, text)| {
-        let text =
-            if path.ends_with("Cargo.toml") { before(text, "\n[dev-dependencies]") } else { text };
-        (folder.join("vendor/trimtab").join(path), text.to_owned())
-    });
-    for (path, text) in
-        own.map(|(path, text)| (folder.join(path), text)).into_iter().chain(vendored)
-    {
-        // A failure shows when the file is written.
-        let _ = path.parent().map(fs::create_dir_all);
-        output::file(&path, text.as_bytes())?;
-    }
-    output::note(
-        "edit src/lib.rs; then run `cargo test`, `trimtab plugin build` and `trimtab test cases.yaml`",
-    );
-    output::result(&folder.display().to_string())
-}
-
-fn before<'a>(text: &'a str, end: &str) -> &'a str {
-    text.split_once(end).map_or(text, |(start, _)| start)
-}
-
-/// What the two vendored crates inherit from trimtab's own workspace.
-fn vendored_workspace() -> String {
-    let is_inherited = |name: &str| {
-        VENDORED.iter().any(|(path, text)| {
-            path.ends_with("Cargo.toml")
-                && text.lines().any(|line| line.split([' ', '.']).next() == Some(name))
-        })
-    };
-    let mut section = "";
-    let mut text = String::from(
-        "[workspace]\nresolver = \"3\"\nmembers = [\"host/decision\", \"plugins/sdk\"]\n",
-    );
-    for line in before(WORKSPACE, "\n[profile.").lines() {
-        if line.starts_with('[') {
-            section = line;
-        }
-        let is_needed = match section {
-            "[workspace]" => false,
-            "[workspace.dependencies]" => line == section || is_inherited(before(line, " ")),
-            _ => true,
-        };
-        if is_needed && !line.starts_with('#') {
-            text.extend([line, "\n"]);
-        }
-    }
-    text
 }
