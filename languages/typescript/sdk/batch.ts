@@ -90,7 +90,8 @@ function readSize(size: WitSize): Size {
   if (size.tag === "rest") {
     return "rest";
   }
-  return size.tag === "pods" ? size.val : `${size.val}%`;
+  const count = wit.readCount(size.val);
+  return size.tag === "pods" ? count : `${count}%`;
 }
 
 function readRequest(request: wit.Wit<Omit<Request, "batches">> & { batches: WitSize[] }): Request {
@@ -101,19 +102,19 @@ function readRequest(request: wit.Wit<Omit<Request, "batches">> & { batches: Wit
     images: wit.readPairs(request.images),
     previousImages: wit.readPairs(request.previousImages),
     startedAt: wit.readTime(request.startedAt),
-    replicas: request.replicas,
+    replicas: wit.readCount(request.replicas),
     batches: request.batches.map(readSize),
-    numBatches: request.numBatches ?? undefined,
-    released: request.released,
+    numBatches: request.numBatches === null ? undefined : wit.readCount(request.numBatches),
+    released: wit.readCount(request.released),
     releasedAt: wit.readOptionalTime(request.releasedAt),
     pods: request.pods.map((pod) => ({
-      index: pod.index,
+      index: wit.readCount(pod.index),
       labels: wit.readPairs(pod.labels),
       node: pod.node,
       zone: pod.zone,
       updated: pod.updated,
       availableSince: wit.readOptionalTime(pod.availableSince),
-      restarts: pod.restarts,
+      restarts: wit.readCount(pod.restarts),
       waitingReason: pod.waitingReason ?? undefined,
     })),
   };
@@ -126,7 +127,7 @@ function writeAnswer({ targets, gate, why }: Answer) {
       throw new Error(`targets: ${target} is not a whole number of pods`);
     }
   }
-  return { targets, gate, why: wit.writeExplanation(why) };
+  return { targets: targets.map(wit.writeCount), gate, why: wit.writeExplanation(why) };
 }
 
 /**

@@ -66,6 +66,7 @@ function readRequest(request: wit.Wit<Request>): Request {
     rollup: wit.readMeta(request.rollup),
     sources: request.sources.map((source) => ({
       ...source,
+      level: wit.readCount(source.level),
       objects: source.objects.map(wit.readMeta),
       conditions: source.conditions.map(readCondition),
       changes: source.changes.map(wit.readTime),

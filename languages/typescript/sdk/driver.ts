@@ -73,7 +73,10 @@ function readRequest({ context, driver, cluster, ...rest }: wit.Wit<Request>): R
       kubernetesVersion: cluster.kubernetesVersion,
       facts: wit.readPairs(cluster.facts),
       gates: wit.readPairs(cluster.gates),
-      nodes: cluster.nodes.map(({ labels, count }) => ({ labels: wit.readPairs(labels), count })),
+      nodes: cluster.nodes.map((group) => ({
+        labels: wit.readPairs(group.labels),
+        count: wit.readCount(group.count),
+      })),
     },
   };
 }

@@ -26,6 +26,11 @@ export function readPairs<T>(entries: [string, T][]): Record<string, T> {
   return pairs;
 }
 
+/** Reads a u32, which componentize-qjs passes as a negative number from 2³¹ up. */
+export function readCount(count: number): number {
+  return count >>> 0;
+}
+
 export function readTime(seconds: bigint): Date {
   return new Date(Number(seconds) * 1000);
 }
@@ -50,6 +55,11 @@ export function readContext(context: Wit<Context>): Context {
     references: readPairs(context.references),
     extra: readPairs(context.extra),
   };
+}
+
+/** Writes a u32 in the signed form that `readCount` reads. */
+export function writeCount(count: number): number {
+  return count | 0;
 }
 
 /** Repairs text that was cut inside a character, which the contract's strings cannot hold. */
