@@ -13,17 +13,17 @@ export function readSettings<F extends Fields>(fields: F, given: unknown = {}): 
   if (typeof given !== "object" || given === null || Array.isArray(given)) {
     throw new Error(`expected an object, not ${JSON.stringify(given)}`);
   }
-  for (const [name, value] of Object.entries(given)) {
-    const field = Object.hasOwn(fields, name) ? fields[name] : undefined;
+  for (const [key, value] of Object.entries(given)) {
+    const field = Object.hasOwn(fields, key) ? fields[key] : undefined;
     if (field === undefined) {
       const known = Object.keys(fields).join(", ") || "no settings";
-      throw new Error(`${name}: unknown field; the plugin takes ${known}`);
+      throw new Error(`${key}: unknown field; the plugin takes ${known}`);
     }
     if (!field.accepts(value)) {
-      throw new Error(`${name}: expected ${field.expected}, not ${JSON.stringify(value)}`);
+      throw new Error(`${key}: expected ${field.expected}, not ${JSON.stringify(value)}`);
     }
   }
-  const defaults = Object.entries(fields).map(([name, field]) => [name, field.default]);
+  const defaults = Object.entries(fields).map(([key, field]) => [key, field.default]);
   return { ...Object.fromEntries(defaults), ...given };
 }
 
