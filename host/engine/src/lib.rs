@@ -17,6 +17,7 @@ mod digest;
 mod engine;
 pub mod files;
 pub mod journal;
+mod last_words;
 mod limits;
 mod log;
 pub mod oci;

@@ -2,7 +2,7 @@
 
 use trimtab_decision::text;
 
-use crate::limits::MAX_LOG_BYTES;
+use crate::{last_words::LastWords, limits::MAX_LOG_BYTES};
 
 const CUT: &str = "[log cut at 64 KiB]";
 
@@ -13,14 +13,12 @@ pub(crate) struct Log {
     /// Output since the last line break.
     unfinished: Vec<u8>,
     /// Kept even when the log is full: it may be a panic's message.
-    last_words: String,
+    last_words: LastWords,
 }
 
 impl Log {
     pub fn write_line(&mut self, line: &str) {
-        if !line.trim().is_empty() {
-            self.last_words = text::cut(line, text::EXPLANATION_BYTES).into_owned();
-        }
+        self.last_words.hear(line);
         let Some(room) = MAX_LOG_BYTES.checked_sub(self.bytes) else { return };
         self.lines.push(text::cut(line, room).into_owned());
         // The extra byte bounds a flood of empty lines.
@@ -46,11 +44,11 @@ impl Log {
         self.write_line(&String::from_utf8_lossy(&line));
     }
 
-    /// The lines, and the last that said anything.
+    /// The lines, and the one to show with a fault.
     pub fn finish(mut self) -> (Vec<String>, String) {
         if !self.unfinished.is_empty() {
             self.end_line();
         }
-        (self.lines, self.last_words)
+        (self.lines, self.last_words.into_line())
     }
 }
