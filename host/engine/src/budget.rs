@@ -1,9 +1,9 @@
 //! The memory that all calls use together, drawn as their memories and tables grow.
 //!
-//! Small calls share an eighth of the process's limit. A call that outgrows its part of that, or
-//! finds it used up, goes on as the one *large* call, which may have up to half. If another call is
-//! the large one, it gives back all that it holds and starts again in its turn. Calls are pure, so
-//! that changes no answer.
+//! Small calls share an eighth of the process's limit. One that finds it used up gives back what it
+//! holds, and starts again once its whole part can be set aside. A call that outgrows its part goes on
+//! as the one *large* call, which may have up to half. If another call is the large one, it starts again
+//! in its turn. Calls are pure, so starting again changes no answer.
 //!
 //! So no call waits while it holds memory, and a call is refused only for its own size, never for
 //! what other calls have taken.
@@ -28,6 +28,7 @@ pub(crate) struct Budget {
 #[derive(Default)]
 struct BudgetLedger {
     shared_used: u64,
+    large_used: u64,
     /// Large calls take tickets, and are served in that order. None runs while these two are equal.
     next_ticket: u64,
     now_serving: u64,
@@ -38,6 +39,8 @@ struct BudgetLedger {
 pub(crate) enum Shortage {
     #[error("another call is using the memory that this one needs")]
     MustWait,
+    #[error("other calls are using all the memory that small calls share")]
+    SharedPartFull,
     #[error(
         "the plugin asked for {wanted} bytes of memory, and the host can spare {spare} for one call, \
         whatever limits.memory allows"
@@ -45,10 +48,20 @@ pub(crate) enum Shortage {
     TooLarge { wanted: u64, spare: u64 },
 }
 
+/// What the process's limit leaves for child processes.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct SpareMemory {
+    pub now: u64,
+    /// What it would leave if no call were running.
+    pub without_calls: u64,
+}
+
 /// What one call has drawn. Dropping it gives that back.
 pub(crate) struct Grant {
     budget: Arc<Budget>,
     used: u64,
+    /// What it holds of the shared part. That is more than it uses if it had its part set aside.
+    shared: u64,
     /// The most that it may use, once it is the large call.
     ceiling: Option<u64>,
 }
@@ -64,7 +77,7 @@ impl Budget {
     }
 
     pub fn start_small(self: &Arc<Self>) -> Grant {
-        Grant { budget: self.clone(), used: 0, ceiling: None }
+        Grant { budget: self.clone(), used: 0, shared: 0, ceiling: None }
     }
 
     /// Waits until the large calls ahead of this one have ended.
@@ -74,7 +87,21 @@ impl Budget {
         state.next_ticket += 1;
         self.large_call_ended.wait_while(&mut state, |state| state.now_serving != ticket);
         drop(state);
-        Grant { budget: self.clone(), used: 0, ceiling: Some(self.ceiling()) }
+        Grant { budget: self.clone(), used: 0, shared: 0, ceiling: Some(self.ceiling()) }
+    }
+
+    /// Returns what compiles may use. They are measured at intervals, so an eighth of the limit is kept
+    /// free for what they and the host take in between.
+    pub fn spare_for_compiling(&self) -> SpareMemory {
+        let ProcessMemory { limit, resident } = (self.measure)();
+        let state = self.state.lock();
+        let of_calls = state.shared_used + state.large_used;
+        // Even a host that is short of memory must be able to load an ordinary plugin.
+        let beside = |taken: u64| (limit - limit / 8).saturating_sub(taken).max(limit / 16);
+        SpareMemory {
+            now: beside(resident),
+            without_calls: beside(resident.saturating_sub(of_calls)),
+        }
     }
 
     /// Returns the most that a large call may use. It is measured each time, because the host's
@@ -92,27 +119,51 @@ impl Budget {
 }
 
 impl Grant {
+    pub fn is_large(&self) -> bool {
+        self.ceiling.is_some()
+    }
+
+    /// Sets aside all that a small call may have, and returns whether that much was free.
+    pub fn set_part_aside(&mut self) -> bool {
+        let budget = self.budget.clone();
+        self.hold_shared(&mut budget.state.lock(), budget.shared_bytes / SMALL_CALLS_THAT_FIT)
+    }
+
+    /// Makes sure that it holds `bytes` of the shared part, if there is room.
+    fn hold_shared(&mut self, state: &mut BudgetLedger, bytes: u64) -> bool {
+        let more = bytes.saturating_sub(self.shared);
+        if state.shared_used + more > self.budget.shared_bytes {
+            return false;
+        }
+        state.shared_used += more;
+        self.shared += more;
+        true
+    }
+
     pub fn grow(&mut self, bytes: u64) -> Result<(), Shortage> {
-        let (budget, wanted) = (&self.budget, self.used.saturating_add(bytes));
+        let (budget, wanted) = (self.budget.clone(), self.used.saturating_add(bytes));
         if self.ceiling.is_none() {
             let mut state = budget.state.lock();
             let is_small = wanted <= budget.shared_bytes / SMALL_CALLS_THAT_FIT;
-            if is_small && state.shared_used + bytes <= budget.shared_bytes {
-                state.shared_used += bytes;
+            if is_small && self.hold_shared(&mut state, wanted) {
                 self.used = wanted;
                 return Ok(());
+            }
+            if is_small {
+                return Err(Shortage::SharedPartFull);
             }
             if state.next_ticket != state.now_serving {
                 return Err(Shortage::MustWait);
             }
             state.next_ticket += 1;
-            state.shared_used -= self.used;
+            state.shared_used -= std::mem::take(&mut self.shared);
         }
         let spare = *self.ceiling.get_or_insert_with(|| budget.ceiling());
         if wanted > spare {
             return Err(Shortage::TooLarge { wanted, spare });
         }
         self.used = wanted;
+        budget.state.lock().large_used = wanted;
         Ok(())
     }
 }
@@ -120,11 +171,11 @@ impl Grant {
 impl Drop for Grant {
     fn drop(&mut self) {
         let mut state = self.budget.state.lock();
-        if self.ceiling.is_some() {
+        state.shared_used -= self.shared;
+        if self.is_large() {
+            state.large_used = 0;
             state.now_serving += 1;
             self.budget.large_call_ended.notify_all();
-        } else {
-            state.shared_used -= self.used;
         }
     }
 }
@@ -157,6 +208,30 @@ mod tests {
         assert_eq!(other.grow(1), Err(Shortage::MustWait));
         drop((large, other));
         assert_eq!(budget.start_large().grow(512), Ok(()));
+    }
+
+    #[test]
+    fn a_small_call_that_found_no_room_cannot_run_short_once_its_part_is_set_aside() {
+        let budget = budget(0);
+        let mut others = vec![budget.start_small(), budget.start_small(), budget.start_small()];
+        let (mut fourth, mut late) = (budget.start_small(), budget.start_small());
+        assert!(others.iter_mut().all(|other| other.grow(32).is_ok()) && fourth.grow(1).is_ok());
+        assert_eq!(late.grow(32), Err(Shortage::SharedPartFull));
+        assert!(!late.set_part_aside());
+        drop(fourth);
+        assert!(late.set_part_aside());
+        assert_eq!(budget.start_small().grow(1), Err(Shortage::SharedPartFull));
+        assert_eq!(late.grow(32), Ok(()));
+    }
+
+    #[test]
+    fn compiles_get_what_the_host_leaves_and_know_how_much_of_that_is_calls() {
+        let budget = budget(600);
+        let mut call = budget.start_small();
+        assert_eq!(call.grow(150), Ok(()));
+        let spare = budget.spare_for_compiling();
+        assert_eq!((spare.now, spare.without_calls), (296, 446));
+        assert_eq!(self::budget(u64::MAX).spare_for_compiling().now, 64);
     }
 
     proptest! {

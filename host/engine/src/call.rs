@@ -1,6 +1,6 @@
 //! One call into a fresh instance: its limits, its log, and the naming of its fault.
 
-use std::time::Instant;
+use std::{sync::atomic::Ordering, time::Instant};
 
 use trimtab_decision::{Fault, FaultReason, Timestamp};
 use wasmtime::{
@@ -14,6 +14,7 @@ use crate::{
     engine::TABLE_ELEMENTS,
     limits::MAX_ANSWER_BYTES,
     log::Log,
+    slots::{Slot, Try},
     wasi::Wasi,
 };
 
@@ -43,6 +44,28 @@ pub(crate) struct Call<'a> {
     pub now: Timestamp,
 }
 
+/// Why a call ended with neither an answer nor a fault.
+enum Restart {
+    GaveWay,
+    WithItsPart,
+    AsLargeCall,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("another call needs this one's instance or memory")]
+struct GivesWay;
+
+impl Restart {
+    fn after(error: &wasmtime::Error) -> Option<Self> {
+        match error.downcast_ref() {
+            Some(Shortage::MustWait) => Some(Self::AsLargeCall),
+            Some(Shortage::SharedPartFull) => Some(Self::WithItsPart),
+            _ if error.is::<GivesWay>() => Some(Self::GaveWay),
+            _ => None,
+        }
+    }
+}
+
 impl Call<'_> {
     /// Makes the call. `input` is called again if the call has to start over.
     pub fn run<In, Out>(self, input: impl Fn() -> In) -> (Result<Out, Fault>, Usage)
@@ -50,27 +73,45 @@ impl Call<'_> {
         In: ComponentNamedList + Lower + Send + Sync,
         Out: Lift + Send + Sync + 'static,
     {
-        let mut grant = self.engine.budget().start_small();
+        let budget = self.engine.budget();
+        let (mut grant, mut try_, mut needs_part) = (budget.start_small(), Try::First, false);
         loop {
-            if let Some(ended) = self.attempt(&input, grant) {
-                return ended;
-            }
-            grant = self.engine.budget().start_large();
+            let has_memory = || !needs_part || grant.is_large() || grant.set_part_aside();
+            let slot = self.engine.slots().take(try_, has_memory);
+            let restart = match self.attempt(&input, grant, slot) {
+                Ok(ended) => return ended,
+                Err(restart) => restart,
+            };
+            grant = match restart {
+                Restart::GaveWay => {
+                    try_ = Try::Second;
+                    budget.start_small()
+                }
+                Restart::WithItsPart => {
+                    needs_part = true;
+                    budget.start_small()
+                }
+                Restart::AsLargeCall => {
+                    // The large call never gives way, and must not hold that place behind second tries.
+                    try_ = Try::First;
+                    budget.start_large()
+                }
+            };
         }
     }
 
-    /// Tries the call once, and returns None if it must wait for memory. By then it holds none, and
-    /// its timeout is not running.
+    /// Tries the call once. If it must start again, it holds nothing by then, and its timeout is not
+    /// running.
     fn attempt<In, Out>(
         &self,
         input: impl Fn() -> In,
         grant: Grant,
-    ) -> Option<(Result<Out, Fault>, Usage)>
+        slot: Slot,
+    ) -> Result<(Result<Out, Fault>, Usage), Restart>
     where
         In: ComponentNamedList + Lower + Send + Sync,
         Out: Lift + Send + Sync + 'static,
     {
-        let _slot = self.engine.slot();
         let input = input();
         let mut state = CallState {
             memory_limit: self.limits.memory,
@@ -85,12 +126,15 @@ impl Call<'_> {
         store.set_hostcall_fuel(MAX_ANSWER_BYTES);
         let (started, timeout) = (Instant::now(), self.limits.timeout);
         store.set_epoch_deadline(1);
-        store.epoch_deadline_callback(move |_| {
-            Ok(if started.elapsed() < timeout {
-                UpdateDeadline::Continue(1)
-            } else {
-                UpdateDeadline::Interrupt
-            })
+        let must_give_way = slot.must_give_way.clone();
+        store.epoch_deadline_callback(move |store| {
+            if started.elapsed() >= timeout {
+                return Ok(UpdateDeadline::Interrupt);
+            }
+            if must_give_way.load(Ordering::Relaxed) && !store.data().grant.is_large() {
+                return Err(GivesWay.into());
+            }
+            Ok(UpdateDeadline::Continue(1))
         });
 
         let fuel = self.limits.fuel_for(self.input_bytes);
@@ -106,15 +150,15 @@ impl Call<'_> {
         })();
 
         let state = store.into_data();
-        if result.as_ref().is_err_and(|error| error.downcast_ref() == Some(&Shortage::MustWait)) {
-            return None;
+        if let Some(restart) = result.as_ref().err().and_then(Restart::after) {
+            return Err(restart);
         }
         let (log, last_words) = state.log.finish();
         let usage = Usage { log, ..state.usage };
         let result = result
             .map(|(output,)| output)
             .map_err(|error| self.name_fault(&error, fuel, &last_words));
-        Some((result, usage))
+        Ok((result, usage))
     }
 
     fn name_fault(&self, error: &wasmtime::Error, fuel: u64, last_words: &str) -> Fault {

@@ -3,6 +3,7 @@
 use std::{borrow::Cow, panic};
 
 use trimtab_decision::{DecisionKind, Fault, with_decision};
+use wasmparser::{Validator, WasmFeatures};
 use wasmtime::component::{Component, ComponentExportIndex, InstancePre, Linker};
 
 use crate::{
@@ -21,7 +22,7 @@ pub enum LoadError {
     NotWasm(&'static str),
     #[error("it is damaged, truncated or unsupported WebAssembly: {0}")]
     Invalid(String),
-    #[error("it imports {0}, which the host does not provide")]
+    #[error("it imports {0}, which the host does not provide{advice}", advice = advice_on_imports(.0))]
     UnknownImport(String),
     #[error("it does not follow the plugin contract: {0}")]
     Contract(String),
@@ -31,6 +32,17 @@ pub enum LoadError {
     Settings(String),
     #[error("it failed while loading: {0}")]
     Faulted(Fault),
+}
+
+/// How to build without the imports that a toolchain adds unasked.
+fn advice_on_imports(imports: &str) -> &'static str {
+    if imports.contains("wasi:http/") {
+        "; if it is from jco or componentize-js, build it with `--disable http fetch-event`"
+    } else if imports.starts_with("wasi_snapshot_preview1") {
+        "; build it with `trimtab plugin build`, or for Rust with `--target wasm32-wasip2`"
+    } else {
+        ""
+    }
 }
 
 impl LoadError {
@@ -56,19 +68,43 @@ pub(crate) struct Linked {
     pub check_settings: ComponentExportIndex,
 }
 
+/// Makes `bytes` a component, and gives that to `compiler`.
+pub(crate) fn compile<T>(
+    engine: &wasmtime::Engine,
+    bytes: &[u8],
+    compiler: fn(&wasmtime::Engine, &[u8]) -> wasmtime::Result<T>,
+) -> Result<T, LoadError> {
+    // The tools below have never seen these bytes, and a bug in one is no bug of the caller's.
+    let compile = panic::AssertUnwindSafe(|| {
+        let component = as_component(engine, bytes)?;
+        compiler(engine, &component).map_err(|error| {
+            if is_async(&component) { LoadError::Contract(ASYNC.into()) } else { invalid(error) }
+        })
+    });
+    panic::catch_unwind(compile).unwrap_or_else(|_| Err(compiler_gave_up()))
+}
+
+pub(crate) fn compiler_gave_up() -> LoadError {
+    LoadError::Invalid("the compiler gave up on it".into())
+}
+
+const ASYNC: &str = "it is an async component, and decisions are plain calls; \
+    if it is from componentize-qjs, build it with `--sync`, and from wit-bindgen, without `--async`";
+
+/// Whether the component is sound, and only with the component model's async features.
+fn is_async(component: &[u8]) -> bool {
+    let is_valid =
+        |features| Validator::new_with_features(features).validate_all(component).is_ok();
+    is_valid(WasmFeatures::all()) && !is_valid(WasmFeatures::all() - WasmFeatures::CM_ASYNC)
+}
+
 /// Only a built-in may make several decisions. The contract gives `check-settings` no way to know
 /// which is meant, and [`crate::Plugin::accepts`] tells a built-in outside the contract.
 pub(crate) fn link(
     engine: &wasmtime::Engine,
-    bytes: &[u8],
+    component: Component,
     is_builtin: bool,
 ) -> Result<Linked, LoadError> {
-    // The tools below have never seen these bytes, and a bug in one must not end the host.
-    let compile = panic::AssertUnwindSafe(|| {
-        Component::from_binary(engine, &as_component(engine, bytes)?).map_err(invalid)
-    });
-    let component = panic::catch_unwind(compile)
-        .unwrap_or_else(|_| Err(LoadError::Invalid("the compiler gave up on it".into())))?;
     check_imports(engine, &component)?;
 
     let mut kinds: Vec<_> = DecisionKind::ALL
@@ -114,29 +150,35 @@ pub(crate) fn link(
     Ok(linked)
 }
 
-fn invalid(error: impl std::fmt::Display) -> LoadError {
+pub(crate) fn invalid(error: impl std::fmt::Display) -> LoadError {
     let text = format!("{error:#}");
     LoadError::Invalid(text.split_whitespace().collect::<Vec<_>>().join(" "))
+}
+
+pub(crate) fn check_is_wasm(bytes: &[u8]) -> Result<(), LoadError> {
+    match bytes {
+        [0, b'a', b's', b'm', ..] => Ok(()),
+        [] => Err(LoadError::NotWasm("it is empty")),
+        [b'A', b'G', b'F', b'z', b'b', ..] => Err(LoadError::NotWasm("it is still in base64")),
+        _ => Err(LoadError::NotWasm("it does not begin with \\0asm")),
+    }
 }
 
 pub(crate) fn as_component<'a>(
     engine: &wasmtime::Engine,
     bytes: &'a [u8],
 ) -> Result<Cow<'a, [u8]>, LoadError> {
-    match bytes {
-        [] => Err(LoadError::NotWasm("it is empty")),
-        [b'A', b'G', b'F', b'z', b'b', ..] => Err(LoadError::NotWasm("it is still in base64")),
-        [0, b'a', b's', b'm', 1, 0, 0, 0, ..] => {
-            wasmtime::Module::validate(engine, bytes).map_err(invalid)?;
-            wit_component::ComponentEncoder::default()
-                .module(bytes)
-                .and_then(|mut encoder| encoder.encode())
-                .map(Cow::Owned)
-                .map_err(|error| unwrappable(format!("{error:#}")))
-        }
-        [0, b'a', b's', b'm', ..] => Ok(bytes.into()),
-        _ => Err(LoadError::NotWasm("it does not begin with \\0asm")),
+    check_is_wasm(bytes)?;
+    let is_core_module = bytes.starts_with(b"\0asm\x01\0\0\0");
+    if !is_core_module {
+        return Ok(bytes.into());
     }
+    wasmtime::Module::validate(engine, bytes).map_err(invalid)?;
+    wit_component::ComponentEncoder::default()
+        .module(bytes)
+        .and_then(|mut encoder| encoder.encode())
+        .map(Cow::Owned)
+        .map_err(|error| unwrappable(format!("{error:#}")))
 }
 
 /// Explains why a core module cannot become a component. The encoder has no error types, so this

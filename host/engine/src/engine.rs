@@ -1,20 +1,25 @@
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     sync::{Arc, Weak},
     thread,
     time::Duration,
 };
 
 use parking_lot::{Condvar, Mutex};
-use wasmtime::{Config, Enabled, InstanceAllocationStrategy, PoolingAllocationConfig};
-
-use crate::{
-    Digest, LoadError, MAX_PLUGIN_BYTES, Plugin, budget::Budget, builtin, component,
-    process_memory::ProcessMemory,
+use wasmtime::{
+    Config, Enabled, InstanceAllocationStrategy, PoolingAllocationConfig, component::Component,
 };
 
-/// How many calls may run at once. The pool is sized to match, so it never runs dry.
-const SLOTS: u32 = 16;
+use crate::{
+    Digest, LoadError, MAX_PLUGIN_BYTES, Plugin,
+    budget::Budget,
+    builtin,
+    compiler::{self, Cancellation, CompileError, Compiler, Job},
+    component,
+    process_memory::ProcessMemory,
+    slots::{SLOTS, Slots},
+};
+
 const MEMORIES_PER_PLUGIN: u32 = 4;
 const TABLES_PER_PLUGIN: u32 = 8;
 /// A component made from an interpreter links dozens of core modules.
@@ -25,7 +30,7 @@ const WARM_SLOTS: u32 = 8;
 /// How much of each such memory stays.
 const RESIDENT_BYTES: u64 = 8 << 20;
 /// How late a timeout may be noticed.
-const EPOCH: Duration = Duration::from_millis(20);
+pub(crate) const EPOCH: Duration = Duration::from_millis(20);
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot start the WebAssembly engine: {0}")]
@@ -33,19 +38,21 @@ pub struct EngineError(String);
 
 /// Compiles plugins, and owns what their calls share.
 #[derive(Clone)]
-pub struct Engine(Arc<EngineInner>);
+pub struct Engine {
+    inner: Arc<EngineInner>,
+    compiler: Option<Arc<Compiler>>,
+}
 
 struct EngineInner {
     wasmtime: wasmtime::Engine,
     pooling_failure: Option<String>,
     /// The compiled plugins. The references are weak, so that the code of an unused one is freed.
     loaded: Mutex<HashMap<Digest, Weak<Plugin>>>,
-    /// Compiling can take seconds and gigabytes. Built-ins queue apart, never behind a large plugin.
-    compiling_builtin: Mutex<()>,
-    compiling_other: Mutex<()>,
+    /// The plugins that are being compiled. A second load of one waits for the first.
+    compiling: Mutex<HashSet<Digest>>,
+    compile_ended: Condvar,
     budget: Arc<Budget>,
-    free_slots: Mutex<u32>,
-    slot_freed: Condvar,
+    slots: Slots,
 }
 
 impl Engine {
@@ -62,12 +69,12 @@ impl Engine {
     fn measuring(
         measure: impl Fn() -> ProcessMemory + Send + Sync + 'static,
     ) -> Result<Self, EngineError> {
-        let mut pooled = config();
+        let mut pooled = Layout::Roomy.config();
         pooled.allocation_strategy(InstanceAllocationStrategy::Pooling(pool(measure().limit)));
         let (wasmtime, pooling_failure) = match wasmtime::Engine::new(&pooled) {
             Ok(wasmtime) => (wasmtime, None),
             Err(failure) => {
-                let unpooled = wasmtime::Engine::new(&config_for_little_address_space())
+                let unpooled = wasmtime::Engine::new(&Layout::Compact.config())
                     .map_err(|error| EngineError(format!("{error:#}")))?;
                 (unpooled, Some(format!("{failure:#}")))
             }
@@ -86,16 +93,21 @@ impl Engine {
             })
             .map_err(|error| EngineError(error.to_string()))?;
 
-        Ok(Self(Arc::new(EngineInner {
+        let inner = EngineInner {
             wasmtime,
             pooling_failure,
             loaded: Mutex::default(),
-            compiling_builtin: Mutex::default(),
-            compiling_other: Mutex::default(),
+            compiling: Mutex::default(),
+            compile_ended: Condvar::new(),
             budget: Budget::new(measure),
-            free_slots: Mutex::new(SLOTS),
-            slot_freed: Condvar::new(),
-        })))
+            slots: Slots::default(),
+        };
+        Ok(Self { inner: Arc::new(inner), compiler: None })
+    }
+
+    /// Has [`Self::load_within_limits`] compile in child processes.
+    pub fn with_compiler(self, compiler: Compiler) -> Self {
+        Self { compiler: Some(Arc::new(compiler)), ..self }
     }
 
     /// Returns why wasmtime's pooling allocator could not be used, or None if it is in use.
@@ -103,81 +115,122 @@ impl Engine {
     /// The pool reserves a lot of address space, which a limit such as `ulimit -v` may forbid.
     /// Without it, each call maps its own memory, which is slower.
     pub fn pooling_failure(&self) -> Option<&str> {
-        self.0.pooling_failure.as_deref()
+        self.inner.pooling_failure.as_deref()
     }
 
-    /// Compiles a component, or a core module made with wit-bindgen, unless it is loaded already.
+    /// Compiles a component, or a core module made with wit-bindgen, unless it is loaded already. It does
+    /// so in this process and with no limits, which suits a command but not a host.
     pub fn load(&self, bytes: &[u8]) -> Result<Arc<Plugin>, LoadError> {
+        let compile = |_| component::compile(&self.inner.wasmtime, bytes, Component::from_binary);
+        self.load_with(bytes, || Ok(()), compile)
+    }
+
+    /// As [`Self::load`], but through the engine's [`Compiler`] if it has one.
+    pub fn load_within_limits(
+        &self,
+        bytes: &[u8],
+        cancellation: &Cancellation,
+    ) -> Result<Arc<Plugin>, CompileError> {
+        let Some(compiler) = &self.compiler else { return Ok(self.load(bytes)?) };
+        let EngineInner { wasmtime, pooling_failure, budget, .. } = &*self.inner;
+        let layout = if pooling_failure.is_some() { Layout::Compact } else { Layout::Roomy };
+        let compile = |is_builtin| {
+            let code =
+                compiler.compile(&Job { wasm: bytes, is_builtin, layout, budget, cancellation })?;
+            #[expect(unsafe_code, reason = "wasmtime has no safe way to load compiled code")]
+            // SAFETY: wasmtime made these bytes in our own child, which exited with success. They came on
+            // a pipe that nobody else holds, and have never been on a disk.
+            let component = unsafe { Component::deserialize(wasmtime, &code) };
+            Ok(component.map_err(component::invalid)?)
+        };
+        self.load_with(bytes, || cancellation.check(), compile)
+    }
+
+    /// `compile` is told whether the plugin is a built-in. `may_wait` can end the wait for another load.
+    fn load_with<E: From<LoadError>>(
+        &self,
+        bytes: &[u8],
+        may_wait: impl Fn() -> Result<(), E>,
+        compile: impl FnOnce(bool) -> Result<Component, E>,
+    ) -> Result<Arc<Plugin>, E> {
         if bytes.len() as u64 > MAX_PLUGIN_BYTES {
-            return Err(LoadError::TooLarge);
+            return Err(LoadError::TooLarge.into());
         }
-        let digest = Digest::of(bytes);
-        let cached = || self.0.loaded.lock().get(&digest).and_then(Weak::upgrade);
-        if let Some(plugin) = cached() {
-            return Ok(plugin);
+        component::check_is_wasm(bytes)?;
+        let (inner, digest) = (&*self.inner, Digest::of(bytes));
+        let mut compiling = inner.compiling.lock();
+        while !compiling.insert(digest.clone()) {
+            may_wait()?;
+            inner.compile_ended.wait_for(&mut compiling, compiler::TICK);
         }
-        let is_builtin =
-            builtin::names().any(|name| builtin::bytes(name).is_ok_and(|b| b == bytes));
-        let queue = if is_builtin { &self.0.compiling_builtin } else { &self.0.compiling_other };
-        let _turn = queue.lock();
-        if let Some(plugin) = cached() {
+        drop(compiling);
+        let _turn = CompileTurn { inner, digest: &digest };
+        if let Some(plugin) = inner.loaded.lock().get(&digest).and_then(Weak::upgrade) {
             return Ok(plugin);
         }
 
-        let linked = component::link(&self.0.wasmtime, bytes, is_builtin)?;
+        let is_builtin =
+            builtin::names().any(|name| builtin::bytes(name).is_ok_and(|b| b == bytes));
+        let linked = component::link(&inner.wasmtime, compile(is_builtin)?, is_builtin)?;
         let plugin = Arc::new(Plugin::new(self.clone(), digest.clone(), linked));
-        let mut loaded = self.0.loaded.lock();
+        let mut loaded = inner.loaded.lock();
         loaded.retain(|_, plugin| plugin.strong_count() > 0);
-        loaded.insert(digest, Arc::downgrade(&plugin));
+        loaded.insert(digest.clone(), Arc::downgrade(&plugin));
         Ok(plugin)
     }
 
     /// Wraps a core module made with wit-bindgen. A component stays as it is.
     pub fn as_component(&self, bytes: &[u8]) -> Result<Vec<u8>, LoadError> {
-        component::as_component(&self.0.wasmtime, bytes).map(Into::into)
+        component::as_component(&self.inner.wasmtime, bytes).map(Into::into)
     }
 
     pub(crate) fn budget(&self) -> &Arc<Budget> {
-        &self.0.budget
+        &self.inner.budget
     }
 
-    /// Waits until the pool has room for one more instance.
-    pub(crate) fn slot(&self) -> Slot<'_> {
-        let mut free = self.0.free_slots.lock();
-        self.0.slot_freed.wait_while(&mut free, |free| *free == 0);
-        *free -= 1;
-        Slot(&self.0)
+    pub(crate) fn slots(&self) -> &Slots {
+        &self.inner.slots
     }
 }
 
-pub(crate) struct Slot<'a>(&'a EngineInner);
+/// Keeps other loads of one plugin waiting.
+struct CompileTurn<'a> {
+    inner: &'a EngineInner,
+    digest: &'a Digest,
+}
 
-impl Drop for Slot<'_> {
+impl Drop for CompileTurn<'_> {
     fn drop(&mut self) {
-        *self.0.free_slots.lock() += 1;
-        self.0.slot_freed.notify_one();
+        self.inner.compiling.lock().remove(self.digest);
+        self.inner.compile_ended.notify_all();
     }
 }
 
-fn config() -> Config {
-    let mut config = Config::new();
-    config
-        .consume_fuel(true)
-        .epoch_interruption(true)
-        // The same request must give the same answer on every machine.
-        .cranelift_nan_canonicalization(true)
-        .relaxed_simd_deterministic(true)
-        .wasm_backtrace_max_frames(None);
-    config
+/// How much address space a plugin's memory gets. Code that is compiled for one runs on no other.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Layout {
+    Roomy,
+    Compact,
 }
 
-fn config_for_little_address_space() -> Config {
-    let mut config = config();
-    config
-        .memory_reservation(0)
-        .memory_reservation_for_growth(16 << 20)
-        .memory_guard_size(64 << 10);
-    config
+impl Layout {
+    pub fn config(self) -> Config {
+        let mut config = Config::new();
+        config
+            .consume_fuel(true)
+            .epoch_interruption(true)
+            // The same request must give the same answer on every machine.
+            .cranelift_nan_canonicalization(true)
+            .relaxed_simd_deterministic(true)
+            .wasm_backtrace_max_frames(None);
+        if self == Self::Compact {
+            config
+                .memory_reservation(0)
+                .memory_reservation_for_growth(16 << 20)
+                .memory_guard_size(64 << 10);
+        }
+        config
+    }
 }
 
 fn pool(memory_limit: u64) -> PoolingAllocationConfig {

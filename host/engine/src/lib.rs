@@ -5,6 +5,8 @@
 //!                       (once a digest)         (a fresh instance each call)
 //! ```
 //!
+//! The host gives its engine a [`compiler::Compiler`], which compiles in child processes and within limits.
+//!
 //! Everything here but [`oci`] blocks. An async caller runs it off its workers.
 
 mod backlog;
@@ -12,6 +14,7 @@ mod bindings;
 mod budget;
 pub mod builtin;
 mod call;
+pub mod compiler;
 mod component;
 mod digest;
 mod engine;
@@ -24,6 +27,7 @@ pub mod oci;
 mod plugin;
 mod process_memory;
 mod reference;
+mod slots;
 mod wasi;
 
 pub use backlog::{Backlog, Reservation};

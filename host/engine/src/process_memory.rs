@@ -29,12 +29,23 @@ impl ProcessMemory {
         // Without a limit, cgroup v2 says "max" and v1 gives a huge number.
         let limits = files.iter().filter_map(|file| read(file).trim().parse().ok());
         let machine = bytes_of("MemTotal:", &in_proc("meminfo"));
-        let status = in_proc("self/status");
-        let resident = ["RssAnon:", "RssShmem:"].iter().filter_map(|key| bytes_of(key, &status));
         Self {
             limit: limits.chain(machine).min().unwrap_or(UNKNOWN_LIMIT),
-            resident: resident.fold(0, u64::saturating_add),
+            resident: resident_in(&in_proc("self/status")),
         }
+    }
+}
+
+/// What another process holds that the kernel cannot reclaim. It is 0 once that has ended.
+pub(crate) fn resident_bytes_of(pid: u32) -> u64 {
+    resident_in(&std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap_or_default())
+}
+
+fn resident_in(status: &str) -> u64 {
+    match bytes_of("RssAnon:", status) {
+        Some(own) => own.saturating_add(bytes_of("RssShmem:", status).unwrap_or(0)),
+        // gVisor tells only the total.
+        None => bytes_of("VmRSS:", status).unwrap_or(0),
     }
 }
 
