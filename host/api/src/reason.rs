@@ -48,6 +48,7 @@ reasons! {
     PluginTooLarge PluginUnavailable PolicyNotLoaded PolicyRequired ReferenceUnreadable RolledBack
     Shadow SignatureInvalid Signed Started TooLargeForConfigMap TrialInterrupted TrialNotRecorded
     UnknownDecision UnknownImport WrongDecision InvalidMetric MetricUnavailable Outranked
+    CompileTimeout CompileOutOfMemory CompileFailed
 
     // StorageMigration.
     Cancelled Decided FieldLoss Migrated MigrationFailed MigrationRunning MigrationSucceeded

@@ -12,7 +12,8 @@ use trimtab_decision::{
     document::{Document, DocumentError},
 };
 use trimtab_engine::{Engine, Limits, LoadError, Plugin, PluginRef, builtin, files, oci};
-use trimtab_operator::{cluster::config_map, policy::limits};
+use trimtab_operator::policy::limits;
+use trimtab_policy::parts::{self, ReadError};
 
 use crate::{connection::Connection, failure::Failure};
 
@@ -129,10 +130,13 @@ pub async fn plugin_bytes(
         PluginRef::ConfigMap { name, key } => {
             let (client, namespace) = connection.client().await?;
             let place = format!("the ConfigMap {namespace}/{name}");
-            let found = Api::<ConfigMap>::namespaced(client, &namespace).get(name).await;
-            let config_map = found.map_err(Failure::cannot(format!("read {place}")))?;
-            config_map::bytes_in(&config_map, key)
-                .map_err(|why| Failure::bad_input(format!("{place} {why}")))?
+            let api = Api::<ConfigMap>::namespaced(client, &namespace);
+            let cannot_read = || Failure::cannot(format!("read {place}"));
+            let config_map = api.get(name).await.map_err(cannot_read())?;
+            parts::read(&api, &config_map, key).await.map_err(|error| match error {
+                ReadError::Damaged(why) => Failure::bad_input(format!("{place} {why}")),
+                ReadError::Request(error) => cannot_read()(error),
+            })?
         }
     })
 }

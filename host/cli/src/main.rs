@@ -1,6 +1,7 @@
 //! The `trimtab` command.
 
 mod answer;
+mod compile;
 mod connection;
 mod crds;
 mod driver;
@@ -122,6 +123,11 @@ async fn dispatch(Cli { command, connection }: Cli) -> Result<(), Failure> {
 }
 
 fn main() -> ExitCode {
+    // The host's own use of this program is no command of the user's, so clap does not know it.
+    if std::env::args_os().nth(1).is_some_and(|word| word == compile::COMMAND) {
+        return trimtab_engine::compiler::serve()
+            .unwrap_or_else(|error| Failure::from(error).report());
+    }
     let cli = Cli::parse();
     let outcome = tokio::runtime::Runtime::new().map_err(Failure::from).and_then(|runtime| {
         let outcome = runtime.block_on(dispatch(cli));

@@ -5,9 +5,10 @@ use tokio::signal::unix::{SignalKind, signal};
 use tracing::Level;
 use tracing_subscriber::{filter::Targets, prelude::*};
 use trimtab_decision::DecisionKind;
+use trimtab_engine::Engine;
 use trimtab_operator::{Controller, MigrationOptions, Options, duration};
 
-use crate::{connection::Connection, failure::Failure, output::Format};
+use crate::{compile, connection::Connection, failure::Failure, output::Format};
 
 /// Where the host looks for `file:` plugins, unless it is told otherwise.
 pub const DEFAULT_PLUGIN_DIR: &str = "/etc/trimtab/plugins";
@@ -48,6 +49,8 @@ pub struct Args {
     /// Writes in flight for each migration
     #[arg(long, value_name = "N", default_value_t = 32, value_parser = clap::value_parser!(u16).range(1..=500))]
     migration_concurrency: u16,
+    #[command(flatten)]
+    compile: compile::Args,
     /// error, warn, info or debug. debug shows what plugins log
     #[arg(long, value_name = "LEVEL", default_value = "info")]
     log_level: Level,
@@ -146,7 +149,8 @@ pub async fn run(args: Args, connection: &Connection) -> Result<(), Failure> {
             _ = interrupt.recv() => {}
         }
     };
-    trimtab_operator::run(config, options, stop).await?;
+    let engine = Engine::new()?.with_compiler(args.compile.compiler()?);
+    trimtab_operator::run_with_engine(engine, config, options, stop).await?;
     tracing::info!("stopped");
     Ok(())
 }

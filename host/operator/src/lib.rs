@@ -52,7 +52,7 @@ pub struct Options {
     /// Holds plugin ConfigMaps, and the host's copies of active plugins.
     pub namespace: String,
     pub plugin_dir: PathBuf,
-    /// For the journal, and for copies of plugins too large for a ConfigMap. It may be lost.
+    /// For the journal, and for copies of plugins too large for ConfigMaps. It may be lost.
     pub state_dir: Option<PathBuf>,
     pub listen: SocketAddr,
     /// Where on loopback to serve the journal, if at all.
@@ -95,13 +95,22 @@ async fn listen(address: SocketAddr) -> Result<(TcpListener, SocketAddr), RunErr
         .map_err(|error| RunError::Listen(address, error))
 }
 
-/// Runs the host until `stop` ends. Then it finishes the writes in flight, and hands over.
+/// As [`run_with_engine`], with an engine that compiles plugins in this process and without limits.
 pub async fn run(
     config: kube::Config,
     options: Options,
     stop: impl Future<Output = ()>,
 ) -> Result<(), RunError> {
-    let engine = Engine::new()?;
+    run_with_engine(Engine::new()?, config, options, stop).await
+}
+
+/// Runs the host until `stop` ends. Then it finishes the writes in flight, and hands over.
+pub async fn run_with_engine(
+    engine: Engine,
+    config: kube::Config,
+    options: Options,
+    stop: impl Future<Output = ()>,
+) -> Result<(), RunError> {
     report_pooling(&engine);
     let unfenced = Cluster::connect(config.clone(), Fence::default())?;
     let mut servers = JoinSet::new();

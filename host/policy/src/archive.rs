@@ -1,12 +1,14 @@
 //! Copies of the plugins that policies have loaded, so that the last good one survives a restart.
 //!
-//! Each is an immutable ConfigMap named by its digest. The state folder has those too large for one.
+//! Each is an immutable ConfigMap named by its digest, with [parts](crate::parts) if it needs them. The
+//! state folder also has those that are too large for that.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     path::Path,
 };
 
+use futures::future;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Api, Client, ResourceExt, api::ListParams, core::PartialObjectMeta, runtime::watcher};
 use parking_lot::Mutex;
@@ -21,7 +23,12 @@ use trimtab_runtime::{
     watch::{Watch, store::Store},
 };
 
-use crate::{blocking::blocking, config_map, fetched::Fetched};
+use crate::{
+    blocking::blocking,
+    config_map::PLUGIN_KEY,
+    fetched::Fetched,
+    parts::{self, ReadError},
+};
 
 /// The label of each copy.
 pub const LABEL: &str = "trimtab.dev/plugin-copy";
@@ -49,7 +56,10 @@ pub enum CopyRole {
 
 /// A copy in the cluster, as it was when its bytes were known to be right.
 #[derive(Clone)]
-pub struct KeptCopy {
+pub struct KeptCopy(Vec<KeptConfigMap>);
+
+#[derive(Clone)]
+struct KeptConfigMap {
     name: String,
     version: Option<String>,
 }
@@ -69,6 +79,16 @@ fn digests_of(policy: &DecisionPolicy) -> Vec<Digest> {
 /// The ConfigMap that has the host's copy of a plugin, under the key `plugin.wasm`.
 pub fn copy_name(digest: &Digest) -> String {
     format!("{}{}", copies::NAME_PREFIX, digest.hex())
+}
+
+/// The bytes of a plugin from the host's copy in the cluster, or None if that is missing or damaged.
+pub async fn read_copy(api: &Api<ConfigMap>, digest: &Digest) -> kube::Result<Option<Vec<u8>>> {
+    let Some(copy) = api.get_opt(&copy_name(digest)).await? else { return Ok(None) };
+    match parts::read(api, &copy, PLUGIN_KEY).await {
+        Ok(bytes) if Digest::of(&bytes) == *digest => Ok(Some(bytes)),
+        Ok(_) | Err(ReadError::Damaged(_)) => Ok(None),
+        Err(ReadError::Request(error)) => Err(error),
+    }
 }
 
 impl Archive {
@@ -111,18 +131,21 @@ impl Archive {
                 tracing::warn!(%error, "cannot write to the state folder");
             }
         }
-        if plugin.bytes.len() > config_map::MOST_BYTES {
+        if plugin.bytes.len() > parts::MOST_PLUGIN_BYTES {
             return Ok(None);
         }
         let doing = format!("keep a copy of the plugin in the namespace {}", self.namespace);
-        self.store(plugin).await.map(Some).map_err(|error| error.cause(&doing))
+        let mut kept = Vec::new();
+        for wanted in parts::split(&copy_name(&plugin.digest), LABEL, &plugin.bytes) {
+            kept.push(self.store(wanted).await.map_err(|error| error.cause(&doing))?);
+        }
+        Ok(Some(KeptCopy(kept)))
     }
 
-    async fn store(&self, plugin: &Fetched) -> Result<KeptCopy, EffectError> {
-        let name = copy_name(&plugin.digest);
+    async fn store(&self, mut wanted: ConfigMap) -> Result<KeptConfigMap, EffectError> {
+        let name = wanted.name_any();
         let existing =
             self.config_maps.get_opt(&name).await.map_err(|error| effect_error(&error))?;
-        let mut wanted = config_map::carrying(&name, LABEL, plugin.bytes.to_vec());
         wanted.metadata.namespace = Some(self.namespace.clone());
 
         let mut version = existing.as_ref().and_then(ResourceExt::resource_version);
@@ -138,12 +161,16 @@ impl Archive {
             };
             version = done.written.and_then(|written| written.resource_version());
         }
-        Ok(KeptCopy { name, version })
+        Ok(KeptConfigMap { name, version })
     }
 
     /// Ends when someone has deleted, replaced or edited the copy. With no copy it never ends.
     pub async fn lost(&self, kept: Option<KeptCopy>) {
-        let Some(KeptCopy { name, version }) = kept else { return std::future::pending().await };
+        let Some(KeptCopy(config_maps)) = kept else { return std::future::pending().await };
+        future::select_all(config_maps.into_iter().map(|one| Box::pin(self.lost_one(one)))).await;
+    }
+
+    async fn lost_one(&self, KeptConfigMap { name, version }: KeptConfigMap) {
         let is_watched = |store: &Store<PartialObjectMeta<ConfigMap>>| {
             store.get(&self.namespace, &name).is_some_and(|copy| copy.resource_version() == version)
         };
@@ -165,8 +192,7 @@ impl Archive {
         if let Some(bytes) = blocking(move || cache?.get(&wanted)).await {
             return Ok(Some(bytes));
         }
-        let copy = self.config_maps.get_opt(&copy_name(digest)).await?;
-        Ok(copy.and_then(|copy| config_map::plugin_in(&copy, digest)))
+        read_copy(&self.config_maps, digest).await
     }
 
     /// Removes the copies that no policy names in its status, or is about to. It returns the plugins

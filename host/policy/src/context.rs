@@ -14,8 +14,8 @@ use trimtab_plan::Cause;
 use trimtab_runtime::{client::Cluster, watch::Watch};
 
 use crate::{
-    archive::Archive, fetched::Fetched, inputs::InputSources, journal, question::LatestQuestions,
-    revision::Revision, serving::Serving,
+    archive::Archive, fetched::Fetched, first_requests::FirstRequests, inputs::InputSources,
+    journal, question::LatestQuestions, revision::Revision, serving::Serving,
 };
 
 /// The host's options that concern policies.
@@ -24,7 +24,7 @@ pub struct PolicyOptions {
     /// Holds plugin ConfigMaps, and the host's copies of active plugins.
     pub namespace: String,
     pub plugin_dir: PathBuf,
-    /// For the journal, and for copies of plugins too large for a ConfigMap. It may be lost.
+    /// For the journal, and for copies of plugins too large for ConfigMaps. It may be lost.
     pub state_dir: Option<PathBuf>,
     /// Registries besides loopback that speak plain HTTP.
     pub insecure_registries: Vec<String>,
@@ -41,6 +41,7 @@ pub struct PolicyContext {
     pub policies: Watch<DecisionPolicy>,
     pub serving: Serving,
     pub questions: LatestQuestions,
+    pub first_requests: FirstRequests,
     pub archive: Archive,
     pub journal: Option<Journal>,
     /// It is locked during the trial of a revision that may have killed an earlier host.
@@ -64,6 +65,7 @@ impl PolicyContext {
             policies: Watch::start("DecisionPolicies", api, watcher::Config::default()),
             serving: Serving::default(),
             questions: LatestQuestions::default(),
+            first_requests: FirstRequests::default(),
             archive: Archive::new(&cluster, &options.namespace, options.state_dir.as_deref()),
             journal: options.state_dir.clone().and_then(journal::start),
             suspect_turn: Arc::default(),

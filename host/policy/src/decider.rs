@@ -1,18 +1,26 @@
 //! One reconciler's way to ask for decisions, and to be woken when its answer may have changed.
 
-use std::{marker::PhantomData, sync::Arc};
+use std::{
+    marker::PhantomData,
+    sync::{Arc, OnceLock},
+};
 
 use parking_lot::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 use trimtab_decision::DecisionKind;
 use trimtab_engine::WasmDecision;
-use trimtab_runtime::controller::{Trigger, Wakeup};
+use trimtab_runtime::{
+    clock,
+    controller::{Trigger, Wakeup},
+};
 
 use crate::{
     ask::ask,
     context::PolicyContext,
     evaluation::Evaluation,
+    first_requests::Reported,
     input_follower::InputFollower,
+    question::Question,
     route::{Route, RouteKey},
     subject::Subject,
 };
@@ -25,6 +33,7 @@ use crate::{
 pub struct Decider<D> {
     interest: Arc<Interest>,
     inputs: Mutex<Option<InputFollower>>,
+    reported: OnceLock<Reported>,
     _follower: AbortOnDropHandle<()>,
     _decision: PhantomData<fn() -> D>,
 }
@@ -63,6 +72,7 @@ impl<D: WasmDecision> Decider<D> {
         Self {
             interest,
             inputs: Mutex::default(),
+            reported: OnceLock::new(),
             _follower: AbortOnDropHandle::new(follower),
             _decision: PhantomData,
         }
@@ -74,16 +84,34 @@ impl<D: WasmDecision> Decider<D> {
     /// that, it is woken once the policy has loaded.
     pub async fn decide(&self, subject: Subject, request: D::Request) -> Evaluation<D> {
         let interest = &*self.interest;
+        let is_one_of_many = !subject.about.object.is_empty();
         let _call = CallUnderWay::begin(interest);
         let evaluation =
             ask(&interest.context, subject, request, |subject| interest.follow(subject)).await;
         self.follow_inputs(&evaluation);
+        if !is_one_of_many {
+            self.report_all_asked();
+        }
         evaluation
+    }
+
+    /// Gives the gate the request with which a subject ended before this host started. Nothing is asked.
+    pub fn recall(&self, subject: Subject, mut request: D::Request) {
+        D::context_mut(&mut request).now = clock::now();
+        let question = Question::new::<D>(Arc::new(subject), Arc::new(request));
+        self.interest.context.questions.remember(question);
+    }
+
+    /// Tells the gate that it has all of this subject's requests. Only a reconciler that asks about each
+    /// of its subject's objects needs to call this.
+    pub fn report_all_asked(&self) {
+        self.reported.get_or_init(|| self.interest.context.first_requests.report(D::KIND));
     }
 
     /// Says that the subject has no decision to make for now, so that nothing is sampled for it.
     pub fn rest(&self) {
         *self.inputs.lock() = None;
+        self.report_all_asked();
     }
 
     /// Has the reconciler woken as if it had asked about `subject`, and asks nothing.

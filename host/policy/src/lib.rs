@@ -18,11 +18,13 @@ mod controller;
 mod decider;
 mod evaluation;
 mod fetched;
+mod first_requests;
 mod input_follower;
 mod inputs;
 mod journal;
 pub mod limits;
 mod origin;
+pub mod parts;
 mod policies;
 mod question;
 mod reasons;
@@ -39,7 +41,7 @@ mod subject;
 mod tests;
 
 pub use self::{
-    archive::{LABEL as COPY_LABEL, copy_name},
+    archive::{LABEL as COPY_LABEL, copy_name, read_copy},
     context::PolicyOptions,
     controller::run,
     decider::Decider,

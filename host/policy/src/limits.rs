@@ -31,10 +31,14 @@ pub fn read(spec: Option<&policy::Limits>) -> Result<Limits, String> {
 }
 
 fn bytes(quantity: &IntOrString) -> Option<f64> {
-    let text = match quantity {
-        IntOrString::Int(bytes) => return Some(f64::from(*bytes)),
-        IntOrString::String(text) => text,
-    };
+    match quantity {
+        IntOrString::Int(bytes) => Some(f64::from(*bytes)),
+        IntOrString::String(text) => parse_bytes(text),
+    }
+}
+
+/// Reads a quantity such as `64Mi`.
+pub fn parse_bytes(text: &str) -> Option<f64> {
     let number = text.trim_end_matches(char::is_alphabetic);
     let unit: u32 = match &text[number.len()..] {
         "" => 1,

@@ -11,7 +11,7 @@ use trimtab_api::{
     policy::{Pin, PolicySpec},
 };
 use trimtab_engine::{
-    PluginRef,
+    Digest, PluginRef,
     oci::{self, Access, Artifact, Login, PublicKey},
 };
 use trimtab_plan::Cause;
@@ -87,13 +87,29 @@ impl Origin {
             }
             (Ok(PluginRef::ConfigMap { name, key }), _) => {
                 let PolicyContext { cluster, namespace, .. } = &*self.context;
-                Source::config_map(&cluster.watch_client, namespace, &name, key)
+                Source::config_map(cluster, namespace, &name, key)
             }
         };
         let (_, source) = self.opened.insert((reference.into(), source));
         match source.read().await {
             (Ok(bytes), changed) => (Ok(Fetched::new(bytes, None).await), changed),
             (Err(cause), changed) => (Err(cause), changed),
+        }
+    }
+
+    /// Ends when the source no longer has the plugin with this digest, so that a slow compile of it can be
+    /// given up. `changed` is what [`Self::read`] returned, and stays good for further changes.
+    pub async fn replaced(&self, digest: &Digest, changed: &mut SourceChange) {
+        let Some((_, source)) = &self.opened else { return std::future::pending().await };
+        loop {
+            changed.as_mut().await;
+            // If the caller stops waiting during the read, it must still learn of this change.
+            *changed = std::future::ready(()).boxed();
+            let (Ok(bytes), next) = source.read().await else { return };
+            if Fetched::new(bytes, None).await.digest != *digest {
+                return;
+            }
+            *changed = next;
         }
     }
 

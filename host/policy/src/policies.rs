@@ -5,7 +5,11 @@ use std::{sync::Arc, time::Duration};
 use trimtab_decision::Decision;
 use trimtab_engine::{Engine, WasmDecision};
 use trimtab_plan::{Cause, rollout::checks::CheckQuery};
-use trimtab_runtime::{client::Cluster, controller::Wakeup};
+use trimtab_runtime::{
+    client::{Cluster, Object},
+    controller::Wakeup,
+    watch::Watch,
+};
 
 use crate::{
     context::{PolicyContext, PolicyOptions},
@@ -29,6 +33,22 @@ impl Policies {
     /// A decider for the reconciler that `wakeup` wakes.
     pub fn decider<D: WasmDecision>(&self, wakeup: Wakeup) -> Decider<D> {
         Decider::new(self.context.clone(), wakeup)
+    }
+
+    /// Has the gate of a host that has just started wait for the first requests of the decision `D`, for
+    /// which there is a decider for each of `subjects`.
+    pub fn expect_subjects<D: Decision, K: Object>(&self, subjects: &Watch<K>) {
+        let subjects = subjects.clone();
+        let count = move || {
+            let store = subjects.store();
+            if store.listed { Some(store.all().count()) } else { None }
+        };
+        self.context.first_requests.expect(D::KIND, Box::new(count));
+    }
+
+    /// As [`Self::expect_subjects`], for a decision that has one decider for the whole cluster.
+    pub fn expect_one_subject<D: Decision>(&self) {
+        self.context.first_requests.expect(D::KIND, Box::new(|| Some(1)));
     }
 
     /// Samples a rollout's check from the policies' metric sources, for as long as the result is kept.

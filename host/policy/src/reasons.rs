@@ -1,10 +1,21 @@
 //! The reasons that a policy's status gives for the engine's errors.
 
 use trimtab_api::Reason;
-use trimtab_engine::{LoadError, oci::OciError};
+use trimtab_engine::{LoadError, compiler::CompileError, oci::OciError};
 use trimtab_plan::fault_reason;
 
-pub fn of_load(error: &LoadError) -> Reason {
+pub fn of_compile(error: &CompileError) -> Reason {
+    match error {
+        CompileError::Refused(error) => of_load(error),
+        CompileError::Timeout(_) => Reason::CompileTimeout,
+        CompileError::OverMemoryLimit(_) | CompileError::TooLargeForPod(_) => {
+            Reason::CompileOutOfMemory
+        }
+        CompileError::ProcessFailed(_) | CompileError::Cancelled => Reason::CompileFailed,
+    }
+}
+
+fn of_load(error: &LoadError) -> Reason {
     match error {
         LoadError::TooLarge => Reason::PluginTooLarge,
         LoadError::NotWasm(_) | LoadError::Invalid(_) | LoadError::Contract(_) => {

@@ -9,7 +9,10 @@ use trimtab_api::{
     policy::{LoadedRevision, PolicySpec, RevisionSpec},
 };
 use trimtab_decision::{Checked, DecisionKind, Fault, Json, Mode, Pairs, with_decision};
-use trimtab_engine::{Engine, Limits, Outcome, Plugin, WasmDecision};
+use trimtab_engine::{
+    Engine, Limits, Outcome, Plugin, WasmDecision,
+    compiler::{Cancellation, CompileError},
+};
 use trimtab_plan::{Cause, policy::identity, time};
 use trimtab_runtime::{clock, sanitize};
 
@@ -41,8 +44,17 @@ pub struct Revision {
     turns: Arc<Semaphore>,
 }
 
+struct CancelOnDrop(Cancellation);
+
+impl Drop for CancelOnDrop {
+    fn drop(&mut self) {
+        self.0.cancel();
+    }
+}
+
 impl Revision {
-    /// Starts to watch the references, compiles the plugin, and has it check its settings.
+    /// Starts to watch the references, compiles the plugin, and has it check its settings. Dropping
+    /// the future ends the compile.
     pub async fn load(
         engine: &Engine,
         sources: &Arc<InputSources>,
@@ -62,12 +74,15 @@ impl Revision {
         }
         let settings = Json::from(Value::Object(spec.settings.clone()));
         let (engine, given, bytes) = (engine.clone(), settings.clone(), fetched.bytes.clone());
-        let compiled = blocking(move || {
-            let plugin = engine.load(&bytes)?;
-            plugin.accepts(kind, &given, &limits).map(|()| plugin)
+        let cancellation = Cancellation::default();
+        let _on_drop = CancelOnDrop(cancellation.clone());
+        let compiled = blocking(move || -> Result<_, CompileError> {
+            let plugin = engine.load_within_limits(&bytes, &cancellation)?;
+            plugin.accepts(kind, &given, &limits)?;
+            Ok(plugin)
         });
         let plugin = compiled.await.map_err(|error| {
-            Cause::new(reasons::of_load(&error), format!("{}: {error}", spec.plugin))
+            Cause::new(reasons::of_compile(&error), format!("{}: {error}", spec.plugin))
         })?;
 
         Ok(Arc::new(Self {

@@ -4,19 +4,30 @@ use std::{borrow::Cow, path::PathBuf, sync::Arc, time::Duration};
 
 use futures::{FutureExt, future::BoxFuture};
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::{Api, Client, ResourceExt};
+use kube::{Api, ResourceExt};
 use trimtab_api::Reason;
 use trimtab_engine::{
     builtin,
     files::{FileError, PluginFolder},
 };
 use trimtab_plan::Cause;
-use trimtab_runtime::watch::{self, Watch, store::WatchState};
+use trimtab_runtime::{
+    client::Cluster,
+    error::failure,
+    watch::{self, Watch, store::WatchState},
+};
 
-use crate::{blocking::blocking, config_map::bytes_in, fetched::Bytes};
+use crate::{
+    blocking::blocking,
+    fetched::Bytes,
+    parts::{self, ReadError},
+};
 
 /// Polling, unlike inotify, sees through the symbolic links of a mounted volume and works on NFS.
 const FILE_POLL: Duration = Duration::from_millis(250);
+
+/// A plugin's parts are not watched. Git's tools may create them after the ConfigMap that lists them.
+const PARTS_RETRY: Duration = Duration::from_secs(5);
 
 /// Ends when it is worth reading a plugin again.
 pub type SourceChange = BoxFuture<'static, ()>;
@@ -33,6 +44,7 @@ pub enum Source {
     /// `place` names the ConfigMap in messages.
     ConfigMap {
         watch: Watch<ConfigMap>,
+        api: Api<ConfigMap>,
         place: String,
         key: String,
     },
@@ -40,10 +52,16 @@ pub enum Source {
 
 impl Source {
     /// Starts to watch one ConfigMap.
-    pub fn config_map(watch_client: &Client, namespace: &str, name: &str, key: String) -> Self {
-        let api = Api::namespaced(watch_client.clone(), namespace);
+    pub fn config_map(cluster: &Cluster, namespace: &str, name: &str, key: String) -> Self {
+        let watched = Api::namespaced(cluster.watch_client.clone(), namespace);
         let place = format!("the ConfigMap {namespace}/{name}");
-        Self::ConfigMap { watch: Watch::start(&place, api, watch::by_name(name)), place, key }
+        let watch = Watch::start(&place, watched, watch::by_name(name));
+        Self::ConfigMap {
+            watch,
+            api: Api::namespaced(cluster.client.clone(), namespace),
+            place,
+            key,
+        }
     }
 
     /// The bytes as they are now, and when they may have changed.
@@ -60,20 +78,31 @@ impl Source {
                 let bytes = blocking(move || folder.read(&path)).await;
                 (bytes.map(Cow::Owned).map_err(file_failure), changed)
             }
-            Self::ConfigMap { watch, place, key } => {
+            Self::ConfigMap { watch, api, place, key } => {
                 watch.until(|store| store.state != WatchState::Starting).await;
                 let found = watch.store().only();
                 let (watch, seen) = (watch.clone(), version(&found));
                 let changed =
                     async move { watch.until(|store| version(&store.only()) != seen).await };
-                let bytes = match found {
-                    Ok(Some(config_map)) => {
-                        bytes_in(&config_map, key).map_err(|why| format!("{place} {why}"))
+                let config_map = match found {
+                    Ok(Some(config_map)) => config_map,
+                    Ok(None) => {
+                        return (
+                            Err(unavailable(format!("{place} does not exist"))),
+                            changed.boxed(),
+                        );
                     }
-                    Ok(None) => Err(format!("{place} does not exist")),
-                    Err(why) => Err(why),
+                    Err(why) => return (Err(unavailable(why)), changed.boxed()),
                 };
-                (bytes.map(Cow::Owned).map_err(unavailable), changed.boxed())
+                let cause = match parts::read(api, &config_map, key).await {
+                    Ok(bytes) => return (Ok(Cow::Owned(bytes)), changed.boxed()),
+                    Err(ReadError::Damaged(why)) => unavailable(format!("{place} {why}")),
+                    Err(ReadError::Request(error)) => {
+                        unavailable(failure(&format!("read a part of {place}"), &error).message)
+                    }
+                };
+                let changed_or_due = tokio::time::timeout(PARTS_RETRY, changed).map(drop);
+                (Err(cause), changed_or_due.boxed())
             }
         }
     }

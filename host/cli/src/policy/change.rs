@@ -9,17 +9,12 @@ use kube::{
 };
 use serde_json::{Value, json};
 use trimtab_api::{DecisionPolicy, current_condition};
-use trimtab_engine::Digest;
 use trimtab_operator::{
-    cluster::{
-        self, LAST_APPLIED,
-        config_map::{self, PLUGIN_KEY},
-        write,
-    },
+    cluster::{self, LAST_APPLIED, write},
     duration,
 };
 
-use super::scope;
+use super::{carriers, scope};
 use crate::{connection::Connection, failure::Failure, follow, output};
 
 #[derive(clap::Args)]
@@ -38,7 +33,8 @@ pub struct Delivery {
 pub struct Change {
     /// The policy as it was read, with its new spec.
     pub policy: DecisionPolicy,
-    pub config_map: Option<ConfigMap>,
+    /// The ConfigMaps that carry its plugin, if that is new to the cluster.
+    pub carriers: Vec<ConfigMap>,
     pub awaits_candidate: bool,
     /// The digest of the plugin that should become active.
     pub digest: Option<String>,
@@ -46,33 +42,14 @@ pub struct Change {
     pub reach: Option<String>,
 }
 
-/// A ConfigMap for `bytes`, and the reference to it. Its name is by content, so that the spec always
-/// changes with the plugin, and an earlier spec still means the earlier plugin.
-pub fn carry(policy: &DecisionPolicy, bytes: Vec<u8>) -> Result<(String, ConfigMap), Failure> {
-    if policy.spec.verify.is_some() {
-        return Err(Failure::bad_input(
-            "the policy requires a signature; use `trimtab plugin push`, sign it, and apply the oci:// reference",
-        ));
-    }
-    if bytes.len() > config_map::MOST_BYTES {
-        return Err(Failure::bad_input(
-            "the plugin is over 1 MiB and does not fit in a ConfigMap; use `trimtab plugin push`, and apply the oci:// reference",
-        ));
-    }
-    let stem: String = policy.name_any().replace('.', "-").chars().take(200).collect();
-    let name = format!("{stem}-{}", Digest::of(&bytes).short(12));
-    let config_map = config_map::carrying(&name, "trimtab.dev/applied", bytes);
-    Ok((format!("configmap:{name}/{PLUGIN_KEY}"), config_map))
-}
-
 impl Change {
     pub async fn deliver(
-        mut self,
+        &mut self,
         delivery: &Delivery,
         connection: &Connection,
     ) -> Result<(), Failure> {
         if delivery.dry_run {
-            self.config_map.iter_mut().for_each(|carrier| {
+            self.carriers.iter_mut().for_each(|carrier| {
                 carrier.metadata.namespace = Some(connection.host_namespace().into())
             });
             self.note_reach();
@@ -82,10 +59,10 @@ impl Change {
         if self.policy.uid().is_none() && !self.policy.spec.mode.decides() {
             scope::check_mode_is_kept(&Api::all(client.clone()), &self.policy).await?;
         }
-        if let Some(carrier) = &self.config_map {
-            store(&client, &namespace, carrier).await?;
-        }
+        carriers::store(&client, &namespace, &self.carriers).await?;
         let written = self.write(Api::all(client.clone())).await?;
+        // Until the policy named them, another run's --prune could have deleted them.
+        carriers::store(&client, &namespace, &self.carriers).await?;
         self.note_reach();
         if delivery.timeout.is_zero() {
             return output::result(&format!("{}: written", written.name_any()));
@@ -95,6 +72,22 @@ impl Change {
         tokio::time::timeout(delivery.timeout, self.verdict(client, &written))
             .await
             .map_err(late)?
+    }
+
+    /// Deletes the policy's ConfigMaps that nothing names, or in a dry run says which those would be.
+    pub async fn prune(&self, delivery: &Delivery, connection: &Connection) -> Result<(), Failure> {
+        let (client, namespace) = connection.client().await?;
+        for carrier in carriers::unused(&client, &namespace, &self.policy, delivery.dry_run).await?
+        {
+            let place = format!("the ConfigMap {namespace}/{}", carrier.name_any());
+            if delivery.dry_run {
+                output::note(&format!("would prune {place}"));
+            } else {
+                carriers::delete(&client, &carrier).await?;
+                output::note(&format!("pruned {place}"));
+            }
+        }
+        Ok(())
     }
 
     fn note_reach(&self) {
@@ -114,7 +107,7 @@ impl Change {
         };
         let policy = DecisionPolicy { metadata, spec: self.policy.spec.clone(), status: None };
         let items: Vec<Value> =
-            self.config_map.iter().map(|carrier| json!(carrier)).chain([json!(policy)]).collect();
+            self.carriers.iter().map(|carrier| json!(carrier)).chain([json!(policy)]).collect();
         if as_json {
             return output::json(&json!({"apiVersion": "v1", "kind": "List", "items": items}));
         }
@@ -191,19 +184,4 @@ async fn create_strictly(client: Client, policy: &DecisionPolicy) -> kube::Resul
     let api = Api::all_with(client, &ApiResource::erase::<DecisionPolicy>(&()));
     let created = write::put_strictly(&api, &json!(policy), false).await?;
     serde_json::from_value(json!(created)).map_err(kube::Error::SerdeError)
-}
-
-async fn store(client: &Client, namespace: &str, carrier: &ConfigMap) -> Result<(), Failure> {
-    let place = format!("the ConfigMap {namespace}/{}", carrier.name_any());
-    let stored = match write::create_at_home(client, namespace, carrier).await {
-        Err(error) if cluster::status_code(&error) == Some(409) => {
-            Api::namespaced(client.clone(), namespace).get(&carrier.name_any()).await
-        }
-        created => created,
-    };
-    let stored = stored.map_err(Failure::cannot(format!("write {place}")))?;
-    if config_map::bytes_in(&stored, PLUGIN_KEY) != config_map::bytes_in(carrier, PLUGIN_KEY) {
-        return Err(Failure::failed(format!("{place} exists, and holds something else")));
-    }
-    Ok(())
 }

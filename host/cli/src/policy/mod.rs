@@ -1,5 +1,6 @@
 //! `trimtab policy`: each command works out a [`Change`], and then prints it or makes it.
 
+mod carriers;
 mod change;
 mod reach;
 mod scope;
@@ -12,10 +13,8 @@ use trimtab_api::{
     policy::{Candidate, LoadedRevision, PolicySpec, RevisionSpec},
 };
 use trimtab_engine::{Digest, PluginRef};
-use trimtab_operator::{
-    cluster::config_map::plugin_in,
-    policy::{copy_name, limits},
-};
+use trimtab_operator::policy::limits;
+use trimtab_policy::read_copy;
 
 use self::{
     change::{Change, Delivery},
@@ -53,7 +52,7 @@ pub struct Named {
 pub struct ApplyArgs {
     #[command(flatten)]
     named: Named,
-    /// A file, which goes into a ConfigMap, or any other plugin reference
+    /// A file, which goes into ConfigMaps, or any other plugin reference
     #[arg(long, value_name = "REF", value_parser = PluginRef::from_argument)]
     plugin: PluginRef,
     /// JSON, or @FILE [default: those that the policy has]
@@ -70,10 +69,14 @@ pub struct ApplyArgs {
     /// The share of subjects that follow the candidate
     #[arg(long, requires = "candidate", default_value_t = 0, value_parser = clap::value_parser!(i32).range(0..=100))]
     percent: i32,
+    /// Then delete the ConfigMaps that were made for this policy, and that no policy names
+    #[arg(long)]
+    prune: bool,
 }
 
 pub async fn run(command: Command, connection: &Connection) -> Result<(), Failure> {
-    let (change, delivery) = match command {
+    let prunes = matches!(&command, Command::Apply(args) if args.prune);
+    let (mut change, delivery) = match command {
         Command::Apply(args) => (apply(&args, connection).await?, args.named.delivery),
         Command::Promote(Named { name, delivery }) => {
             (promote(existing(&name, connection).await?)?, delivery)
@@ -82,7 +85,11 @@ pub async fn run(command: Command, connection: &Connection) -> Result<(), Failur
             (rollback(existing(&name, connection).await?, connection).await?, delivery)
         }
     };
-    change.deliver(&delivery, connection).await
+    change.deliver(&delivery, connection).await?;
+    if prunes {
+        change.prune(&delivery, connection).await?;
+    }
+    Ok(())
 }
 
 async fn find(name: &str, client: Client) -> Result<Option<DecisionPolicy>, Failure> {
@@ -146,15 +153,13 @@ async fn apply(args: &ApplyArgs, connection: &Connection) -> Result<Change, Fail
         .accepts(decision, &Value::Object(settings.clone()).into(), &limits)
         .map_err(|error| input::refusal(&args.plugin, &error))?;
 
-    let (reference, config_map) = match (&args.plugin, manifest) {
+    let (reference, carriers) = match (&args.plugin, manifest) {
         // The tag may have moved, and an unchanged spec would keep its old pin.
         (PluginRef::Oci(artifact), Some(manifest)) if artifact.to_string() == current.plugin => {
-            (artifact.pinned_to(manifest).to_string(), None)
+            (artifact.pinned_to(manifest).to_string(), Vec::new())
         }
-        (PluginRef::File(_), _) => {
-            change::carry(&policy, bytes).map(|(reference, carrier)| (reference, Some(carrier)))?
-        }
-        (other, _) => (other.to_string(), None),
+        (PluginRef::File(_), _) => carriers::carry(&policy, &bytes)?,
+        (other, _) => (other.to_string(), Vec::new()),
     };
     if args.candidate {
         let limits = policy.spec.candidate.take().and_then(|candidate| candidate.limits);
@@ -167,7 +172,7 @@ async fn apply(args: &ApplyArgs, connection: &Connection) -> Result<Change, Fail
         Some(client) if has_new_subjects => Some(reach::describe(client, &policy, decision).await),
         _ => None,
     };
-    Ok(Change { policy, config_map, awaits_candidate: args.candidate, digest: None, reach })
+    Ok(Change { policy, carriers, awaits_candidate: args.candidate, digest: None, reach })
 }
 
 /// Pins an `oci://` plugin to `manifest`, because its tag may have moved since it was tried.
@@ -204,7 +209,7 @@ fn promote(mut policy: DecisionPolicy) -> Result<Change, Failure> {
     policy.spec.candidate = None;
     Ok(Change {
         policy,
-        config_map: None,
+        carriers: Vec::new(),
         awaits_candidate: false,
         digest: Some(tried.digest),
         reach: None,
@@ -244,19 +249,19 @@ async fn rollback(mut policy: DecisionPolicy, connection: &Connection) -> Result
     };
     let is_builtin = spec.plugin.starts_with("builtin:");
     policy.spec.revision = pinned(spec, manifest.as_ref());
-    let mut config_map = None;
+    let mut carriers = Vec::new();
     if is_overwritten {
         let (client, namespace) = connection.client().await?;
-        let copy = Api::<ConfigMap>::namespaced(client, &namespace).get(&copy_name(&wanted)).await;
+        let copy = read_copy(&Api::<ConfigMap>::namespaced(client, &namespace), &wanted).await;
         let copy = copy.map_err(Failure::cannot(format!("read the host's copy of {digest}")))?;
-        let bytes = plugin_in(&copy, &wanted)
-            .ok_or_else(|| Failure::failed(format!("the host's copy of {digest} is damaged")))?;
-        let (reference, carrier) = change::carry(&policy, bytes)?;
-        (policy.spec.revision.plugin, config_map) = (reference, Some(carrier));
+        let bytes = copy.ok_or_else(|| {
+            Failure::failed(format!("the host's copy of {digest} is missing or damaged"))
+        })?;
+        (policy.spec.revision.plugin, carriers) = carriers::carry(&policy, &bytes)?;
     }
     Ok(Change {
         policy,
-        config_map,
+        carriers,
         awaits_candidate: false,
         digest: if is_builtin { None } else { Some(digest) },
         reach: None,

@@ -6,8 +6,8 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use serde_json::Value;
 use trimtab_api::{Reason, policy::Reference};
 use trimtab_decision::Json;
-use trimtab_operator::cluster::config_map;
 use trimtab_plan::{Cause, json, policy::references};
+use trimtab_policy::parts;
 
 use super::{
     InputError, Labels,
@@ -77,8 +77,16 @@ impl Objects {
                 }
             });
         };
-        config_map::bytes_in(&as_config_map(manifest)?, key)
-            .map_err(|why| format!("the ConfigMap {name} {why}"))
+        let whole = as_config_map(manifest)?;
+        let names = parts::names(&whole, key);
+        let mut found = Vec::new();
+        for part in self.of_kind("", "ConfigMap") {
+            let is_at_home = part.namespace().is_none_or(|own| own == home);
+            if is_at_home && names.iter().any(|name| name == part.name()) {
+                found.push(as_config_map(part)?);
+            }
+        }
+        parts::join(&whole, key, &found).map_err(|why| format!("the ConfigMap {name} {why}"))
     }
 
     /// The objects that a reference means. Its variables must have been filled in.

@@ -1,13 +1,18 @@
 //! The writes that keep a copy of each plugin in use, and remove the rest.
 //!
-//! A copy is an immutable ConfigMap in the host's namespace, named by the plugin's digest.
+//! A copy is an immutable ConfigMap in the host's namespace, named by the plugin's digest. A large
+//! one has parts beside it, which stay and go with it.
 
 use std::collections::BTreeSet;
 
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
 use kube_core::{PartialObjectMeta, ResourceExt};
 
-use crate::{Effect, config_map::entries, effect::Dependents};
+use crate::{
+    Effect,
+    config_map::{entries, whole_name},
+    effect::Dependents,
+};
 
 /// The name of a copy is this, followed by the hex digits of its digest.
 pub const NAME_PREFIX: &str = "trimtab-plugin-";
@@ -29,9 +34,9 @@ pub fn create_namespace(name: &str) -> Effect {
     Effect::create(&namespace)
 }
 
-/// Whether a ConfigMap with the label of a copy is one, and is not among the names that are `used`.
+/// Whether a ConfigMap with the label of a copy is one, or a part of one, that is not among the names that are `used`.
 pub fn is_unused(name: &str, used: &BTreeSet<String>) -> bool {
-    name.starts_with(NAME_PREFIX) && !used.contains(name)
+    name.starts_with(NAME_PREFIX) && !used.contains(whole_name(name))
 }
 
 /// The deletes of the copies whose names are not `used`.

@@ -56,7 +56,8 @@ pub struct StatusPlan {
 /// Whether the slot is ready to be reported. A status that names a plugin waits until the host has tried
 /// to copy it, so that a restart right after the write finds the copy.
 pub fn is_reportable(active: &ActiveSlot) -> bool {
-    active.tried.is_some() && (active.serving().is_none() || active.retention.is_some())
+    let has_outcome = active.tried.is_some() && !active.is_provisional;
+    has_outcome && (active.serving().is_none() || active.retention.is_some())
 }
 
 /// The status that is true to what is loaded.
@@ -147,8 +148,7 @@ fn set_retained(conditions: &mut Conditions, active: &ActiveSlot) {
         Some(Retention::BuiltIn) => (true, Cause::new(Reason::BuiltIn, "")),
         Some(Retention::CopyKept) => (true, Cause::new(Reason::CopyKept, "")),
         Some(Retention::TooLarge) => {
-            let message =
-                "the plugin does not fit in a ConfigMap, so only the state folder has a copy";
+            let message = "the plugin is too large to be kept in ConfigMaps, so only the state folder has a copy";
             (false, Cause::new(Reason::TooLargeForConfigMap, message))
         }
         Some(Retention::CopyFailed(cause)) => (false, cause.clone()),

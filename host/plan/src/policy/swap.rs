@@ -31,6 +31,9 @@ pub struct ActiveSlot {
     pub trials_ended: Option<u64>,
     /// Whether the active revision would survive a restart. It is None until the host has tried to copy it.
     pub retention: Option<Retention>,
+    /// Whether the last good revision serves only while the spec's is being tried. That is no outcome
+    /// to report.
+    pub is_provisional: bool,
     /// The last good revision. It stays while nothing is loaded, since a later try may yet restore it.
     pub(super) record: Option<LoadedRevision>,
     pub(super) previous: Option<LoadedRevision>,
@@ -38,6 +41,9 @@ pub struct ActiveSlot {
     /// Why the spec's revision is not the active one.
     pub(super) refusal: Option<Cause>,
     pub(super) signed: Signed,
+    /// The plugin that passed this host's limits for compiling. It is not stored, as the next host may
+    /// have other limits.
+    too_costly: Option<Rejection>,
     /// The digest of the plugin that this host has loaded for `record`.
     loaded_digest: Option<String>,
 }
@@ -131,6 +137,10 @@ impl ActiveSlot {
         // Bytes that are out of reach have not changed, so the rejection outlasts that.
         let digest = digest.map_err(Cause::clone)?;
         self.rejected.take_if(|rejected| rejected.digest != digest);
+        self.too_costly.take_if(|it| it.spec_hash != spec_hash(spec) || it.digest != digest);
+        if let Some(too_costly) = &self.too_costly {
+            return Err(Cause::new(too_costly.reason.as_str().into(), &too_costly.message));
+        }
         if let Some(rejected) = &self.rejected
             && !has_new_request
             && !is_suspect
@@ -144,6 +154,12 @@ impl ActiveSlot {
             marks_trial: is_suspect || self.is_unproven(&spec.revision, digest),
             runs_gate: replaces_one && !spec.skip_gate,
         })
+    }
+
+    /// Whether a host that has just started must load the last good revision before it tries the spec's.
+    /// Subjects then have answers however long that takes, and the gate has something to compare with.
+    pub fn restores_first(&self, spec: &RevisionSpec, digest: &str) -> bool {
+        self.to_restore().is_some() && self.is_unproven(spec, digest)
     }
 
     /// False for the last good revision, and for a built-in that replaces nothing.
@@ -171,6 +187,16 @@ impl ActiveSlot {
     pub fn reject(&mut self, spec: &PolicySpec, digest: &str, objection: &Objection) {
         let subject = Some(objection.subject.clone());
         self.rejected = Some(rejection(spec, digest, &objection.cause, subject));
+    }
+
+    /// Takes note that the spec's revision did not load. One that passed a limit for compiling is not
+    /// compiled again until the spec or the bytes change.
+    pub fn note_failed_load(&mut self, spec: &PolicySpec, digest: &str, cause: &Cause) {
+        let is_over_limit =
+            matches!(cause.reason, Reason::CompileTimeout | Reason::CompileOutOfMemory);
+        if is_over_limit {
+            self.too_costly = Some(rejection(spec, digest, cause, None));
+        }
     }
 
     /// Takes note that [`Self::to_restore`] is loaded again, and meets `verify`.
@@ -245,7 +271,7 @@ impl ActiveSlot {
 /// Whether a revision that was refused for this cause may load unchanged a little later. A busy machine or
 /// API server is no reason to give up on it.
 pub fn is_transient(refusal: &Cause) -> bool {
-    matches!(refusal.reason, Reason::Timeout | Reason::TrialNotRecorded)
+    matches!(refusal.reason, Reason::Timeout | Reason::TrialNotRecorded | Reason::CompileFailed)
 }
 
 fn rejection(spec: &PolicySpec, digest: &str, cause: &Cause, subject: Option<String>) -> Rejection {

@@ -44,7 +44,7 @@ impl Reconciler for ActiveReconciler {
             self.swapper.roll_back(&policy.spec, failed);
             self.publish();
         }
-        // A slow registry or gate must not delay the edit that mends it.
+        // A slow registry, compile or gate must not delay the edit that mends it.
         tokio::select! {
             requeue = self.swap(&policy) => Ok(requeue),
             () = followed.edited(&policy) => {
@@ -86,11 +86,22 @@ impl ActiveReconciler {
     async fn swap(&mut self, policy: &Arc<DecisionPolicy>) -> Option<Duration> {
         let spec = &policy.spec;
         self.swapper.should_retry = false;
-        let (fetched, source_changed) =
+        let (fetched, mut source_changed) =
             self.origin.read(spec, &spec.revision.plugin, &identity::spec_hash(spec)).await;
 
+        if let Ok(fetched) = &fetched
+            && self.swapper.restore_first(policy, fetched).await
+        {
+            self.publish();
+        }
         let admitted = match self.swapper.plan(spec, fetched) {
-            Ok((fetched, safeguards)) => self.swapper.admit(policy, fetched, safeguards).await,
+            Ok((fetched, safeguards)) => {
+                let digest = fetched.digest.clone();
+                tokio::select! {
+                    admitted = self.swapper.admit(policy, fetched, safeguards) => admitted,
+                    () = self.origin.replaced(&digest, &mut source_changed) => return Some(Duration::ZERO),
+                }
+            }
             Err(refusal) => Err(refusal),
         };
         if let Err(refusal) = admitted {

@@ -54,7 +54,7 @@ impl Reconciler for CandidateReconciler {
             self.unload(policy);
             return Ok(None);
         };
-        // A slow registry must not delay the edit that mends it.
+        // A slow registry or compile must not delay the edit that mends it.
         tokio::select! {
             requeue = self.keep_loaded(&policy, &wanted) => Ok(requeue),
             () = followed.edited(&policy) => {
@@ -102,7 +102,8 @@ impl CandidateReconciler {
     ) -> Option<Duration> {
         let spec = &policy.spec;
         let spec_hash = identity::hash(&(wanted, &spec.verify));
-        let (fetched, source_changed) = self.origin.read(spec, &wanted.plugin, &spec_hash).await;
+        let (fetched, mut source_changed) =
+            self.origin.read(spec, &wanted.plugin, &spec_hash).await;
         let loaded = self.followed.candidate.borrow().revision.clone();
         let digest = fetched.as_ref().map(|fetched| fetched.digest.to_string());
 
@@ -117,10 +118,19 @@ impl CandidateReconciler {
         let (revision, refusal) = match (step, &fetched) {
             (CandidateStep::KeepLoaded, _) => (loaded, None),
             (CandidateStep::Refuse(cause), _) => (None, Some(cause)),
-            (CandidateStep::Load, fetched) => match self.load(policy, wanted, fetched).await {
-                Ok(revision) => (Some(revision), None),
-                Err(cause) => (None, Some(cause)),
-            },
+            (CandidateStep::Load, Err(cause)) => (None, Some(cause.clone())),
+            (CandidateStep::Load, Ok(fetched)) => {
+                let Self { followed, guard, proven, origin, .. } = self;
+                let is_proven = *proven == Some(fetched.digest.to_string());
+                let loaded = tokio::select! {
+                    loaded = load(followed, guard, is_proven, policy, wanted, fetched) => loaded,
+                    () = origin.replaced(&fetched.digest, &mut source_changed) => return Some(Duration::ZERO),
+                };
+                match loaded {
+                    Ok(revision) => (Some(revision), None),
+                    Err(cause) => (None, Some(cause)),
+                }
+            }
         };
         let copy = match &fetched {
             // With a copy, a restart does not need the registry.
@@ -144,23 +154,6 @@ impl CandidateReconciler {
             return Some(FAULT_RETRY);
         }
         self.guard.pause_left(policy.metadata.generation, refusal.as_ref())
-    }
-
-    async fn load(
-        &mut self,
-        policy: &DecisionPolicy,
-        wanted: &RevisionSpec,
-        fetched: &Result<Fetched, Cause>,
-    ) -> Result<Arc<Revision>, Cause> {
-        let fetched = fetched.as_ref().map_err(Cause::clone)?;
-        let (digest, generation) = (fetched.digest.to_string(), policy.metadata.generation);
-        let is_suspect = self.guard.suspects(wanted, &digest);
-        let _permit = if is_suspect || self.proven.as_ref() != Some(&digest) {
-            Some(self.guard.begin(&self.followed, generation, wanted, &digest).await?)
-        } else {
-            None
-        };
-        self.followed.context.load(&policy.spec, wanted, fetched).await
     }
 
     async fn keep_copy(&self, fetched: &Fetched) -> Result<Option<KeptCopy>, Cause> {
@@ -205,4 +198,22 @@ impl CandidateReconciler {
             (trigger, None)
         });
     }
+}
+
+/// Loads the candidate, on trial unless an earlier host had loaded this very plugin.
+async fn load(
+    followed: &FollowedPolicy,
+    guard: &mut CrashGuard,
+    is_proven: bool,
+    policy: &DecisionPolicy,
+    wanted: &RevisionSpec,
+    fetched: &Fetched,
+) -> Result<Arc<Revision>, Cause> {
+    let (digest, generation) = (fetched.digest.to_string(), policy.metadata.generation);
+    let _permit = if guard.suspects(wanted, &digest) || !is_proven {
+        Some(guard.begin(followed, generation, wanted, &digest).await?)
+    } else {
+        None
+    };
+    followed.context.load(&policy.spec, wanted, fetched).await
 }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use futures::future;
 use kube::{Api, api::DynamicObject};
+use tokio::time::Instant;
 use trimtab_decision::DecisionKind;
 use trimtab_engine::journal::About;
 use trimtab_plan::policy::gate::{self, FaultedReplay, Objection};
@@ -14,13 +15,16 @@ use crate::{context::PolicyContext, question::Question, revision::Revision};
 const REPLAYS_AT_ONCE: usize = 16;
 const NEW_REQUEST_POLL: Duration = Duration::from_secs(2);
 
-/// The first objection to `new`, with the request that it is about.
+/// The first objection to `new`, with the request that it is about. The policy's subjects have been
+/// able to ask this host since `serving_since`.
 pub async fn run(
     context: &PolicyContext,
     policy_uid: &str,
     new: &Revision,
     active: &Revision,
+    serving_since: Instant,
 ) -> Option<(Objection, Question)> {
+    context.first_requests.wait(new.kind, serving_since).await;
     for some in latest_questions(context, policy_uid, new.kind).chunks(REPLAYS_AT_ONCE) {
         let replays: Vec<_> = some.iter().map(|question| new.replay(question)).collect();
         for (question, fault) in some.iter().zip(future::join_all(replays).await) {

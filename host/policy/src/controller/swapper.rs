@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use tokio::time::Instant;
 use trimtab_api::{
     DecisionPolicy,
     policy::{LoadedRevision, PolicySpec},
@@ -43,6 +44,9 @@ pub struct Swapper {
     /// The request that the gate last tried for the subject that it objected for.
     tried_request: Option<Question>,
     guard: CrashGuard,
+    /// When this host first had a revision for the policy, from which time subjects could ask.
+    serving_since: Option<Instant>,
+    has_tried_restoring: bool,
     /// Whether something failed in this pass that may work unchanged a little later.
     pub should_retry: bool,
 }
@@ -58,6 +62,8 @@ impl Swapper {
             rejected: None,
             tried_request: None,
             guard: CrashGuard::new(Slot::Active, policy),
+            serving_since: None,
+            has_tried_restoring: false,
             should_retry: false,
         }
     }
@@ -70,6 +76,33 @@ impl Swapper {
     pub fn awaited_subject(&self) -> Option<AwaitedSubject> {
         let subject = self.slot.awaited_subject()?.into();
         Some(AwaitedSubject { subject, tried: self.tried_request.clone() })
+    }
+
+    /// Loads the last good revision if that must come before `wanted` is tried, and returns whether it did.
+    pub async fn restore_first(&mut self, policy: &DecisionPolicy, wanted: &Fetched) -> bool {
+        let spec = &policy.spec;
+        // It is tried once, so that a revision which no longer loads does not delay each attempt to mend it.
+        if !self.slot.restores_first(&spec.revision, &wanted.digest.to_string())
+            || std::mem::replace(&mut self.has_tried_restoring, true)
+            || self.restore(spec).await.is_err()
+        {
+            return false;
+        }
+        // If the spec is newer than this, no step that cannot be undone is taken on these answers.
+        let answered = policy.status.as_ref().and_then(|status| status.observed_generation);
+        self.slot.tried = Some(answered.unwrap_or(0));
+        self.slot.is_provisional = true;
+        true
+    }
+
+    /// Loads the last good revision, unless one is serving or there is none.
+    async fn restore(&mut self, spec: &PolicySpec) -> Result<(), Cause> {
+        let Some(record) = self.slot.to_restore() else { return Ok(()) };
+        let (revision, fetched) =
+            restore(&self.followed.context, spec, record, self.slot.signed()).await?;
+        let activation = self.slot.restore(spec, &record_of(&revision, &fetched), clock::now());
+        self.serve(revision, fetched, activation);
+        Ok(())
     }
 
     /// Gathers what the plan needs besides the plugin, and asks it what to do with the spec's revision.
@@ -110,12 +143,16 @@ impl Swapper {
         let mut compiled = self.revision.iter().chain(&self.rejected);
         let revision = match compiled.find(|revision| revision.is(&spec.revision, &fetched)) {
             Some(revision) => revision.clone(),
-            None => context.load(spec, &spec.revision, &fetched).await?,
+            None => {
+                let loaded = context.load(spec, &spec.revision, &fetched).await;
+                loaded.inspect_err(|cause| self.slot.note_failed_load(spec, &digest, cause))?
+            }
         };
 
         if safeguards.runs_gate
-            && let Some(active) = &self.revision
-            && let Some((objection, request)) = gate::run(context, uid, &revision, active).await
+            && let (Some(active), Some(since)) = (&self.revision, self.serving_since)
+            && let Some((objection, request)) =
+                gate::run(context, uid, &revision, active, since).await
         {
             self.slot.reject(spec, &digest, &objection);
             self.rejected = Some(revision);
@@ -131,17 +168,7 @@ impl Swapper {
 
     /// Records why the spec's revision stays out, and loads the last good one if none is serving.
     pub async fn refuse(&mut self, spec: &PolicySpec, refusal: Cause) {
-        let mut not_restored = None;
-        if let Some(record) = self.slot.to_restore() {
-            match restore(&self.followed.context, spec, record, self.slot.signed()).await {
-                Ok((revision, fetched)) => {
-                    let loaded = record_of(&revision, &fetched);
-                    let activation = self.slot.restore(spec, &loaded, clock::now());
-                    self.serve(revision, fetched, activation);
-                }
-                Err(cause) => not_restored = Some(cause),
-            }
-        }
+        let not_restored = self.restore(spec).await.err();
         self.should_retry |= swap::is_transient(&refusal) || not_restored.is_some();
         let is_news = self.slot.refuse(refusal, not_restored.as_ref());
         if is_news && let Ok(kind) = spec.decision.parse() {
@@ -162,6 +189,7 @@ impl Swapper {
     /// Takes note that the slot now has the outcome for this generation of the policy.
     pub fn conclude(&mut self, policy: &DecisionPolicy) {
         self.slot.tried = policy.metadata.generation;
+        self.slot.is_provisional = false;
         self.slot.verify = policy.spec.verify.clone();
         self.slot.trials_ended = self.guard.trials_ended();
     }
@@ -195,6 +223,7 @@ impl Swapper {
         }
         self.to_copy = if is_builtin(&revision.record.spec) { None } else { Some(fetched) };
         self.revision = Some(revision);
+        self.serving_since.get_or_insert_with(Instant::now);
 
         let FollowedPolicy { context, uid, .. } = &*self.followed;
         for (role, record) in

@@ -23,6 +23,7 @@ use kube::{
     runtime::watcher,
 };
 use trimtab_api::{StorageDriver, driver::Phase, rollup::RelatedObject};
+use trimtab_decision::driver::DriverStart;
 use trimtab_policy::{COPY_LABEL, Policies};
 use trimtab_runtime::{
     client::Cluster,
@@ -62,6 +63,7 @@ pub(crate) async fn run(
     let drivers =
         Watch::start("StorageDrivers", Api::all(client.clone()), watcher::Config::default());
     let _exported = METRICS.objects.export(&drivers);
+    policies.expect_subjects::<DriverStart, _>(&drivers);
     // A cluster that has no drivers does not pay for watching its nodes and volumes.
     drivers.until(|store| store.all().next().is_some()).await;
     let no_copies = Selector::from(Expression::DoesNotExist(COPY_LABEL.into()));

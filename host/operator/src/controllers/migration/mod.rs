@@ -22,6 +22,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use kube::{Api, Client, core::PartialObjectMeta, runtime::watcher};
 use tokio::sync::Semaphore;
 use trimtab_api::{StorageMigration, migration::Phase};
+use trimtab_decision::promotion::Promotion;
 use trimtab_policy::Policies;
 use trimtab_runtime::{client::Cluster, metrics::METRICS, watch::Watch};
 
@@ -55,6 +56,7 @@ pub(crate) async fn run(cluster: Cluster, policies: Policies, options: Migration
         options,
     });
     let _exported = METRICS.objects.export(&context.migrations);
+    policies.expect_one_subject::<Promotion>();
     context.migrations.until(|store| store.listed).await;
     tokio::join!(
         promoter::run(context.clone(), policies),

@@ -24,6 +24,7 @@ use k8s_openapi::api::{
 use kube::{Api, Client, ResourceExt, core::PartialObjectMeta, runtime::watcher};
 use tokio::sync::Semaphore;
 use trimtab_api::{BatchRollout, Reason};
+use trimtab_decision::batch::Batch;
 use trimtab_plan::{
     conditions,
     rollout::{
@@ -68,6 +69,7 @@ pub(crate) async fn run(cluster: Cluster, policies: Policies) {
     let (all, client) = (watcher::Config::default, &cluster.watch_client);
     let rollouts = Watch::start("BatchRollouts", Api::all(client.clone()), all());
     let _exported = METRICS.objects.export(&rollouts);
+    policies.expect_subjects::<Batch, _>(&rollouts);
     // A cluster that has no rollouts does not pay for watching its pods.
     rollouts.until(|store| store.all().next().is_some()).await;
     let context = Arc::new(RolloutContext {

@@ -8,7 +8,7 @@ use std::{sync::Arc, time::Duration};
 use kube::{Api, ResourceExt};
 use tokio::time::Instant;
 use trimtab_api::{BatchRollout, Reason, rollout::Phase};
-use trimtab_decision::batch::Batch;
+use trimtab_decision::batch::{self, Batch};
 use trimtab_plan::{
     Cause, Effect,
     conditions::Health,
@@ -57,6 +57,7 @@ pub struct RolloutReconciler {
     daemon_set: Option<DaemonSetReader>,
     evictor: Evictor,
     has_warned_of_crd: bool,
+    gate_has_request: bool,
 }
 
 /// A plan, with what it was made from.
@@ -94,6 +95,7 @@ impl Reconciler for RolloutReconciler {
         let Planned { observed, plan, stop_job, evaluation } = &planned;
         // After each release there is a pass that asks nothing. The samples and watches outlast it.
         if evaluation.is_none() && !plan.status.phase.is_active() {
+            self.recall_last_request(observed).await;
             self.decider.rest();
         }
         let (context, followed) = (&self.context, planned.followed());
@@ -177,6 +179,7 @@ impl RolloutReconciler {
             daemon_set,
             evictor: Evictor::default(),
             has_warned_of_crd: false,
+            gate_has_request: false,
             context,
         }
     }
@@ -289,6 +292,39 @@ impl RolloutReconciler {
         members: &Members<'_>,
         planner: &Planner<'_>,
     ) -> Result<Evaluation<Batch>, ReconcileError> {
+        let (subject, request) = self.request(observed, members, planner).await?;
+        self.gate_has_request = true;
+        tokio::select! {
+            evaluation = self.decider.decide(subject, request) => Ok(evaluation),
+            // A slow plugin must not delay the hold that a new template needs.
+            () = observe::newer_spec(&self.context, members.set) => Err(ReconcileError::Stale),
+        }
+    }
+
+    /// Rebuilds, for the gate, the last request of a rollout that ended under an earlier host.
+    async fn recall_last_request(&mut self, observed: &ObservedRollout) {
+        let status = observed.rollout.status.as_ref();
+        if self.gate_has_request || status.is_none_or(|status| status.decided_by.is_none()) {
+            return;
+        }
+        let Some(members) = observed.members(clock::now()) else { return };
+        let readings = Readings::default();
+        let planner = Planner::new(&observed.rollout, &members, &observed.budgets, &readings);
+        // The rollout itself needs nothing from this, so a failure only leaves it for the next pass.
+        if let Ok((subject, mut request)) = self.request(observed, &members, &planner).await {
+            // The set may have been scaled down since.
+            request.released = request.released.min(request.replicas);
+            self.decider.recall(subject, request);
+            self.gate_has_request = true;
+        }
+    }
+
+    async fn request(
+        &mut self,
+        observed: &ObservedRollout,
+        members: &Members<'_>,
+        planner: &Planner<'_>,
+    ) -> Result<(Subject, batch::Request), ReconcileError> {
         let (context, rollout) = (&self.context, &*observed.rollout);
         let namespace = rollout.namespace().unwrap_or_default();
         let namespace_labels = observe::namespace_labels(context, &namespace).await?;
@@ -298,12 +334,7 @@ impl RolloutReconciler {
         let images = self.previous.images(&context.client, &namespace, previous.as_deref()).await?;
         let request = request::build(rollout, members, planner, &observed.nodes, images, zone_of);
         let variables = request::variables(&request, members);
-        let subject = Subject { namespace_labels, variables, ..Subject::of(rollout) };
-        tokio::select! {
-            evaluation = self.decider.decide(subject, request) => Ok(evaluation),
-            // A slow plugin must not delay the hold that a new template needs.
-            () = observe::newer_spec(context, members.set) => Err(ReconcileError::Stale),
-        }
+        Ok((Subject { namespace_labels, variables, ..Subject::of(rollout) }, request))
     }
 
     /// Takes the claim off the set of a rollout that is being deleted, and then lets the rollout go.

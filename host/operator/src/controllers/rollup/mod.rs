@@ -54,6 +54,7 @@ pub(crate) async fn run(cluster: Cluster, policies: Policies, watch_pool: Arc<Wa
     });
     let rollups = &context.rollups;
     let _exported = METRICS.objects.export(rollups);
+    context.policies.expect_subjects::<Conditions, _>(rollups);
     let merging = Controller::default();
     let pruning = Controller::default();
     let mirroring = Controller::default();

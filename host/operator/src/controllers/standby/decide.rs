@@ -29,6 +29,7 @@ pub async fn place(
             answered.push(evaluation);
         }
     }
+    decider.report_all_asked();
     (Placements { dispositions: placer.finish(), decided_by, was_always_asked }, Answers(answered))
 }
 

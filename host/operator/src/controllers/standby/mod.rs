@@ -32,6 +32,7 @@ use std::sync::Arc;
 
 use kube::{Api, runtime::watcher};
 use trimtab_api::Standby;
+use trimtab_decision::placement::StandbyPlacement;
 use trimtab_plan::effect::Done;
 use trimtab_policy::Policies;
 use trimtab_runtime::{
@@ -62,6 +63,7 @@ pub(crate) async fn run(
     let api = Api::all(cluster.watch_client.clone());
     let standbys = Watch::<Standby>::start("Standbys", api, watcher::Config::default());
     let _exported = METRICS.objects.export(&standbys);
+    policies.expect_subjects::<StandbyPlacement, _>(&standbys);
     let sync_times = SyncTimes::default();
     let context = Arc::new(StandbyContext { source: cluster, namespace, policies, sync_times });
     let controller = Controller::default();

@@ -144,6 +144,12 @@ impl World {
 
     fn reconcile(&mut self) {
         let now = Timestamp(self.now);
+        if let Some(plugin) = self.file
+            && self.host.slot.restores_first(&self.spec.revision, &plugin.to_string())
+            && let Some(record) = self.host.slot.to_restore().cloned()
+        {
+            self.host.slot.restore(&self.spec, &record, now);
+        }
         if let Err(refusal) = self.load_spec() {
             if let Some(record) = self.host.slot.to_restore().cloned() {
                 self.host.slot.restore(&self.spec, &record, now);

@@ -144,15 +144,12 @@ pub fn begin<'a>(
     budgets: &'a Budgets,
     readings: &'a Readings,
 ) -> PlanStep<'a> {
-    let plan = RolloutPlan::unchanged(rollout, members.now);
-    let method: &dyn Method =
-        if rollout.spec.evicts() { &eviction::Eviction } else { &partition::Partition };
-    let mut planner = Planner { rollout, members, budgets, readings, method, order: None, plan };
+    let mut planner = Planner::new(rollout, members, budgets, readings);
     if !members.set.is_observed() || !planner.claim() {
         return PlanStep::Planned(planner.plan);
     }
     planner.follow_revision();
-    method.follow_pods(&mut planner);
+    planner.method.follow_pods(&mut planner);
     planner.follow_commands();
     planner.follow_job();
     planner.verify_unproven_return();
@@ -165,7 +162,20 @@ pub fn begin<'a>(
     PlanStep::Planned(planner.finish())
 }
 
-impl Planner<'_> {
+impl<'a> Planner<'a> {
+    /// A planner that has the rollout's status as it is stored.
+    pub fn new(
+        rollout: &'a BatchRollout,
+        members: &'a Members<'a>,
+        budgets: &'a Budgets,
+        readings: &'a Readings,
+    ) -> Self {
+        let plan = RolloutPlan::unchanged(rollout, members.now);
+        let method: &dyn Method =
+            if rollout.spec.evicts() { &eviction::Eviction } else { &partition::Partition };
+        Self { rollout, members, budgets, readings, method, order: None, plan }
+    }
+
     /// The status so far, from which the plugin's request is made.
     pub fn status(&self) -> &RolloutStatus {
         &self.plan.status
