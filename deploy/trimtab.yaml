@@ -234,7 +234,7 @@ spec:
             timeoutSeconds: 5
           resources:
             limits:
-              memory: 1Gi
+              memory: 1280Mi
             requests:
               cpu: 50m
               memory: 128Mi

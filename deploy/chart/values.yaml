@@ -52,8 +52,8 @@ grafanaDashboard:
 podDisruptionBudget: true
 resources:
   requests: {cpu: 50m, memory: 128Mi}
-  # Compiling a Python plugin takes about half of this.
-  limits: {memory: 1Gi}
+  # This leaves about 1Gi for compiling plugins. One in Python takes 400Mi of that.
+  limits: {memory: 1280Mi}
 # OpenShift assigns the user itself, so none is named here.
 podSecurityContext:
   runAsNonRoot: true
