@@ -1,6 +1,5 @@
 WASM_TARGETS := wasm32-unknown-unknown wasm32-wasip2
 TARGET_DIR := $(or $(CARGO_TARGET_DIR),target)
-PYTHON := $(TARGET_DIR)/python
 PACKAGING := cargo run --locked --quiet --package trimtab-packaging --
 HELM ?= helm
 # End-to-end tests mostly wait, but each runs a control plane of its own.
@@ -19,10 +18,10 @@ release: toolchain
 demo: build
 	@exec $(TARGET_DIR)/debug/trimtab-demo
 
-# The tests that need no cluster. Of the commands' tests, only the tutorial's starts one.
+# The tests that need no cluster. Of the commands' tests, two are left out as they build crates.
 unit: toolchain
 	cargo test --locked --workspace --no-fail-fast --lib --bins --test decision --test engine
-	cargo test --locked --workspace --test e2e -- cli:: guarantees::each structure:: --skip the_tutorial
+	cargo test --locked --workspace --test e2e -- cli:: guarantees::each structure:: --skip the_tutorial --skip source_written
 
 test: toolchain
 	cargo test --locked --workspace --no-fail-fast
@@ -41,22 +40,14 @@ bench: toolchain
 	cargo build --locked --release --package trimtab --package trimtab-bench
 	@exec $(TARGET_DIR)/release/trimtab-bench $(ROWS)
 
-lint: toolchain $(PYTHON)/ready
+# The source under languages/ is linted by the tests that make projects of it.
+lint: toolchain
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
 	cargo clippy --locked --target wasm32-unknown-unknown --target-dir $(TARGET_DIR)/plugins \
 		$(addprefix --package ,trimtab-sdk cel-rules $(filter-out sdk cel,$(notdir $(wildcard plugins/* tests/plugins/*)))) -- -D warnings
 	cargo clippy --locked --target wasm32-unknown-unknown --target-dir $(TARGET_DIR)/plugins \
 		--package trimtab-sdk --no-default-features -- -D warnings
-	$(PYTHON)/bin/ruff check --no-cache examples/python
-	$(PYTHON)/bin/ruff format --no-cache --check examples/python
-	MYPYPATH=$(PYTHON)/bindings $(PYTHON)/bin/mypy --strict --follow-imports=silent --cache-dir=/dev/null examples/python
-
-$(PYTHON)/ready: examples/python/requirements.txt
-	python3 -m venv --clear $(PYTHON)
-	$(PYTHON)/bin/pip install --quiet --requirement $< mypy==2.5.0 ruff==0.17.8
-	$(PYTHON)/bin/componentize-py --wit-path wit --world trimtab:batch/policy@1.0.0 bindings $(PYTHON)/bindings
-	touch $@
 
 image dist: release
 	@$(PACKAGING) $@ $(TARGET_DIR)/release/trimtab $(TARGET_DIR)/dist

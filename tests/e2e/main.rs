@@ -7,6 +7,7 @@ mod driver;
 mod faults;
 mod fixture;
 mod guarantees;
+mod languages;
 mod migration;
 mod monitoring;
 mod policy;

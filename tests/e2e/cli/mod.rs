@@ -5,6 +5,7 @@ mod cel;
 mod eval;
 mod policies;
 mod testing;
+mod upgrading;
 
 use std::{
     io::Write,

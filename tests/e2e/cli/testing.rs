@@ -97,3 +97,17 @@ fn a_rollout_that_nothing_would_wake_fails() -> Result<()> {
     assert_mentions(&ran.stdout, "gives no recheckAt");
     Ok(())
 }
+
+#[test]
+fn a_journal_that_was_recorded_while_the_monotonic_clock_stood_still_replays() -> Result<()> {
+    let (plugin, journal) =
+        (tempfile::NamedTempFile::new()?, in_repository("tests/frozen/sleeper.jsonl"));
+    std::fs::write(&plugin, test_plugin("prying"))?;
+    let ran = run(
+        &["replay", &journal.to_string_lossy(), "--plugin", &plugin.path().to_string_lossy()],
+        b"",
+    )?;
+    assert_eq!(ran.status, Some(0), "{}", ran.stderr);
+    assert_mentions(&ran.stdout, "0 of 1 answers change");
+    Ok(())
+}

@@ -4,11 +4,11 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
-use trimtab_engine::{Digest, builtin};
+use trimtab_engine::{Digest, Engine, builtin};
 use trimtab_harness::{
     ControlPlane, POLICIES, Setup,
     binaries::succeed,
-    condition,
+    condition, costly,
     history::History,
     node::{self, Node},
     stateful_set::{PODS, ROLLOUTS, Set},
@@ -17,7 +17,7 @@ use trimtab_harness::{
 
 use super::{LEASES, install_chart, uninstall_chart};
 use crate::{
-    fixture::{assert_mentions, trimtab},
+    fixture::{assert_mentions, message, trimtab},
     rollout::{
         hooks::{JOBS, create_hook, hooks_run},
         releases,
@@ -113,6 +113,25 @@ async fn the_chart_s_pods_roll_real_pods_swap_plugins_and_fail_over() -> Result<
     assert_mentions(&run("explain batchrollout/db")?, &digest);
     std::fs::write(plane.path("journal.jsonl"), run("journal")?)?;
     assert_mentions(&run("replay journal.jsonl --plugin canary.wasm")?, "0 of ");
+
+    // The pod's own limit bounds this compile, and no container is killed for its memory.
+    let before = hosts(plane).await?;
+    let greedy = costly::greedy_to_compile(&Engine::new()?.as_component(canary)?);
+    std::fs::write(plane.path("plugin.wasm"), greedy)?;
+    plane.kubectl(&[
+        "create",
+        "cm",
+        "greedy",
+        "-n",
+        "trimtab-system",
+        "--from-file=plugin.wasm",
+    ])?;
+    plane.patch(POLICIES, "p", json!({"spec": {"plugin": "configmap:greedy/plugin.wasm"}})).await?;
+    let refused = plane.wait_for_reason(POLICIES, "p", "CompileOutOfMemory").await?;
+    // A pod of the first release had 1Gi for the host and the compile together.
+    let spare = message(&refused).split_once("more than the ").context("it names no amount")?.1;
+    assert!(spare.split(' ').next().context("no number")?.parse::<u32>()? > 1000, "{spare}");
+    assert_eq!(hosts(plane).await?, before);
 
     // The good bytes are gone from everywhere but the host's own copy.
     plane.kubectl(&[

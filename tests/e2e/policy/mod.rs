@@ -1,3 +1,4 @@
+mod bounds;
 mod candidates;
 mod commands;
 mod compiling;
@@ -6,11 +7,13 @@ mod faults;
 mod guards;
 mod history;
 mod holding;
+mod large;
 mod metrics;
 mod outranked;
 mod recipes;
 mod references;
 mod registries;
+mod restarting;
 mod safeguards;
 mod signatures;
 mod swapping;

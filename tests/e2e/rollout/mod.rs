@@ -13,7 +13,6 @@ mod going_back;
 pub mod hooks;
 mod lagging;
 mod leaks;
-mod python;
 mod shortage;
 mod swapping;
 

@@ -52,6 +52,9 @@ pub fn tool(program: &str) -> Result<PathBuf> {
         "docker-registry" | "prometheus" => return from_debian(program, program),
         "opa" => "opa=1.17.0".into(),
         "lua" => "lua=5.4".into(),
+        "go" => "go-nocgo=1.26".into(),
+        "staticcheck" => "staticcheck=2026.1".into(),
+        "node" => "nodejs=22".into(),
         "python" => "python=3.12".into(),
         "kubelet" => format!("kubernetes-node={KUBERNETES}"),
         _ => bail!("no package is known for {program}"),
@@ -81,17 +84,6 @@ fn from_debian(packages: &str, program: &str) -> Result<PathBuf> {
         .with_context(|| format!("install {program} as {}", installed.display()))?
         .join("usr/bin")
         .join(program))
-}
-
-/// Installs `examples/python/requirements.txt` for a Python of its own.
-pub fn componentize_py() -> Result<PathBuf> {
-    let requirement = include_str!("../../../examples/python/requirements.txt").trim();
-    let python = tool("python")?;
-    let prefix = cached(&requirement.replace("==", "-"), |prefix| {
-        succeed(Command::new(python).args(["-m", "venv"]).arg(prefix))?;
-        succeed(Command::new(prefix.join("bin/pip")).args(["install", "--quiet", requirement]))
-    });
-    Ok(prefix?.join("bin/componentize-py"))
 }
 
 pub fn succeed(command: &mut Command) -> Result<()> {

@@ -107,6 +107,19 @@ impl Host {
         self.process.id()
     }
 
+    /// The processes that it has started, which are its compilers.
+    pub fn children(&self) -> Result<Vec<u32>> {
+        let mut children = Vec::new();
+        for process in fs::read_dir("/proc")? {
+            let process = process?;
+            let status = fs::read_to_string(process.path().join("status")).unwrap_or_default();
+            if status.contains(&format!("\nPPid:\t{}\n", self.pid())) {
+                children.push(process.file_name().to_string_lossy().parse()?);
+            }
+        }
+        Ok(children)
+    }
+
     /// Where it serves its health and its metrics.
     pub fn address(&self) -> &str {
         &self.address

@@ -5,6 +5,7 @@
 mod api;
 pub mod binaries;
 mod control_plane;
+pub mod costly;
 pub mod daemon_set;
 pub mod faulty_link;
 pub mod history;

@@ -1,6 +1,6 @@
 use std::{
-    sync::{Arc, LazyLock},
-    time::Duration,
+    sync::{Arc, Barrier, LazyLock},
+    time::{Duration, Instant},
 };
 
 use serde_json::json;
@@ -152,4 +152,47 @@ fn checking_settings_is_within_the_budget_too() {
     };
     assert!(check(100).is_ok());
     assert_eq!(check(300).unwrap_err().reason(), "OutOfMemory");
+}
+
+/// Starts more endless calls than there are instances, each with `ballast` MiB, and asks quick questions
+/// of the same engine. Returns how many of the endless ones had ended by the last answer.
+fn slow_calls_ended_before_quick_ones(engine: &Engine, ballast: u64) -> usize {
+    let plugin = engine.load(test_plugin("unruly")).unwrap();
+    let ask = |mode: &str, timeout: u64| {
+        let mut request = pending(2);
+        request.context.settings = json!({"mode": mode, "ballast": ballast}).into();
+        let limits = Limits { timeout: Duration::from_secs(timeout), ..declaring_2_gib() };
+        plugin.decide::<Promotion>(&request, &limits).answer
+    };
+    let all_started = Barrier::new(18);
+    std::thread::scope(|scope| {
+        let slow = [(); 17].map(|()| {
+            scope.spawn(|| {
+                all_started.wait();
+                // Giving way is no fault, so each gets its whole time in the end.
+                assert_eq!(ask("spin", 4).unwrap_err().reason, FaultReason::Timeout);
+            })
+        });
+        all_started.wait();
+        // It keeps asking, so that it also asks once the others have taken all that they can.
+        let started = Instant::now();
+        while started.elapsed() < Duration::from_secs(1) {
+            ask("echo", 60).unwrap();
+        }
+        slow.iter().filter(|call| call.is_finished()).count()
+    })
+}
+
+#[test]
+fn slow_calls_cannot_keep_every_instance() {
+    assert_eq!(slow_calls_ended_before_quick_ones(&Engine::new().unwrap(), 0), 0);
+}
+
+#[test]
+fn slow_calls_cannot_keep_all_the_memory_of_small_calls() {
+    // Small calls share 32 MiB here.
+    assert_eq!(
+        slow_calls_ended_before_quick_ones(&Engine::with_memory_limit(256 << 20).unwrap(), 1),
+        0
+    );
 }

@@ -26,7 +26,13 @@ fn what_is_not_a_plugin_is_refused_with_the_cause() {
         (vec![0; MAX_PLUGIN_BYTES as usize + 1], "larger than 64 MiB"),
         (
             text(r#"(component (import "wasi:http/types@0.2.0" (instance)))"#),
-            "imports wasi:http/types",
+            "imports wasi:http/types@0.2.0, which the host does not provide; if it is from jco or \
+            componentize-js, build it with `--disable http fetch-event`",
+        ),
+        (text("(component (core func (canon context.get i32 0)))"), "build it with `--sync`"),
+        (
+            text(r#"(module (import "wasi_snapshot_preview1" "sched_yield" (func (result i32))))"#),
+            "build it with `trimtab plugin build`",
         ),
         (text("(module)"), "exports no decision"),
         (

@@ -64,13 +64,11 @@ func sleepInGoroutines() time.Duration {
 	return time.Since(start)
 }
 
-var garbage []byte
-
 // collect overwrites whatever the collector frees, which must not include the request.
 func collect() {
 	for size := 8; size <= 1<<20; size *= 2 {
 		runtime.GC()
-		garbage = make([]byte, size)
+		runtime.KeepAlive(make([]byte, size))
 	}
 }
 
