@@ -52,6 +52,7 @@ fn every_field_reaches_a_go_plugin_and_comes_back() -> Result<()> {
         let project = new(decision.name())?;
         fs::remove_file(project.folder.join("main_test.go"))?;
         let echo = in_repository(&format!("languages/go/tests/echo/{decision}"));
+        fs::copy(echo.join("../echo.go"), project.folder.join("echo.go"))?;
         for file in ["main.go", "cases.yaml"] {
             fs::copy(echo.join(file), project.folder.join(file))?;
         }

@@ -1,10 +1,6 @@
-// This plugin proves the SDK's ABI. It gives the answer that its settings spell out, and adds each
-// field of the request to why.extra as JSON. It also tries what is the same for every decision.
 package main
 
 import (
-	"encoding/json"
-	"errors"
 	"fmt"
 	"runtime"
 	"time"
@@ -13,18 +9,9 @@ import (
 	"trimtab.dev/sdk/batch"
 )
 
-type settings struct {
-	Answer batch.Answer
-	Error  string
-	Try    string
-}
-
-func decide(request batch.Request, settings settings) (batch.Answer, error) {
-	answer := settings.Answer
-	if settings.Error != "" {
-		return answer, errors.New(settings.Error)
-	}
-	switch settings.Try {
+func decide(request batch.Request, given settings[batch.Answer]) (batch.Answer, error) {
+	answer := given.Answer
+	switch given.Try {
 	case "panic":
 		panic("on purpose")
 	case "invalid text":
@@ -35,19 +22,8 @@ func decide(request batch.Request, settings settings) (batch.Answer, error) {
 	case "collect":
 		collect()
 	}
-	text, err := json.Marshal(request)
-	if err != nil {
-		return answer, err
-	}
-	var fields map[string]json.RawMessage
-	if err := json.Unmarshal(text, &fields); err != nil {
-		return answer, err
-	}
-	answer.Why.Extra = map[string]string{}
-	for name, value := range fields {
-		answer.Why.Extra[name] = string(value)
-	}
-	return answer, nil
+	err := given.echo(request, &answer.Why)
+	return answer, err
 }
 
 func sleepInGoroutines() time.Duration {
@@ -72,8 +48,4 @@ func collect() {
 	}
 }
 
-func init() {
-	batch.Export(sdk.Info{Name: "echo", Version: "1.2.3", Summary: "Echoes"}, settings{}, decide)
-}
-
-func main() {}
+func init() { batch.Export(info, settings[batch.Answer]{}, decide) }

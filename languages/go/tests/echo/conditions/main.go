@@ -1,42 +1,10 @@
-// This plugin proves the SDK's ABI. It gives the answer that its settings spell out, and adds each
-// field of the request to why.extra as JSON.
 package main
 
-import (
-	"encoding/json"
-	"errors"
+import "trimtab.dev/sdk/conditions"
 
-	"trimtab.dev/sdk"
-	"trimtab.dev/sdk/conditions"
-)
-
-type settings struct {
-	Answer conditions.Answer
-	Error  string
+func decide(request conditions.Request, given settings[conditions.Answer]) (conditions.Answer, error) {
+	err := given.echo(request, &given.Answer.Why)
+	return given.Answer, err
 }
 
-func decide(request conditions.Request, settings settings) (conditions.Answer, error) {
-	answer := settings.Answer
-	if settings.Error != "" {
-		return answer, errors.New(settings.Error)
-	}
-	text, err := json.Marshal(request)
-	if err != nil {
-		return answer, err
-	}
-	var fields map[string]json.RawMessage
-	if err := json.Unmarshal(text, &fields); err != nil {
-		return answer, err
-	}
-	answer.Why.Extra = map[string]string{}
-	for name, value := range fields {
-		answer.Why.Extra[name] = string(value)
-	}
-	return answer, nil
-}
-
-func init() {
-	conditions.Export(sdk.Info{Name: "echo", Version: "1.2.3", Summary: "Echoes"}, settings{}, decide)
-}
-
-func main() {}
+func init() { conditions.Export(info, settings[conditions.Answer]{}, decide) }
