@@ -213,7 +213,7 @@ mod tests {
     #[test]
     fn a_small_call_that_found_no_room_cannot_run_short_once_its_part_is_set_aside() {
         let budget = budget(0);
-        let mut others = vec![budget.start_small(), budget.start_small(), budget.start_small()];
+        let mut others = [budget.start_small(), budget.start_small(), budget.start_small()];
         let (mut fourth, mut late) = (budget.start_small(), budget.start_small());
         assert!(others.iter_mut().all(|other| other.grow(32).is_ok()) && fourth.grow(1).is_ok());
         assert_eq!(late.grow(32), Err(Shortage::SharedPartFull));

@@ -44,7 +44,7 @@ pub enum Source {
     /// `place` names the ConfigMap in messages.
     ConfigMap {
         watch: Watch<ConfigMap>,
-        api: Api<ConfigMap>,
+        api: Box<Api<ConfigMap>>,
         place: String,
         key: String,
     },
@@ -58,7 +58,7 @@ impl Source {
         let watch = Watch::start(&place, watched, watch::by_name(name));
         Self::ConfigMap {
             watch,
-            api: Api::namespaced(cluster.client.clone(), namespace),
+            api: Box::new(Api::namespaced(cluster.client.clone(), namespace)),
             place,
             key,
         }
