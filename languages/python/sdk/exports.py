@@ -1,5 +1,6 @@
 """Builds the two classes that componentize-py looks for in a plugin's module."""
 
+import importlib
 import json
 import sys
 import tomllib
@@ -13,6 +14,18 @@ from .batch import Answer, Request
 
 S = TypeVar("S")
 T = TypeVar("T")
+
+# The standard library imports these on first use, when a plugin can no longer read files.
+_IMPORTED_LATE = (
+    "_strptime",  # datetime.strptime
+    "heapq",  # Counter.most_common
+    "encodings.ascii",
+    "encodings.idna",
+    "encodings.latin_1",
+    "encodings.unicode_escape",
+    "encodings.utf_8_sig",
+    "encodings.utf_16",
+)
 
 
 def plugin(settings: type[S], decide: Callable[[Request, S], Answer]) -> tuple[type, type]:
@@ -30,9 +43,12 @@ def plugin(settings: type[S], decide: Callable[[Request, S], Answer]) -> tuple[t
     from . import convert
 
     # This runs during the build, while the project's files can still be read.
+    for module in _IMPORTED_LATE:
+        importlib.import_module(module)
     pyproject = Path(__file__).parents[2] / "pyproject.toml"
-    project = tomllib.loads(pyproject.read_text(encoding="utf-8"))["project"]
-    info = Info(project["name"], project["version"], project.get("description", ""), schema)
+    project = tomllib.loads(pyproject.read_text(encoding="utf-8")).get("project", {})
+    name, version = project.get("name", "plugin"), project.get("version", "0.0.0")
+    info = Info(name, version, project.get("description", ""), schema)
 
     def call(run: Callable[[], T], prefix: str = "") -> T:
         """Runs the author's code. Whatever it raises becomes the contract's error."""

@@ -1,5 +1,6 @@
 // How far each batch of a rollout reaches, and whether the next one may start.
 
+import { check } from "./check.ts";
 import type { Context, Explanation, Meta, Pairs } from "./context.ts";
 import { pluginFor } from "./exports.ts";
 import * as wit from "./wit.ts";
@@ -120,14 +121,19 @@ function readRequest(request: wit.Wit<Omit<Request, "batches">> & { batches: Wit
   };
 }
 
+function writeTarget(target: number, field: string): number {
+  // The type `number` admits what the contract's u32 does not, such as `replicas / 2`.
+  const isCount = Number.isInteger(target) && target >= 0 && target < 2 ** 32;
+  check(isCount, field, "a whole number of pods", target);
+  return wit.writeCount(target);
+}
+
 function writeAnswer({ targets, gate, why }: Answer) {
-  for (const target of targets) {
-    // The type `number` admits what the contract's u32 does not, such as `replicas / 2`.
-    if (!Number.isInteger(target) || target < 0 || target >= 2 ** 32) {
-      throw new Error(`targets: ${target} is not a whole number of pods`);
-    }
-  }
-  return { targets: targets.map(wit.writeCount), gate, why: wit.writeExplanation(why) };
+  return {
+    targets: wit.writeList(targets, "targets", writeTarget),
+    gate: wit.writeChoice(gate, "gate", ["proceed", "wait", "abort"]),
+    why: wit.writeExplanation(why),
+  };
 }
 
 /**

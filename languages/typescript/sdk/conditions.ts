@@ -77,11 +77,11 @@ function readRequest(request: wit.Wit<Request>): Request {
 
 function writeAnswer({ conditions, why }: Answer) {
   return {
-    conditions: conditions.map((condition) => ({
-      type: wit.writeText(condition.type),
-      status: condition.status.toLowerCase(),
-      reason: wit.writeText(condition.reason),
-      message: wit.writeText(condition.message),
+    conditions: wit.writeList(conditions, "conditions", (condition) => ({
+      type: wit.writeText(condition.type, "type"),
+      status: wit.writeChoice(condition.status, "status", ["True", "False", "Unknown"]).toLowerCase(),
+      reason: wit.writeText(condition.reason, "reason"),
+      message: wit.writeText(condition.message, "message"),
     })),
     why: wit.writeExplanation(why),
   };

@@ -82,7 +82,10 @@ function readRequest({ context, driver, cluster, ...rest }: wit.Wit<Request>): R
 }
 
 function writeAnswer({ verdict, why }: Answer): wit.Wit<Answer> {
-  return { verdict, why: wit.writeExplanation(why) };
+  return {
+    verdict: wit.writeChoice(verdict, "verdict", ["run", "skip", "hold", "conflict"]),
+    why: wit.writeExplanation(why),
+  };
 }
 
 /**

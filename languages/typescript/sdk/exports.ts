@@ -1,9 +1,11 @@
 // Builds the two interfaces that a plugin exports. Each decision's `plugin` comes from here.
 
-import { description, name, version } from "../../package.json";
-import { openLog } from "./log.ts";
+import * as manifest from "../../package.json";
+import { check, checkObject } from "./check.ts";
+import { format, openLog, wipeFreeMemory } from "./runtime.ts";
 import { type Fields, readSettings, type Settings, settingsSchema } from "./settings.ts";
-import { writeText } from "./wit.ts";
+
+type Manifest = { name?: string; version?: string; description?: string };
 
 /** Returns the `plugin` function of the decision that has these conversions. */
 export function pluginFor<WitRequest, Request, Answer>(
@@ -17,11 +19,20 @@ export function pluginFor<WitRequest, Request, Answer>(
   ) => {
     function parse(json: string): Settings<F> {
       const settings = readSettings(fields, JSON.parse(json));
-      validate?.(settings);
+      const result: unknown = validate?.(settings);
+      // An async function would refuse the settings too late.
+      check(!(result instanceof Promise), "validate", "no result", result);
       return settings;
     }
 
-    const info = { name, version, summary: description, settingsSchema: settingsSchema(fields) };
+    // Each field is read straight from the import, so that the bundler leaves out the others.
+    const info = {
+      name: (manifest as Manifest).name ?? "plugin",
+      version: (manifest as Manifest).version ?? "0.0.0",
+      summary: (manifest as Manifest).description ?? "",
+      settingsSchema: settingsSchema(fields),
+    };
+    wipeFreeMemory();
     return {
       about: {
         describe: () => info,
@@ -32,7 +43,11 @@ export function pluginFor<WitRequest, Request, Answer>(
       decision: {
         decide(request: WitRequest & { context: { settings: string } }): unknown {
           const settings = call(() => parse(request.context.settings), "settings: ");
-          return call(() => writeAnswer(decide(readRequest(request), settings)));
+          return call(() => {
+            const answer = decide(readRequest(request), settings);
+            checkObject(answer, "the answer of decide");
+            return writeAnswer(answer);
+          });
         },
       },
     };
@@ -47,6 +62,6 @@ function call<T>(run: () => T, prefix = ""): T {
   } catch (error) {
     // The name of a TypeError or the like tells a bug from a deliberate error.
     const isPlain = error instanceof Error && error.name === "Error";
-    throw writeText(prefix + (isPlain ? error.message : String(error)));
+    throw prefix + format(isPlain ? error.message : error);
   }
 }

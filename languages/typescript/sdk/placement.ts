@@ -71,14 +71,14 @@ function writeOverride({ path, value }: Override) {
   if (json === undefined) {
     throw new Error(`the value for ${path} has no JSON form`);
   }
-  return { path: wit.writeText(path), value: json };
+  return { path: wit.writeText(path, "path"), value: json };
 }
 
 function writeAnswer({ placement, why }: Answer) {
   const variant =
-    typeof placement === "string"
-      ? { tag: placement }
-      : { tag: "suspend", val: placement.suspend.map(writeOverride) };
+    typeof placement === "object" && placement !== null
+      ? { tag: "suspend", val: wit.writeList(placement.suspend, "suspend", writeOverride) }
+      : { tag: wit.writeChoice(placement, "placement", ["copy", "stash", "skip"]) };
   return { placement: variant, why: wit.writeExplanation(why) };
 }
 

@@ -47,8 +47,8 @@ function readRequest(request: wit.Wit<Request>): Request {
 
 function writeAnswer({ promote, pause, why }: Answer): wit.Wit<Answer> {
   return {
-    promote: promote.map(wit.writeText),
-    pause: pause.map(wit.writeText),
+    promote: wit.writeList(promote, "promote", wit.writeText),
+    pause: wit.writeList(pause, "pause", wit.writeText),
     why: wit.writeExplanation(why),
   };
 }

@@ -1,5 +1,6 @@
 // Reads a policy's settings, and describes them.
 
+import { check, show } from "./check.ts";
 import type { Setting } from "./setting.ts";
 
 /** A plugin's settings by name, such as `{ canaries: setting.count(1, "…") }`. */
@@ -11,7 +12,7 @@ export type Settings<F extends Fields> = { [Name in keyof F]: F[Name]["default"]
 /** Checks the given settings and adds the defaults. An error names the field. */
 export function readSettings<F extends Fields>(fields: F, given: unknown = {}): Settings<F> {
   if (typeof given !== "object" || given === null || Array.isArray(given)) {
-    throw new Error(`expected an object, not ${JSON.stringify(given)}`);
+    throw new Error(`expected an object, not ${show(given)}`);
   }
   for (const [key, value] of Object.entries(given)) {
     const field = Object.hasOwn(fields, key) ? fields[key] : undefined;
@@ -19,9 +20,7 @@ export function readSettings<F extends Fields>(fields: F, given: unknown = {}): 
       const known = Object.keys(fields).join(", ") || "no settings";
       throw new Error(`${key}: unknown field; the plugin takes ${known}`);
     }
-    if (!field.accepts(value)) {
-      throw new Error(`${key}: expected ${field.expected}, not ${JSON.stringify(value)}`);
-    }
+    check(field.accepts(value), key, field.expected, value);
   }
   const defaults = Object.entries(fields).map(([key, field]) => [key, field.default]);
   return { ...Object.fromEntries(defaults), ...given };

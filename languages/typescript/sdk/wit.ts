@@ -1,5 +1,6 @@
 // Converts between the SDK's types and the values that componentize-qjs passes for the contract.
 
+import { check, checkObject } from "./check.ts";
 import type { Context, Explanation, Meta } from "./context.ts";
 
 /** How an SDK type arrives: times as BigInt seconds, maps as entries, and none as null. */
@@ -63,22 +64,37 @@ export function writeCount(count: number): number {
 }
 
 /** Repairs text that was cut inside a character, which the contract's strings cannot hold. */
-export function writeText(text: string): string {
+export function writeText(text: string, field: string): string {
+  check(typeof text === "string", field, "a string", text);
   return text.toWellFormed();
 }
 
+export function writeList<T, U>(list: T[], field: string, write: (item: T, field: string) => U) {
+  check(Array.isArray(list), field, "a list", list);
+  // Unlike `map`, this visits the holes of a sparse array.
+  return Array.from(list, (item) => write(item, field));
+}
+
+/** Writes a case of an enum. componentize-qjs would trap on an unknown one. */
+export function writeChoice<T extends string>(choice: T, field: string, choices: T[]): T {
+  check(choices.includes(choice), field, `one of ${choices.join(", ")}`, choice);
+  return choice;
+}
+
 export function writeExplanation(why: Explanation): Wit<Explanation> {
+  checkObject(why, "why");
   const extra = Object.entries(why.extra ?? {}).sort(([a], [b]) => (a < b ? -1 : 1));
   return {
-    reason: writeText(why.reason),
-    message: writeText(why.message),
+    reason: writeText(why.reason, "why.reason"),
+    message: writeText(why.message, "why.message"),
     recheckAt: why.recheckAt === undefined ? null : writeRecheck(why.recheckAt),
-    extra: extra.map(([key, value]) => [writeText(key), writeText(value)]),
+    extra: extra.map(([key, value]) => [key.toWellFormed(), writeText(value, `why.extra.${key}`)]),
   };
 }
 
 // Rounding down could turn a time just after `now` into `now`, which the host refuses.
 function writeRecheck(time: Date): bigint {
+  check(time instanceof Date, "why.recheckAt", "a Date", time);
   if (Number.isNaN(time.getTime())) {
     throw new Error("why.recheckAt is an invalid date");
   }
