@@ -1,6 +1,6 @@
 //! One call into a fresh instance: its limits, its log, and the naming of its fault.
 
-use std::{sync::atomic::Ordering, time::Instant};
+use std::time::Instant;
 
 use trimtab_decision::{Fault, FaultReason, Timestamp};
 use wasmtime::{
@@ -9,7 +9,7 @@ use wasmtime::{
 };
 
 use crate::{
-    Engine, Limits,
+    Cancellation, Engine, Limits,
     budget::{Grant, Shortage},
     engine::TABLE_ELEMENTS,
     limits::MAX_ANSWER_BYTES,
@@ -42,6 +42,7 @@ pub(crate) struct Call<'a> {
     pub input_bytes: usize,
     /// What the plugin's clock shows.
     pub now: Timestamp,
+    pub cancellation: Cancellation,
 }
 
 /// Why a call ended with neither an answer nor a fault.
@@ -54,6 +55,10 @@ enum Restart {
 #[derive(Debug, thiserror::Error)]
 #[error("another call needs this one's instance or memory")]
 struct GivesWay;
+
+#[derive(Debug, thiserror::Error)]
+#[error("the plugin was still running when the host no longer needed its answer")]
+struct Cancelled;
 
 impl Restart {
     fn after(error: &wasmtime::Error) -> Option<Self> {
@@ -73,18 +78,22 @@ impl Call<'_> {
         In: ComponentNamedList + Lower + Send + Sync,
         Out: Lift + Send + Sync + 'static,
     {
-        let budget = self.engine.budget();
+        let (budget, timeout) = (self.engine.budget(), self.limits.timeout);
         let (mut grant, mut try_, mut needs_part) = (budget.start_small(), Try::First, false);
         loop {
             let has_memory = || !needs_part || grant.is_large() || grant.set_part_aside();
-            let slot = self.engine.slots().take(try_, has_memory);
+            let Some(slot) =
+                self.engine.slots().take(try_, timeout, &self.cancellation, has_memory)
+            else {
+                return (Err(self.name_fault(&Cancelled.into(), 0, "")), Usage::default());
+            };
             let restart = match self.attempt(&input, grant, slot) {
                 Ok(ended) => return ended,
                 Err(restart) => restart,
             };
             grant = match restart {
                 Restart::GaveWay => {
-                    try_ = Try::Second;
+                    try_ = Try::second(timeout);
                     budget.start_small()
                 }
                 Restart::WithItsPart => {
@@ -126,12 +135,15 @@ impl Call<'_> {
         store.set_hostcall_fuel(MAX_ANSWER_BYTES);
         let (started, timeout) = (Instant::now(), self.limits.timeout);
         store.set_epoch_deadline(1);
-        let must_give_way = slot.must_give_way.clone();
+        let (give_way, cancellation) = (slot.give_way.clone(), self.cancellation.clone());
         store.epoch_deadline_callback(move |store| {
             if started.elapsed() >= timeout {
                 return Ok(UpdateDeadline::Interrupt);
             }
-            if must_give_way.load(Ordering::Relaxed) && !store.data().grant.is_large() {
+            if cancellation.is_cancelled() {
+                return Err(Cancelled.into());
+            }
+            if give_way.is_cancelled() && !store.data().grant.is_large() {
                 return Err(GivesWay.into());
             }
             Ok(UpdateDeadline::Continue(1))
@@ -171,6 +183,7 @@ impl Call<'_> {
                 FaultReason::Timeout,
                 format!("the plugin ran for more than {:?}", self.limits.timeout),
             ),
+            _ if error.is::<Cancelled>() => (FaultReason::Timeout, cause),
             _ if error.is::<OverLimit>() || error.is::<Shortage>() => {
                 (FaultReason::OutOfMemory, cause)
             }

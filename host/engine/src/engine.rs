@@ -11,10 +11,10 @@ use wasmtime::{
 };
 
 use crate::{
-    Digest, LoadError, MAX_PLUGIN_BYTES, Plugin,
+    Cancellation, Digest, LoadError, MAX_PLUGIN_BYTES, Plugin,
     budget::Budget,
     builtin,
-    compiler::{self, Cancellation, CompileError, Compiler, Job},
+    compiler::{self, CompileError, Compiler, Job},
     component,
     process_memory::ProcessMemory,
     slots::{SLOTS, Slots},
@@ -110,6 +110,11 @@ impl Engine {
         Self { compiler: Some(Arc::new(compiler)), ..self }
     }
 
+    /// Whether it has a [`Compiler`], so that compiling cannot end this process.
+    pub fn compiles_apart(&self) -> bool {
+        self.compiler.is_some()
+    }
+
     /// Returns why wasmtime's pooling allocator could not be used, or None if it is in use.
     ///
     /// The pool reserves a lot of address space, which a limit such as `ulimit -v` may forbid.
@@ -121,7 +126,8 @@ impl Engine {
     /// Compiles a component, or a core module made with wit-bindgen, unless it is loaded already. It does
     /// so in this process and with no limits, which suits a command but not a host.
     pub fn load(&self, bytes: &[u8]) -> Result<Arc<Plugin>, LoadError> {
-        let compile = |_| component::compile(&self.inner.wasmtime, bytes, Component::from_binary);
+        let compile =
+            |_: &Digest, _| component::compile(&self.inner.wasmtime, bytes, Component::from_binary);
         self.load_with(bytes, || Ok(()), compile)
     }
 
@@ -134,16 +140,22 @@ impl Engine {
         let Some(compiler) = &self.compiler else { return Ok(self.load(bytes)?) };
         let EngineInner { wasmtime, pooling_failure, budget, .. } = &*self.inner;
         let layout = if pooling_failure.is_some() { Layout::Compact } else { Layout::Roomy };
-        let compile = |is_builtin| {
-            let code =
-                compiler.compile(&Job { wasm: bytes, is_builtin, layout, budget, cancellation })?;
+        let compile = |digest: &Digest, is_builtin| {
+            let code = compiler.compile(&Job {
+                wasm: bytes,
+                digest,
+                is_builtin,
+                layout,
+                budget,
+                cancellation,
+            })?;
             #[expect(unsafe_code, reason = "wasmtime has no safe way to load compiled code")]
             // SAFETY: wasmtime made these bytes in our own child, which exited with success. They came on
             // a pipe that nobody else holds, and have never been on a disk.
             let component = unsafe { Component::deserialize(wasmtime, &code) };
             Ok(component.map_err(component::invalid)?)
         };
-        self.load_with(bytes, || cancellation.check(), compile)
+        self.load_with(bytes, || CompileError::unless_wanted(cancellation), compile)
     }
 
     /// `compile` is told whether the plugin is a built-in. `may_wait` can end the wait for another load.
@@ -151,7 +163,7 @@ impl Engine {
         &self,
         bytes: &[u8],
         may_wait: impl Fn() -> Result<(), E>,
-        compile: impl FnOnce(bool) -> Result<Component, E>,
+        compile: impl FnOnce(&Digest, bool) -> Result<Component, E>,
     ) -> Result<Arc<Plugin>, E> {
         if bytes.len() as u64 > MAX_PLUGIN_BYTES {
             return Err(LoadError::TooLarge.into());
@@ -171,7 +183,7 @@ impl Engine {
 
         let is_builtin =
             builtin::names().any(|name| builtin::bytes(name).is_ok_and(|b| b == bytes));
-        let linked = component::link(&inner.wasmtime, compile(is_builtin)?, is_builtin)?;
+        let linked = component::link(&inner.wasmtime, compile(&digest, is_builtin)?, is_builtin)?;
         let plugin = Arc::new(Plugin::new(self.clone(), digest.clone(), linked));
         let mut loaded = inner.loaded.lock();
         loaded.retain(|_, plugin| plugin.strong_count() > 0);

@@ -4,7 +4,7 @@ use trimtab_decision::{
 use wasmtime::component::ComponentExportIndex;
 
 use crate::{
-    Digest, Engine, Limits, LoadError, WasmDecision,
+    Cancellation, Digest, Engine, Limits, LoadError, WasmDecision,
     bindings::about,
     call::{Call, Usage},
     component::Linked,
@@ -108,12 +108,23 @@ impl Plugin {
 
     /// Asks a fresh instance, and checks its answer.
     pub fn decide<D: WasmDecision>(&self, request: &D::Request, limits: &Limits) -> Outcome<D> {
+        self.decide_unless_cancelled(request, limits, Cancellation::default())
+    }
+
+    /// As [`Self::decide`]. A call that is cancelled ends with the fault `Timeout`.
+    pub fn decide_unless_cancelled<D: WasmDecision>(
+        &self,
+        request: &D::Request,
+        limits: &Limits,
+        cancellation: Cancellation,
+    ) -> Outcome<D> {
         // If it does not make `D`, the call fails on the type of the function that it does have.
         let decisions = &self.linked.decisions;
         let (_, decide) =
             decisions.iter().find(|(kind, _)| *kind == D::KIND).unwrap_or(&decisions[0]);
         let call = Call {
             now: D::context(request).now,
+            cancellation,
             ..self.call(decide, limits, request.wire_bytes())
         };
         let (returned, usage) =
@@ -138,6 +149,7 @@ impl Plugin {
             limits,
             input_bytes,
             now: Default::default(),
+            cancellation: Cancellation::default(),
         }
     }
 }

@@ -9,13 +9,15 @@ use trimtab_api::{
     policy::{PolicySpec, RevisionSpec},
 };
 use trimtab_decision::DecisionKind;
-use trimtab_engine::{Engine, builtin, files::PluginFolder, journal::Journal};
+use trimtab_engine::{
+    Cancellation, Engine, Plugin, builtin, files::PluginFolder, journal::Journal,
+};
 use trimtab_plan::Cause;
 use trimtab_runtime::{client::Cluster, watch::Watch};
 
 use crate::{
-    archive::Archive, fetched::Fetched, first_requests::FirstRequests, inputs::InputSources,
-    journal, question::LatestQuestions, revision::Revision, serving::Serving,
+    archive::Archive, blocking::cancellable, fetched::Fetched, first_requests::FirstRequests,
+    inputs::InputSources, journal, question::LatestQuestions, revision::Revision, serving::Serving,
 };
 
 /// The host's options that concern policies.
@@ -84,6 +86,18 @@ impl PolicyContext {
         fetched: &Fetched,
     ) -> Result<Arc<Revision>, Cause> {
         Revision::load(&self.engine, &self.input_sources, policy, spec, fetched).await
+    }
+
+    /// Compiles a plugin if that cannot end this process. A failure shows when the plugin is loaded.
+    pub async fn compile_apart(&self, fetched: &Fetched) -> Option<Arc<Plugin>> {
+        if !self.engine.compiles_apart() {
+            return None;
+        }
+        let (engine, bytes) = (self.engine.clone(), fetched.bytes.clone());
+        cancellable(Cancellation::default(), move |cancellation| {
+            engine.load_within_limits(&bytes, &cancellation).ok()
+        })
+        .await
     }
 
     /// The revision that decides where no policy matches.

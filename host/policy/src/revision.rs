@@ -1,6 +1,6 @@
 //! A plugin with its settings, limits, references and metrics, which are swapped as one.
 
-use std::sync::Arc;
+use std::{pin::pin, sync::Arc};
 
 use serde_json::Value;
 use tokio::sync::{Semaphore, watch};
@@ -10,14 +10,13 @@ use trimtab_api::{
 };
 use trimtab_decision::{Checked, DecisionKind, Fault, Json, Mode, Pairs, with_decision};
 use trimtab_engine::{
-    Engine, Limits, Outcome, Plugin, WasmDecision,
-    compiler::{Cancellation, CompileError},
+    Cancellation, Engine, Limits, Outcome, Plugin, WasmDecision, compiler::CompileError,
 };
 use trimtab_plan::{Cause, policy::identity, time};
 use trimtab_runtime::{clock, sanitize};
 
 use crate::{
-    blocking::blocking,
+    blocking::cancellable,
     fetched::Fetched,
     inputs::{DeclaredInputs, InputSources},
     limits,
@@ -42,14 +41,7 @@ pub struct Revision {
     settings: Json,
     plugin: Arc<Plugin>,
     turns: Arc<Semaphore>,
-}
-
-struct CancelOnDrop(Cancellation);
-
-impl Drop for CancelOnDrop {
-    fn drop(&mut self) {
-        self.0.cancel();
-    }
+    is_replaced: watch::Sender<bool>,
 }
 
 impl Revision {
@@ -74,13 +66,12 @@ impl Revision {
         }
         let settings = Json::from(Value::Object(spec.settings.clone()));
         let (engine, given, bytes) = (engine.clone(), settings.clone(), fetched.bytes.clone());
-        let cancellation = Cancellation::default();
-        let _on_drop = CancelOnDrop(cancellation.clone());
-        let compiled = blocking(move || -> Result<_, CompileError> {
-            let plugin = engine.load_within_limits(&bytes, &cancellation)?;
-            plugin.accepts(kind, &given, &limits)?;
-            Ok(plugin)
-        });
+        let compiled =
+            cancellable(Cancellation::default(), move |cancellation| -> Result<_, CompileError> {
+                let plugin = engine.load_within_limits(&bytes, &cancellation)?;
+                plugin.accepts(kind, &given, &limits)?;
+                Ok(plugin)
+            });
         let plugin = compiled.await.map_err(|error| {
             Cause::new(reasons::of_compile(&error), format!("{}: {error}", spec.plugin))
         })?;
@@ -97,6 +88,7 @@ impl Revision {
             inputs,
             mode: if policy.mode.decides() { Mode::Decide } else { Mode::Guard },
             turns: Arc::new(Semaphore::new(CALLS_PER_REVISION)),
+            is_replaced: watch::Sender::default(),
             settings,
             plugin,
             limits,
@@ -141,11 +133,29 @@ impl Revision {
     pub async fn call<D: WasmDecision>(&self, request: Arc<D::Request>) -> Outcome<D> {
         let turn = self.turns.clone().acquire_owned().await;
         let (plugin, limits) = (self.plugin.clone(), self.limits);
-        blocking(move || {
+        let cancellation = Cancellation::default();
+        let mut call = pin!(cancellable(cancellation.clone(), move |cancellation| {
             let _turn = turn;
-            plugin.decide::<D>(&request, &limits)
-        })
-        .await
+            plugin.decide_unless_cancelled::<D>(&request, &limits, cancellation)
+        }));
+        tokio::select! {
+            outcome = &mut call => return outcome,
+            () = self.outstayed() => cancellation.cancel(),
+        }
+        call.await
+    }
+
+    /// Takes note that another revision serves the policy now, or that the policy is gone.
+    pub fn mark_replaced(&self) {
+        self.is_replaced.send_replace(true);
+    }
+
+    /// Ends once a call has gone on for long after the revision was replaced. Its subject must not wait
+    /// minutes for a slow plugin that has been mended.
+    async fn outstayed(&self) {
+        // This cannot fail, as `self` has the sender.
+        let _ = self.is_replaced.subscribe().wait_for(|is_replaced| *is_replaced).await.map(drop);
+        tokio::time::sleep(Limits::default().timeout).await;
     }
 
     /// Asks a remembered request again, and returns the fault if there is one. An input that cannot

@@ -50,13 +50,25 @@ impl Serving {
 
     pub fn publish(&self, uid: &str, policy: ServingPolicy) {
         self.policies.send_modify(|all| {
-            all.insert(uid.into(), (self.next_epoch(), policy));
+            let next = policy.active.clone();
+            if let Some((_, old)) = all.insert(uid.into(), (self.next_epoch(), policy))
+                && let Ok(old) = old.active
+                && !next.is_ok_and(|next| Arc::ptr_eq(&next, &old))
+            {
+                old.mark_replaced();
+            }
         });
     }
 
     /// Tells subscribers that routing may have changed, and drops each policy that is no longer followed.
     pub fn policies_changed(&self, is_followed: impl Fn(&str) -> bool) {
-        self.policies.send_modify(|all| all.retain(|uid, _| is_followed(uid)));
+        self.policies.send_modify(|all| {
+            for (_, (_, dropped)) in all.extract_if(|uid, _| !is_followed(uid)) {
+                if let Ok(revision) = dropped.active {
+                    revision.mark_replaced();
+                }
+            }
+        });
     }
 
     fn next_epoch(&self) -> Epoch {

@@ -5,11 +5,11 @@ use std::{path::Path, process::Command, time::Duration};
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 use trimtab_engine::{
-    Digest, Engine, builtin,
-    compiler::{Cancellation, CompileError, CompileLimits, Compiler},
+    Cancellation, Digest, Engine, builtin,
+    compiler::{CompileError, CompileLimits, Compiler},
 };
 use trimtab_harness::{
-    Host, POLICIES, binaries, condition,
+    Host, MIGRATIONS, POLICIES, binaries, condition,
     costly::{greedy_to_compile, padded, slow_to_compile},
     kubelet::Kubelet,
     stateful_set::Set,
@@ -93,6 +93,20 @@ async fn a_plugin_that_cannot_be_compiled_within_the_limits_is_refused_while_oth
     assert_mentions(message(&refused), "more than 600 MiB");
     assert_eq!(refused["status"]["active"], active);
     assert_eq!(host.children()?, [0; 0]);
+
+    // Another policy with the same plugin gets the same answer, and no compile.
+    cluster
+        .create_policy("twin", json!({"decision": "conditions", "plugin": "file:costly"}))
+        .await?;
+    until("the second refusal", async || {
+        assert_eq!(host.children()?, [0; 0]);
+        ensure!(
+            condition(&cluster.get(POLICIES, "twin").await?, "Ready")["reason"]
+                == "CompileOutOfMemory"
+        );
+        Ok(())
+    })
+    .await?;
     host.ensure_running()
 }
 
@@ -162,4 +176,29 @@ fn compiles_together_stay_within_the_pod_and_only_one_that_cannot_fit_alone_is_r
         assert!(matches!(refusal, CompileError::TooLargeForPod(spare) if spare == 112 << 20));
         Ok(())
     })
+}
+
+#[tokio::test]
+async fn a_subject_does_not_wait_for_a_slow_revision_that_has_been_replaced() -> Result<()> {
+    let cluster = Cluster::start().await?;
+    let (widgets, host) = (cluster.widgets(1).await?, cluster.host().await?);
+    let limits = json!({"timeout": "1m", "fuel": 1_u64 << 60});
+    cluster.unruly_policy("spin", json!({"limits": limits, "skipGate": true})).await?;
+    cluster.wait_for_reason(POLICIES, "unruly", "Active").await?;
+    let before = cpu_ticks(host.pid()).context("no host")?;
+    widgets.migrate("m", json!({})).await?;
+    until("the plugin to spin", async || {
+        ensure!(cpu_ticks(host.pid()) > Some(before + 200));
+        Ok(())
+    })
+    .await?;
+
+    cluster.edit(POLICIES, "unruly", json!({"settings": {"mode": "echo"}})).await?;
+    cluster.wait_for_reason(MIGRATIONS, "m", "Echo").await?;
+    let journal = format!("journal --state-dir {}", host.state_dir().display());
+    until("the first call to be recorded as cut short", async || {
+        ensure!(cluster.succeeds(&journal).await?.contains("no longer needed its answer"));
+        Ok(())
+    })
+    .await
 }

@@ -1,9 +1,13 @@
 //! What a host that has just started, with an empty state folder, does about a new revision.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde_json::json;
 use trimtab_harness::{
-    MIGRATIONS, POLICIES, costly::slow_to_compile, kubelet::Kubelet, stateful_set::Set,
+    MIGRATIONS, POLICIES, condition,
+    costly::{padded, slow_to_compile},
+    kubelet::Kubelet,
+    stateful_set::Set,
+    until,
 };
 
 use super::bounds::{component, slow_compile};
@@ -85,4 +89,55 @@ async fn a_freeze_made_while_no_host_runs_is_not_outrun_by_the_revision_before_i
     let _host = cluster.host().await?;
     assert_eq!(db.reaches("Frozen").await?["status"]["released"].as_u64().unwrap_or(0), 0);
     Ok(())
+}
+
+#[tokio::test]
+async fn an_edit_while_the_last_good_revision_is_loading_does_not_skip_the_gate() -> Result<()> {
+    let cluster = Cluster::start().await?;
+    let (_kubelet, host) = (Kubelet::start(&cluster), cluster.host().await?);
+    // Of the built-ins, this takes longest to compile.
+    cluster.create_policy("p", json!({"decision": "batch", "plugin": "builtin:cel"})).await?;
+    let db = Set { plane: &cluster, name: "db" }.govern(2, json!({}), json!({})).await?;
+    db.set_image("v2").await?;
+    db.reaches("RolledOut").await?;
+
+    drop(host);
+    let faulty = json!({"plugin": "builtin:fixed-steps", "settings": {"strict": true}});
+    cluster.edit(POLICIES, "p", faulty).await?;
+    let host = cluster.host().await?;
+    until("the compile", async || {
+        ensure!(!host.children()?.is_empty());
+        Ok(())
+    })
+    .await?;
+    cluster.edit(POLICIES, "p", json!({"priority": 1})).await?;
+    let policy =
+        cluster.wait_for(POLICIES, "p", |p| p["status"]["observedGeneration"] == 3).await?;
+    assert_eq!(policy["status"]["active"]["plugin"], "builtin:cel");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_slow_compile_delays_no_other_trial_that_a_restart_cut_short() -> Result<()> {
+    let cluster = Cluster::start().await?;
+    let (host, good) = (cluster.host().await?, component("fixed-steps")?);
+    for name in ["slow", "slower"] {
+        cluster.write_plugin(name, &slow_to_compile(&padded(&good, 500_000 + name.len())))?;
+        cluster
+            .create_policy(name, json!({"decision": "batch", "plugin": format!("file:{name}")}))
+            .await?;
+        cluster.wait_for(POLICIES, name, |p| condition(p, "OnTrial").is_object()).await?;
+    }
+    drop(host);
+
+    // Both are suspects now, and both must get to compile.
+    let host = cluster.host().await?;
+    for name in ["slow", "slower"] {
+        cluster.wait_for_reason(POLICIES, name, "TrialInterrupted").await?;
+    }
+    until("two compiles", async || {
+        ensure!(host.children()?.len() == 2);
+        Ok(())
+    })
+    .await
 }

@@ -13,27 +13,30 @@ mod process;
 mod room;
 
 use std::{
+    collections::HashMap,
     ffi::OsString,
     path::PathBuf,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
     time::{Duration, Instant},
 };
+
+use parking_lot::Mutex;
 
 pub use self::child::serve;
 use self::{
     process::CompilerProcess,
     room::{Room, Verdict},
 };
-use crate::{LoadError, budget::Budget, engine::Layout};
+use crate::{Cancellation, Digest, LoadError, budget::Budget, engine::Layout};
 
 /// How often a child's memory is measured. The margin in [`Budget::spare_for_compiling`] covers what it
 /// can take meanwhile.
 pub(crate) const TICK: Duration = Duration::from_millis(10);
-/// A compile that takes longer gets the processor only after calls and newer compiles.
-const SLOW_AFTER: Duration = Duration::from_secs(5);
+/// A compile that has had this much processor time gets less than calls and newer compiles.
+const SLOW_AFTER: Duration = Duration::from_secs(10);
+/// Time spent waiting for a processor does not count toward the timeout, up to this many times that.
+const MOST_TIMEOUTS_WHILE_STARVED: u32 = 5;
+/// How long a plugin that passed a limit is refused without another try.
+const REFUSAL_LASTS: Duration = Duration::from_secs(3600);
 
 /// What one compile may use. Built-ins are exempt, since the host cannot do without them.
 #[derive(Clone, Copy, Debug)]
@@ -64,17 +67,13 @@ pub enum CompileError {
     Cancelled,
 }
 
-/// Ends a compile from another thread.
-#[derive(Clone, Default)]
-pub struct Cancellation(Arc<AtomicBool>);
-
-impl Cancellation {
-    pub fn cancel(&self) {
-        self.0.store(true, Ordering::Relaxed);
+impl CompileError {
+    pub(crate) fn unless_wanted(cancellation: &Cancellation) -> Result<(), Self> {
+        if cancellation.is_cancelled() { Err(Self::Cancelled) } else { Ok(()) }
     }
 
-    pub(crate) fn check(&self) -> Result<(), CompileError> {
-        if self.0.load(Ordering::Relaxed) { Err(CompileError::Cancelled) } else { Ok(()) }
+    fn is_over_a_limit(&self) -> bool {
+        matches!(self, Self::Timeout(_) | Self::OverMemoryLimit(_) | Self::TooLargeForPod(_))
     }
 }
 
@@ -84,11 +83,13 @@ pub struct Compiler {
     args: Vec<OsString>,
     limits: CompileLimits,
     room: Room,
+    over_a_limit: Mutex<HashMap<Digest, (Instant, CompileError)>>,
 }
 
 /// One plugin to compile.
 pub(crate) struct Job<'a> {
     pub wasm: &'a [u8],
+    pub digest: &'a Digest,
     pub is_builtin: bool,
     pub layout: Layout,
     pub budget: &'a Budget,
@@ -106,15 +107,30 @@ impl Compiler {
     /// With `args`, `program` must call [`serve`]. The host runs the code that it returns, so it must
     /// be as trusted as the host's own binary.
     pub fn new(program: PathBuf, args: Vec<OsString>, limits: CompileLimits) -> Self {
-        Self { program, args, limits, room: Room::default() }
+        Self { program, args, limits, room: Room::default(), over_a_limit: Mutex::default() }
     }
 
     /// Returns the plugin as wasmtime serializes a compiled component.
     pub(crate) fn compile(&self, job: &Job) -> Result<Vec<u8>, CompileError> {
+        let mut over_a_limit = self.over_a_limit.lock();
+        over_a_limit.retain(|_, (since, _)| since.elapsed() < REFUSAL_LASTS);
+        if let Some((_, error)) = over_a_limit.get(job.digest) {
+            return Err(error.clone());
+        }
+        drop(over_a_limit);
+
         let mut spent = Spent::default();
         loop {
-            if let Some(code) = self.attempt(job, &mut spent)? {
-                return Ok(code);
+            match self.attempt(job, &mut spent) {
+                Ok(Some(code)) => return Ok(code),
+                Ok(None) => {}
+                Err(error) => {
+                    if error.is_over_a_limit() {
+                        let refusal = (Instant::now(), error.clone());
+                        self.over_a_limit.lock().insert(job.digest.clone(), refusal);
+                    }
+                    return Err(error);
+                }
             }
         }
     }
@@ -122,7 +138,7 @@ impl Compiler {
     /// Runs one child, and returns None if it had to leave its memory to others.
     fn attempt(&self, job: &Job, spent: &mut Spent) -> Result<Option<Vec<u8>>, CompileError> {
         let place = loop {
-            job.cancellation.check()?;
+            CompileError::unless_wanted(job.cancellation)?;
             let spare = job.budget.spare_for_compiling();
             if let Some(place) = self.room.enter(job.is_builtin, spent.memory, spare) {
                 break place;
@@ -135,13 +151,15 @@ impl Compiler {
             if let Some(code) = process.wait_for_code(TICK)? {
                 return Ok(Some(code));
             }
-            job.cancellation.check()?;
+            CompileError::unless_wanted(job.cancellation)?;
             let used = process.resident_bytes();
             let verdict = place.report(used, job.budget.spare_for_compiling());
             if job.is_builtin {
                 continue;
             }
-            let time = spent.time + started.elapsed();
+            let (elapsed, processor_time) = (started.elapsed(), process.processor_time());
+            let counted = processor_time.clamp(elapsed / MOST_TIMEOUTS_WHILE_STARVED, elapsed);
+            let time = spent.time + counted;
             if time > self.limits.timeout {
                 return Err(CompileError::Timeout(self.limits.timeout));
             }
@@ -158,7 +176,7 @@ impl Compiler {
                     return Ok(None);
                 }
             }
-            if started.elapsed() > SLOW_AFTER {
+            if processor_time > SLOW_AFTER {
                 process.lower_priority();
             }
         }

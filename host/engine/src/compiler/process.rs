@@ -12,14 +12,17 @@ use std::{
     time::Duration,
 };
 
-use rustix::process::{Pid, Signal, setpriority_pgrp};
+use rustix::{
+    param::clock_ticks_per_second,
+    process::{Pid, Signal, setpriority_pgrp},
+};
 
 use super::{CompileError, Job, child};
 use crate::{component, process_memory};
 
 /// Each thread compiles a function of its own, so on a large node more would only take more memory.
 const MOST_THREADS: usize = 4;
-const LOW_PRIORITY: i32 = 10;
+const LOW_PRIORITY: i32 = 5;
 
 /// A running compiler. Dropping it kills the process.
 pub struct CompilerProcess {
@@ -83,6 +86,16 @@ impl CompilerProcess {
 
     pub fn resident_bytes(&self) -> u64 {
         process_memory::resident_bytes_of(self.child.id())
+    }
+
+    /// The time that all its threads have had on a processor. It is the most possible where that is unknown.
+    pub fn processor_time(&self) -> Duration {
+        let stat =
+            fs::read_to_string(format!("/proc/{}/stat", self.child.id())).unwrap_or_default();
+        let Some((_, fields)) = stat.rsplit_once(") ") else { return Duration::MAX };
+        // These two are `utime` and `stime`.
+        let ticks: u64 = fields.split(' ').skip(11).take(2).flat_map(str::parse::<u64>).sum();
+        Duration::from_millis(ticks * 1000 / clock_ticks_per_second())
     }
 
     pub fn lower_priority(&self) {

@@ -1,7 +1,8 @@
 //! The monotonic clock. It moves only while the plugin sleeps, so every run of a call reads the same.
 
-/// Go's runtime takes a reading of 0 for a broken clock.
-const START_NANOS: u64 = 1_000_000_000;
+/// One day. Go's runtime takes a reading of 0 for a broken clock, and an interpreter remembers readings
+/// from while it was built, which must lie in the past.
+const START_NANOS: u64 = 86_400 * 1_000_000_000;
 /// Many runtimes keep a reading in a signed number.
 const END_NANOS: u64 = i64::MAX as u64;
 

@@ -41,9 +41,6 @@ pub struct ActiveSlot {
     /// Why the spec's revision is not the active one.
     pub(super) refusal: Option<Cause>,
     pub(super) signed: Signed,
-    /// The plugin that passed this host's limits for compiling. It is not stored, as the next host may
-    /// have other limits.
-    too_costly: Option<Rejection>,
     /// The digest of the plugin that this host has loaded for `record`.
     loaded_digest: Option<String>,
 }
@@ -137,10 +134,6 @@ impl ActiveSlot {
         // Bytes that are out of reach have not changed, so the rejection outlasts that.
         let digest = digest.map_err(Cause::clone)?;
         self.rejected.take_if(|rejected| rejected.digest != digest);
-        self.too_costly.take_if(|it| it.spec_hash != spec_hash(spec) || it.digest != digest);
-        if let Some(too_costly) = &self.too_costly {
-            return Err(Cause::new(too_costly.reason.as_str().into(), &too_costly.message));
-        }
         if let Some(rejected) = &self.rejected
             && !has_new_request
             && !is_suspect
@@ -187,16 +180,6 @@ impl ActiveSlot {
     pub fn reject(&mut self, spec: &PolicySpec, digest: &str, objection: &Objection) {
         let subject = Some(objection.subject.clone());
         self.rejected = Some(rejection(spec, digest, &objection.cause, subject));
-    }
-
-    /// Takes note that the spec's revision did not load. One that passed a limit for compiling is not
-    /// compiled again until the spec or the bytes change.
-    pub fn note_failed_load(&mut self, spec: &PolicySpec, digest: &str, cause: &Cause) {
-        let is_over_limit =
-            matches!(cause.reason, Reason::CompileTimeout | Reason::CompileOutOfMemory);
-        if is_over_limit {
-            self.too_costly = Some(rejection(spec, digest, cause, None));
-        }
     }
 
     /// Takes note that [`Self::to_restore`] is loaded again, and meets `verify`.

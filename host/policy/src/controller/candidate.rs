@@ -211,7 +211,7 @@ async fn load(
 ) -> Result<Arc<Revision>, Cause> {
     let (digest, generation) = (fetched.digest.to_string(), policy.metadata.generation);
     let _permit = if guard.suspects(wanted, &digest) || !is_proven {
-        Some(guard.begin(followed, generation, wanted, &digest).await?)
+        Some(guard.begin(followed, generation, wanted, fetched).await?)
     } else {
         None
     };

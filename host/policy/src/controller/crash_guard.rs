@@ -1,9 +1,10 @@
 //! Writes the mark of a trial before the trial starts. The rules are in `trimtab_plan::policy::trial`.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use tokio::{sync::OwnedMutexGuard, time::Instant};
 use trimtab_api::{DecisionPolicy, Reason, policy::RevisionSpec};
+use trimtab_engine::Plugin;
 use trimtab_plan::{
     Cause,
     effect::EffectError,
@@ -12,6 +13,7 @@ use trimtab_plan::{
 use trimtab_runtime::{backoff::Backoff, clock, error::effect_error, executor};
 
 use super::followed::FollowedPolicy;
+use crate::fetched::Fetched;
 
 const WRITE_TRIES: usize = 5;
 
@@ -29,6 +31,8 @@ pub struct CrashGuard {
 /// The caller keeps this until its trial is over.
 pub struct TrialPermit {
     _suspect_turn: Option<OwnedMutexGuard<()>>,
+    /// Keeps a suspect's compiled code until the trial has loaded it.
+    _compiled: Option<Arc<Plugin>>,
 }
 
 impl CrashGuard {
@@ -55,15 +59,18 @@ impl CrashGuard {
         followed: &FollowedPolicy,
         generation: Option<i64>,
         spec: &RevisionSpec,
-        digest: &str,
+        fetched: &Fetched,
     ) -> Result<TrialPermit, Cause> {
+        let digest = &fetched.digest.to_string();
         let mut mark = TrialMark::first(spec, digest, generation);
-        let mut suspect_turn = None;
+        let (mut suspect_turn, mut compiled) = (None, None);
         if self.suspects(spec, digest)
             && let Some(interrupted) = &self.interrupted
         {
             let paused_for = self.paused_at.map_or(Duration::ZERO, |since| since.elapsed());
             mark = interrupted.next_try(&spec.plugin, generation, paused_for)?;
+            // A slow compile must not keep the other suspects waiting, so it comes before the turn.
+            compiled = followed.context.compile_apart(fetched).await;
             // Suspects go one at a time, so that a good revision is not blamed with a bad one again.
             suspect_turn = Some(followed.context.suspect_turn.clone().lock_owned().await);
         }
@@ -71,7 +78,7 @@ impl CrashGuard {
         self.begun = trials_begun.count(self.slot);
         self.save(followed, &mark).await?;
         self.interrupted = None;
-        Ok(TrialPermit { _suspect_turn: suspect_turn })
+        Ok(TrialPermit { _suspect_turn: suspect_turn, _compiled: compiled })
     }
 
     /// The number of the latest trial, to publish with its outcome. It is None while the mark must stay

@@ -46,7 +46,7 @@ pub struct Swapper {
     guard: CrashGuard,
     /// When this host first had a revision for the policy, from which time subjects could ask.
     serving_since: Option<Instant>,
-    has_tried_restoring: bool,
+    has_failed_to_restore: bool,
     /// Whether something failed in this pass that may work unchanged a little later.
     pub should_retry: bool,
 }
@@ -63,7 +63,7 @@ impl Swapper {
             tried_request: None,
             guard: CrashGuard::new(Slot::Active, policy),
             serving_since: None,
-            has_tried_restoring: false,
+            has_failed_to_restore: false,
             should_retry: false,
         }
     }
@@ -81,11 +81,14 @@ impl Swapper {
     /// Loads the last good revision if that must come before `wanted` is tried, and returns whether it did.
     pub async fn restore_first(&mut self, policy: &DecisionPolicy, wanted: &Fetched) -> bool {
         let spec = &policy.spec;
-        // It is tried once, so that a revision which no longer loads does not delay each attempt to mend it.
-        if !self.slot.restores_first(&spec.revision, &wanted.digest.to_string())
-            || std::mem::replace(&mut self.has_tried_restoring, true)
-            || self.restore(spec).await.is_err()
+        if self.has_failed_to_restore
+            || !self.slot.restores_first(&spec.revision, &wanted.digest.to_string())
         {
+            return false;
+        }
+        if self.restore(spec).await.is_err() {
+            // A revision that no longer loads must not delay each attempt to mend the policy.
+            self.has_failed_to_restore = true;
             return false;
         }
         // If the spec is newer than this, no step that cannot be undone is taken on these answers.
@@ -136,17 +139,14 @@ impl Swapper {
         let FollowedPolicy { context, uid, .. } = &*self.followed;
         let _permit = if safeguards.marks_trial {
             let generation = policy.metadata.generation;
-            Some(self.guard.begin(&self.followed, generation, &spec.revision, &digest).await?)
+            Some(self.guard.begin(&self.followed, generation, &spec.revision, &fetched).await?)
         } else {
             None
         };
         let mut compiled = self.revision.iter().chain(&self.rejected);
         let revision = match compiled.find(|revision| revision.is(&spec.revision, &fetched)) {
             Some(revision) => revision.clone(),
-            None => {
-                let loaded = context.load(spec, &spec.revision, &fetched).await;
-                loaded.inspect_err(|cause| self.slot.note_failed_load(spec, &digest, cause))?
-            }
+            None => context.load(spec, &spec.revision, &fetched).await?,
         };
 
         if safeguards.runs_gate
