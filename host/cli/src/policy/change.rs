@@ -67,11 +67,26 @@ impl Change {
         if delivery.timeout.is_zero() {
             return output::result(&format!("{}: written", written.name_any()));
         }
-        let late =
-            |_| Failure::failed("the policy is written, but no host has answered; is one running?");
-        tokio::time::timeout(delivery.timeout, self.verdict(client, &written))
-            .await
-            .map_err(late)?
+        let verdict = self.verdict(client.clone(), &written);
+        match tokio::time::timeout(delivery.timeout, verdict).await {
+            Ok(verdict) => verdict,
+            Err(_) if self.is_on_trial(client).await => Err(Failure::failed(
+                "the policy is written, and a host is still compiling or trying its plugin; `trimtab status` will show the outcome",
+            )),
+            Err(_) => Err(Failure::failed(
+                "the policy is written, but no host has answered; is one running?",
+            )),
+        }
+    }
+
+    async fn is_on_trial(&self, client: Client) -> bool {
+        let (api, name) = (Api::<DecisionPolicy>::all(client), self.policy.name_any());
+        // The user's time is up, so an API server that does not answer gets little more.
+        let read = tokio::time::timeout(Duration::from_secs(5), api.get(&name)).await;
+        let Ok(Ok(live)) = read else { return false };
+        let type_ = if self.awaits_candidate { "CandidateOnTrial" } else { "OnTrial" };
+        let conditions = live.status.unwrap_or_default().conditions;
+        current_condition(&conditions, type_, &live.metadata).is_some()
     }
 
     /// Deletes the policy's ConfigMaps that nothing names, or in a dry run says which those would be.
