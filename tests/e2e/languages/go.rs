@@ -4,7 +4,7 @@ use anyhow::Result;
 use trimtab_decision::DecisionKind;
 
 use super::Project;
-use crate::fixture::{assert_mentions, in_repository};
+use crate::fixture::assert_mentions;
 
 const LINT: &str = r#"test -z "$(gofmt -l .)"; staticcheck ./..."#;
 
@@ -51,13 +51,12 @@ fn every_field_reaches_a_go_plugin_and_comes_back() -> Result<()> {
     for decision in DecisionKind::ALL {
         let project = new(decision.name())?;
         fs::remove_file(project.folder.join("main_test.go"))?;
-        let echo = in_repository(&format!("languages/go/tests/echo/{decision}"));
-        fs::copy(echo.join("../echo.go"), project.folder.join("echo.go"))?;
+        project.take("go/tests/echo/echo.go", "echo.go")?;
         for file in ["main.go", "cases.yaml"] {
-            fs::copy(echo.join(file), project.folder.join(file))?;
+            project.take(&format!("go/tests/echo/{decision}/{file}"), file)?;
         }
-        let test = "trimtab plugin build; trimtab test --generated 0 --no-simulation cases.yaml";
-        assert_mentions(&project.succeeds(&format!("go vet .; {LINT}; {test}"))?, " 0 failed");
+        project.succeeds(&format!("go vet .; {LINT}"))?;
+        project.passes_its_cases()?;
     }
     Ok(())
 }
@@ -70,12 +69,24 @@ fn a_panic_at_load_shows_its_cause_and_another_decision_is_named() -> Result<()>
         "func init() {",
         "func init() { panic(\"no table\") }\nfunc init() {",
     )?;
-    let ran = project.run("trimtab plugin inspect \"$(trimtab plugin build)\"")?;
+    let ran = project.run("trimtab plugin build")?;
+    assert!(!project.folder.join("plugin.wasm").exists());
     assert!(ran.stderr.trim_end().ends_with("panic: no table"), "{}", ran.stderr);
 
     project.replace("trimtab.yaml", "batch", "driver")?;
     let ran = project.run("trimtab plugin build")?;
     assert_eq!(ran.status, Some(2));
     assert_mentions(&ran.stderr, "does not implement trimtab:driver/policy");
+    Ok(())
+}
+
+#[test]
+fn upgrade_reaches_the_copy_that_go_mod_vendor_made() -> Result<()> {
+    let project = new("batch")?;
+    project.succeeds("echo '// outdated' >>third_party/trimtab/sdk.go; go mod vendor")?;
+    let vendored = || fs::read_to_string(project.folder.join("vendor/trimtab.dev/sdk/sdk.go"));
+    assert!(vendored()?.contains("// outdated"));
+    project.succeeds("trimtab plugin upgrade")?;
+    assert!(!vendored()?.contains("// outdated"));
     Ok(())
 }

@@ -24,7 +24,7 @@ use trimtab_harness::{
 };
 
 use crate::{
-    fixture::{Cluster, Ran, assert_mentions, trimtab},
+    fixture::{Cluster, Ran, assert_mentions, in_repository, message, trimtab},
     rollout::releases,
 };
 
@@ -91,6 +91,19 @@ impl Project {
         Ok(fs::write(self.folder.join(file), text.replacen(old, new, 1))?)
     }
 
+    /// Copies a file under `languages/` into the project.
+    fn take(&self, source: &str, file: &str) -> Result<()> {
+        fs::copy(in_repository("languages").join(source), self.folder.join(file))?;
+        Ok(())
+    }
+
+    /// Builds a plugin that is made for its cases alone, and runs those.
+    fn passes_its_cases(&self) -> Result<()> {
+        let test = "trimtab plugin build; trimtab test --generated 0 --no-simulation cases.yaml";
+        assert_mentions(&self.succeeds(test)?, " 0 failed");
+        Ok(())
+    }
+
     /// What `plugin build` says on a machine that has no other program.
     fn build_without_tools(&self) -> Result<String> {
         let ran = self.run(&format!("PATH=/nonexistent '{}' plugin build", trimtab().display()))?;
@@ -126,7 +139,7 @@ impl Project {
 
         cluster.edit(POLICIES, "team-rule", json!({"settings": {"canarys": 1}})).await?;
         let refused = cluster.wait_for_reason(POLICIES, "team-rule", "InvalidSettings").await?;
-        assert_mentions(crate::fixture::message(&refused), "canarys");
+        assert_mentions(message(&refused), "canarys");
 
         let state = host.state_dir().to_string_lossy();
         until("what it logged to be in the journal", async || {

@@ -17,7 +17,15 @@ async fn a_python_plugin_goes_from_an_empty_folder_to_deciding_a_live_rollout() 
 
     let registry = Registry::start(false).await?;
     let apply = project.readme_block(1)?.replace("registry.example", &registry.address);
-    project.decides_a_live_rollout(&apply).await
+    project.decides_a_live_rollout(&apply).await?;
+
+    // These need the same tools, which take long to install.
+    for file in ["app.py", "cases.yaml", "pyproject.toml"] {
+        project.take(&format!("python/tests/mistakes/{file}"), file)?;
+    }
+    project
+        .succeeds("rm test_app.py; .venv/bin/ruff check app.py; .venv/bin/mypy --strict app.py")?;
+    project.passes_its_cases()
 }
 
 #[test]

@@ -15,7 +15,7 @@ fn new(decision: &str) -> Result<Project> {
 async fn a_typescript_plugin_goes_from_an_empty_folder_to_deciding_a_live_rollout() -> Result<()> {
     let project = new("batch")?;
     assert_mentions(&project.build_without_tools()?, "node is missing; install Node.js");
-    assert_mentions(&project.run("trimtab plugin build")?.stderr, "is missing; run `npm install`");
+    assert_mentions(&project.run("trimtab plugin build")?.stderr, "is missing; run `npm install");
 
     let logs = "console.log(`asked about ${request.replicaz} pods`);\n  // The host";
     project.replace("src/plugin.ts", "// The host", logs)?;
@@ -37,4 +37,17 @@ fn each_typescript_starter_passes_its_tests_and_linter_and_fits_in_a_config_map(
         assert!(size <= MOST_BYTES, "{decision}: {size}");
     }
     Ok(())
+}
+
+#[test]
+fn a_realistic_rule_fits_in_a_config_map_and_common_mistakes_are_named() -> Result<()> {
+    let project = new("batch")?;
+    project.take("typescript/tests/realistic/plugin.ts", "src/plugin.ts")?;
+    project.succeeds("rm src/plugin.test.ts; npm install; npm run lint; trimtab plugin build")?;
+    assert!(fs::read(project.folder.join("plugin.wasm"))?.len() <= MOST_BYTES);
+
+    project.take("typescript/tests/mistakes/plugin.ts", "src/plugin.ts")?;
+    project.take("typescript/tests/mistakes/cases.yaml", "cases.yaml")?;
+    project.succeeds("npm pkg delete version description; npm run lint")?;
+    project.passes_its_cases()
 }

@@ -9,6 +9,8 @@ use std::{
 use crate::failure::Failure;
 
 pub const INSTALL_RUST: &str = "install Rust with `curl -sSf https://sh.rustup.rs | sh`";
+pub const INSTALL_GO: &str =
+    "install Go 1.26 or later, as with `brew install go` or `conda install -c conda-forge go`";
 
 /// A program that is about to be run in a project's folder.
 pub struct Tool {

@@ -9,7 +9,7 @@ use super::{
     carried::{self, Files},
     language::{Language, PROJECT_FILE},
     sdk,
-    tool::{INSTALL_RUST, Tool},
+    tool::{INSTALL_GO, INSTALL_RUST, Tool},
 };
 use crate::{failure::Failure, input, output};
 
@@ -52,6 +52,12 @@ pub fn run(Args { folder }: Args) -> Result<(), Failure> {
         let mut cargo = Tool::new("cargo", &folder, INSTALL_RUST);
         cargo.command.args(["update", "--workspace", "--quiet"]);
         cargo.run().map_err(|failure| failure.within("Cargo.lock is not brought up to date"))?;
+    }
+    if language == Language::Go && folder.join("vendor/modules.txt").exists() {
+        // Go builds from `vendor` if there is one, which has a second copy of the SDK.
+        let mut go = Tool::new("go", &folder, INSTALL_GO);
+        go.command.args(["mod", "vendor"]);
+        go.run().map_err(|failure| failure.within("vendor is not brought up to date"))?;
     }
     output::result(&format!("{} {outcome}", place.display()))
 }

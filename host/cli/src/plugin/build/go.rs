@@ -7,10 +7,10 @@ use wasi_preview1_component_adapter_provider::{
 use wit_component::{ComponentEncoder, StringEncoding};
 
 use super::Project;
-use crate::{failure::Failure, plugin::tool::Tool};
-
-const INSTALL_GO: &str =
-    "install Go 1.26 or later, as with `brew install go` or `conda install -c conda-forge go`";
+use crate::{
+    failure::Failure,
+    plugin::tool::{INSTALL_GO, Tool},
+};
 
 pub fn build(project: &Project) -> Result<Vec<u8>, Failure> {
     let module = project.scratch_file("module.wasm");

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use tempfile::TempDir;
 use trimtab_decision::DecisionKind;
-use trimtab_engine::{Engine, PluginRef, files};
+use trimtab_engine::{Engine, Limits, LoadError, PluginRef, files};
 
 use super::language::{Language, PROJECT_FILE};
 use crate::{failure::Failure, input, output};
@@ -92,15 +92,28 @@ pub fn run(Args { folder, target, output: destination }: Args) -> Result<(), Fai
     };
 
     let destination = std::path::absolute(destination.unwrap_or(folder.join("plugin.wasm")))?;
-    let engine = Engine::new()?;
-    let component =
-        engine.as_component(&built).and_then(|bytes| engine.load(&bytes).map(|_| bytes));
-    let component = component.map_err(|error| input::refusal(&PluginRef::File(folder), &error))?;
+    let component = checked_component(&Engine::new()?, &built, language)
+        .map_err(|error| input::refusal(&PluginRef::File(folder), &error))?;
     // A host may be watching this very file.
     let partial = destination.with_added_extension("partial");
     output::file(&partial, &component)?;
-    std::fs::rename(partial, &destination).map_err(|error| {
+    std::fs::rename(&partial, &destination).map_err(|error| {
+        let _ = std::fs::remove_file(&partial);
         Failure::failed(format!("cannot write {}: {error}", destination.display()))
     })?;
     output::result(&destination.display().to_string())
+}
+
+fn checked_component(
+    engine: &Engine,
+    built: &[u8],
+    language: Language,
+) -> Result<Vec<u8>, LoadError> {
+    let component = engine.as_component(built)?;
+    let plugin = engine.load(&component)?;
+    // Go is the one language here whose top-level code runs only when the plugin does.
+    if language == Language::Go {
+        plugin.describe(&Limits::default()).map_err(LoadError::Faulted)?;
+    }
+    Ok(component)
 }
