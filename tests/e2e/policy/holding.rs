@@ -157,9 +157,8 @@ async fn a_plugin_s_pause_outlasts_a_fault_and_a_restart() -> Result<()> {
     let done = widgets.in_etcd()?;
 
     drop(host);
-    cluster
-        .edit(POLICIES, "unruly", json!({"settings": {"mode": "panic"}, "probationSeconds": 0}))
-        .await?;
+    let unguarded = json!({"settings": {"mode": "panic"}, "skipGate": true, "probationSeconds": 0});
+    cluster.edit(POLICIES, "unruly", unguarded).await?;
     cluster.edit(MIGRATIONS, "m", json!({"maxObjectsPerSecond": null})).await?;
     let _host = cluster.host().await?;
     assert_mentions(
