@@ -72,6 +72,22 @@ pub async fn store(
     Ok(())
 }
 
+/// Puts back those of `carriers` that have been deleted since they were stored. One that cannot be looked
+/// up is left, as a user who may only create ConfigMaps can still apply a plugin.
+pub async fn put_back_deleted(
+    client: &Client,
+    namespace: &str,
+    carriers: &[ConfigMap],
+) -> Result<(), Failure> {
+    let api = Api::<ConfigMap>::namespaced(client.clone(), namespace);
+    for carrier in carriers {
+        if matches!(api.get_metadata_opt(&carrier.name_any()).await, Ok(None)) {
+            store(client, namespace, std::slice::from_ref(carrier)).await?;
+        }
+    }
+    Ok(())
+}
+
 /// The ConfigMaps that were made for `policy`, and that no policy names. With `is_unwritten`, the
 /// policy counts as it would be once its new spec is active.
 pub async fn unused(

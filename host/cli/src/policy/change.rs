@@ -13,6 +13,7 @@ use trimtab_operator::{
     cluster::{self, LAST_APPLIED, write},
     duration,
 };
+use trimtab_plan::policy::trial::Slot;
 
 use super::{carriers, scope};
 use crate::{connection::Connection, failure::Failure, follow, output};
@@ -62,7 +63,7 @@ impl Change {
         carriers::store(&client, &namespace, &self.carriers).await?;
         let written = self.write(Api::all(client.clone())).await?;
         // Until the policy named them, another run's --prune could have deleted them.
-        carriers::store(&client, &namespace, &self.carriers).await?;
+        carriers::put_back_deleted(&client, &namespace, &self.carriers).await?;
         self.note_reach();
         if delivery.timeout.is_zero() {
             return output::result(&format!("{}: written", written.name_any()));
@@ -84,9 +85,9 @@ impl Change {
         // The user's time is up, so an API server that does not answer gets little more.
         let read = tokio::time::timeout(Duration::from_secs(5), api.get(&name)).await;
         let Ok(Ok(live)) = read else { return false };
-        let type_ = if self.awaits_candidate { "CandidateOnTrial" } else { "OnTrial" };
+        let slot = if self.awaits_candidate { Slot::Candidate } else { Slot::Active };
         let conditions = live.status.unwrap_or_default().conditions;
-        current_condition(&conditions, type_, &live.metadata).is_some()
+        current_condition(&conditions, slot.condition(), &live.metadata).is_some()
     }
 
     /// Deletes the policy's ConfigMaps that nothing names, or in a dry run says which those would be.

@@ -27,7 +27,8 @@ pub enum Slot {
 }
 
 impl Slot {
-    fn condition(self) -> &'static str {
+    /// The type of the condition that marks its trial.
+    pub fn condition(self) -> &'static str {
         match self {
             Self::Active => "OnTrial",
             Self::Candidate => "CandidateOnTrial",
