@@ -202,3 +202,23 @@ async fn a_subject_does_not_wait_for_a_slow_revision_that_has_been_replaced() ->
     })
     .await
 }
+
+#[test]
+fn compiled_code_comes_from_the_child_and_from_nowhere_else() -> Result<()> {
+    let limits = CompileLimits { timeout: Duration::from_secs(600), memory: None };
+    let load = |script: &str, bytes: &[u8]| {
+        let args = vec!["-c".into(), script.into(), trimtab().into()];
+        let engine = Engine::new()?.with_compiler(Compiler::new("/bin/sh".into(), args, limits));
+        anyhow::Ok(engine.load_within_limits(bytes, &Cancellation::default()).err())
+    };
+    let (folder, wasm) = (tempfile::tempdir()?, builtin::bytes("fixed-steps")?);
+    let file = folder.path().join("code");
+    let keeps_a_copy = format!(r#""$0" compile-for-host | tee '{}'"#, file.display());
+    assert!(load(&keeps_a_copy, wasm)?.is_none());
+
+    // Without a child, not even a built-in that has been compiled before can load.
+    assert!(matches!(load("exit 1", wasm)?, Some(CompileError::ProcessFailed(_))));
+    let refusal = load(r#"exec "$0" compile-for-host"#, &std::fs::read(file)?)?;
+    assert_mentions(&refusal.context("compiled code was loaded")?.to_string(), "not WebAssembly");
+    Ok(())
+}
