@@ -4,15 +4,18 @@ use std::collections::HashMap;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIGroup;
 use kube::{
-    Api, Client,
+    Api, Client, Resource,
     api::{ApiResource, DynamicObject, ListParams},
+    core::DynamicResourceScope,
 };
 use trimtab_api::Reason;
 use trimtab_plan::Cause;
 
 use crate::{
+    client::Object,
     error::{failure, status_code},
-    parsed,
+    listing,
+    parsed::Parsed,
 };
 
 /// One resource in one served version.
@@ -28,6 +31,13 @@ pub struct Served {
 impl Served {
     /// An API for one namespace or all. A cluster-scoped kind ignores the namespace.
     pub fn api(&self, client: Client, namespace: Option<&str>) -> Api<DynamicObject> {
+        self.api_of(client, namespace)
+    }
+
+    fn api_of<K>(&self, client: Client, namespace: Option<&str>) -> Api<K>
+    where
+        K: Resource<DynamicType = ApiResource, Scope = DynamicResourceScope>,
+    {
         if self.namespaced
             && let Some(namespace) = namespace
         {
@@ -36,27 +46,38 @@ impl Served {
         Api::all_with(client, &self.resource)
     }
 
-    /// Lists page by page. An error means that some objects were not visited.
+    /// Lists one object at a time. An error means that some objects were not visited.
     pub async fn for_each_object(
         &self,
         client: &Client,
         namespace: Option<&str>,
-        mut visit: impl FnMut(DynamicObject),
+        visit: impl FnMut(DynamicObject),
     ) -> Result<(), Cause> {
-        let (api, mut params) =
-            (self.api(client.clone(), namespace), ListParams::default().limit(500));
-        loop {
-            let failed = |error| failure(&format!("list {}", self.resource.plural), &error);
-            let page = parsed::list(&api, &params).await.map_err(failed)?;
-            if let Some(object) = page.unreadable.first() {
-                return Err(object.cause(&self.resource.kind));
+        self.for_each_selected(client, namespace, ListParams::default(), visit).await
+    }
+
+    /// As [`Self::for_each_object`], for those that `params` selects, each read as a `K`.
+    pub async fn for_each_selected<K>(
+        &self,
+        client: &Client,
+        namespace: Option<&str>,
+        params: ListParams,
+        mut visit: impl FnMut(K),
+    ) -> Result<(), Cause>
+    where
+        K: Object<DynamicType = ApiResource, Scope = DynamicResourceScope>,
+    {
+        let mut first_unreadable = None;
+        let visit = |parsed| match parsed {
+            Parsed::Readable(object) => visit(object),
+            Parsed::Unreadable(object) => {
+                first_unreadable.get_or_insert_with(|| object.cause(&self.resource.kind));
             }
-            page.readable.into_iter().for_each(&mut visit);
-            params.continue_token = page.continue_token;
-            if params.continue_token.is_none() {
-                return Ok(());
-            }
-        }
+        };
+        let listed =
+            listing::for_each(&self.api_of(client.clone(), namespace), params, visit).await;
+        listed.map_err(|error| failure(&format!("list {}", self.resource.plural), &error))?;
+        first_unreadable.map_or(Ok(()), Err)
     }
 }
 

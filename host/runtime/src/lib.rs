@@ -18,6 +18,7 @@ pub mod executor;
 mod fake_server;
 pub mod fence;
 pub mod leader;
+pub mod listing;
 pub mod metrics;
 pub mod owners;
 pub mod parsed;

@@ -80,6 +80,15 @@ impl<'de, K: DeserializeOwned> Deserialize<'de> for Parsed<K> {
     }
 }
 
+impl<K: DeserializeOwned> Parsed<K> {
+    /// The same as deserializing it, but a readable object is not built twice.
+    pub(crate) fn from_json(json: &[u8]) -> serde_json::Result<Self> {
+        // kube parses text too, so this way each type's parser is compiled once.
+        let json = str::from_utf8(json).map_err(serde::de::Error::custom)?;
+        serde_json::from_str(json).map(Self::Readable).or_else(|_| serde_json::from_str(json))
+    }
+}
+
 /// Parses what is left once every field that does not parse is taken out.
 pub fn without_faults<T: DeserializeOwned>(mut value: Value) -> Option<T> {
     for _ in 0..MOST_FAULTS {

@@ -20,8 +20,7 @@ pub struct Sanitizer {
     open: Vec<bool>,
     /// How many containers are open inside the part being dropped.
     dropping: usize,
-    in_string: bool,
-    escaped: bool,
+    string: Option<OpenString>,
     last_string: Vec<u8>,
 }
 
@@ -30,32 +29,40 @@ impl Sanitizer {
         Self { keeps_managed_fields: true, ..Self::default() }
     }
 
-    pub fn filter(&mut self, chunk: &[u8]) -> Vec<u8> {
+    pub fn filter(&mut self, mut chunk: &[u8]) -> Vec<u8> {
         let mut kept = Vec::with_capacity(chunk.len());
-        for &byte in chunk {
+        while let Some(&byte) = chunk.first() {
             let was_dropping = self.dropping > 0;
-            if let Some(replacement) = self.advance(byte) {
+            let mut length = 1;
+            if self.string.is_some() {
+                length = self.advance_in_string(chunk);
+                if !was_dropping {
+                    kept.extend_from_slice(&chunk[..length]);
+                }
+            } else if let Some(replacement) = self.advance(byte) {
                 kept.extend(replacement.bytes());
             } else if !was_dropping {
                 kept.push(byte);
             }
+            chunk = &chunk[length..];
         }
         kept
     }
 
+    /// Returns how many bytes of `chunk` belong to the string that is open.
+    fn advance_in_string(&mut self, chunk: &[u8]) -> usize {
+        let length = OpenString::advance(&mut self.string, chunk);
+        let text_bytes = if self.string.is_some() { length } else { length - 1 };
+        let room = KEY_BYTES - self.last_string.len();
+        self.last_string.extend_from_slice(&chunk[..text_bytes.min(room)]);
+        length
+    }
+
     /// Returns what stands in for a container that `byte` opens, if that is to be dropped.
     fn advance(&mut self, byte: u8) -> Option<String> {
-        if self.in_string {
-            self.in_string = self.escaped || byte != b'"';
-            self.escaped = !self.escaped && byte == b'\\';
-            if self.in_string && self.last_string.len() < KEY_BYTES {
-                self.last_string.push(byte);
-            }
-            return None;
-        }
         match byte {
             b'"' => {
-                self.in_string = true;
+                self.string = Some(OpenString::default());
                 self.last_string.clear();
             }
             b',' => self.last_string.clear(),
@@ -85,6 +92,29 @@ impl Sanitizer {
         }
         self.last_string.clear();
         replacement
+    }
+}
+
+/// A JSON string whose closing quote is still to come.
+#[derive(Clone, Default)]
+pub(crate) struct OpenString {
+    is_after_backslash: bool,
+}
+
+impl OpenString {
+    /// Returns how many bytes of `chunk` belong to the string, and leaves None if that closes it.
+    pub fn advance(string: &mut Option<Self>, chunk: &[u8]) -> usize {
+        let mut position = usize::from(string.take().is_some_and(|it| it.is_after_backslash));
+        while position < chunk.len() {
+            let Some(offset) = memchr::memchr2(b'"', b'\\', &chunk[position..]) else { break };
+            position += offset;
+            if chunk[position] == b'"' {
+                return position + 1;
+            }
+            position += 2;
+        }
+        *string = Some(Self { is_after_backslash: position > chunk.len() });
+        chunk.len()
     }
 }
 
