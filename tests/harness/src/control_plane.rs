@@ -191,6 +191,25 @@ impl ControlPlane {
         self.etcdctl(&["put", &format!("/registry/{key}"), value]).map(drop)
     }
 
+    /// As [`Self::store`], for up to 100 objects of a kind such as `pods`. That is many times as fast as
+    /// creating them.
+    pub async fn store_all(&self, resource: &str, objects: &[Value]) -> Result<()> {
+        let put = |object: &Value| {
+            let path = ["namespace", "name"].map(|key| object["metadata"][key].as_str());
+            let key = format!(
+                "/registry/{resource}/{}",
+                Vec::from_iter(path.into_iter().flatten()).join("/")
+            );
+            let [key, value] = [key, object.to_string()].map(|text| BASE64_STANDARD.encode(text));
+            json!({"requestPut": {"key": key, "value": value}})
+        };
+        let transaction = json!({"success": Vec::from_iter(objects.iter().map(put))});
+        let request =
+            http::Request::post("/v3/kv/txn").body(transaction.to_string().into_bytes())?;
+        Client::try_from(Config::new(self.etcd_url.parse()?))?.request_text(request).await?;
+        Ok(())
+    }
+
     pub fn snapshot_etcd(&self) -> Result<()> {
         self.etcdctl(&["snapshot", "save", "snapshot.db"]).map(drop)
     }

@@ -15,7 +15,7 @@ use hyper_util::rt::TokioIo;
 use k8s_openapi::jiff::Timestamp;
 use kube::Client;
 use parking_lot::Mutex;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::{net::TcpListener, sync::watch, task::JoinSet};
 
 use crate::ControlPlane;
@@ -47,6 +47,8 @@ struct LinkState {
     is_silent: bool,
     /// The resource whose watches deliver nothing for now.
     stalled: Option<String>,
+    /// It is None unless it is being kept.
+    listed: Option<Vec<String>>,
 }
 
 #[derive(Default)]
@@ -114,6 +116,16 @@ impl FaultyLink {
         self.state.borrow().writes.clone()
     }
 
+    /// Starts anew to note the objects that lists return whole.
+    pub fn note_listed_objects(&self) {
+        self.state.send_modify(|state| state.listed = Some(Vec::new()));
+    }
+
+    /// Each as `KIND NAME`. A list of metadata alone has none.
+    pub fn listed_objects(&self) -> Vec<String> {
+        self.state.borrow().listed.clone().unwrap_or_default()
+    }
+
     /// The writes that a fault can strike at.
     pub fn targets(&self) -> usize {
         self.state.borrow().targets()
@@ -131,7 +143,7 @@ fn whole(status: u16, body: impl Into<Bytes>) -> Result<Reply> {
     Ok(reply.body(Full::new(body.into()).map_err(|never| match never {}).boxed_unsync())?)
 }
 
-fn status(code: u16) -> serde_json::Value {
+fn status(code: u16) -> Value {
     json!({"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": code, "message": "an injected fault"})
 }
 
@@ -189,12 +201,24 @@ async fn forward(
         return Ok(Response::from_parts(head, watch_body(chunks, opened, is_spared)));
     }
     let body = body.collect_bytes().await?;
+    if state.borrow().listed.is_some() {
+        let objects = whole_objects(&body);
+        state.send_modify(|state| state.listed.get_or_insert_default().extend(objects));
+    }
     if matches!(fault, Some(Fault::LostReply | Fault::Silence)) {
         strike();
         mended().await;
         bail!("the reply is lost");
     }
     Ok(Response::from_parts(head, whole(200, body)?.into_body()))
+}
+
+fn whole_objects(reply: &[u8]) -> Vec<String> {
+    let list: Value = serde_json::from_slice(reply).unwrap_or_default();
+    let kind = list["kind"].as_str().unwrap_or_default().trim_end_matches("List");
+    let items = list["items"].as_array().filter(|_| kind != "PartialObjectMetadata");
+    let names = items.into_iter().flatten().filter_map(|item| item["metadata"]["name"].as_str());
+    names.map(|name| format!("{kind} {name}")).collect()
 }
 
 /// Passes whole events on, until a fault strikes. A watch that opened after it is spared.

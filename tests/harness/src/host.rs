@@ -120,6 +120,30 @@ impl Host {
         Ok(children)
     }
 
+    /// `VmRSS` is its resident size now, and `VmHWM` the most so far.
+    pub fn mebibytes(&self, field: &str) -> Result<f64> {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.pid()))?;
+        let line = status.lines().find(|line| line.starts_with(field)).context("no such field")?;
+        Ok(line.split_whitespace().nth(1).context("no number")?.parse::<f64>()? / 1024.0)
+    }
+
+    /// The time that it has run for, in its own code and the kernel's. Its compilers do not count.
+    pub fn cpu_seconds(&self) -> Result<f64> {
+        const TICKS_PER_SECOND: f64 = 100.0;
+        let stat = fs::read_to_string(format!("/proc/{}/stat", self.pid()))?;
+        let after_name = stat.rsplit_once(") ").context("no name")?.1;
+        let ticks = after_name.split(' ').skip(11).take(2).map(str::parse::<f64>);
+        Ok(ticks.sum::<Result<f64, _>>()? / TICKS_PER_SECOND)
+    }
+
+    /// How often plugins have been called for a decision.
+    pub fn decisions(&self, decision: &str) -> Result<f64> {
+        let series = format!("trimtab_decisions_total{{decision=\"{decision}\"}} ");
+        let metrics = self.http_get("/metrics")?;
+        let count = metrics.lines().find_map(|line| line.strip_prefix(&series));
+        Ok(count.context("no decision was counted")?.parse()?)
+    }
+
     /// Where it serves its health and its metrics.
     pub fn address(&self) -> &str {
         &self.address
