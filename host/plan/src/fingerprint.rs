@@ -22,8 +22,8 @@ const KEPT: [&str; 10] = [
 /// The bulk of a node's status.
 const BULKY: &str = "images";
 
-pub fn trim(object: &mut DynamicObject) {
-    let mut slim = json!({FINGERPRINT: fingerprint(object)});
+pub fn trim(mut object: DynamicObject) -> DynamicObject {
+    let mut slim = json!({FINGERPRINT: fingerprint(&object)});
     for path in KEPT.into_iter().chain(["/status"]) {
         if let Some(value) = object.data.pointer_mut(path) {
             *path.split('/').skip(1).fold(&mut slim, |place, key| &mut place[key]) = value.take();
@@ -33,6 +33,7 @@ pub fn trim(object: &mut DynamicObject) {
         status.remove(BULKY);
     }
     object.data = slim;
+    object
 }
 
 /// Differs whenever anything that an apply could set has changed. The UID salts it, as it covers
@@ -56,7 +57,7 @@ pub fn fingerprint(object: &DynamicObject) -> String {
 }
 
 /// What an object was written from. With its fingerprint, that tells whether to write it again.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Recipe(String);
 
 impl Recipe {

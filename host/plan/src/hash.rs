@@ -3,9 +3,8 @@
 /// The first `digits` hex digits of the hash of `text`, up to all 64.
 pub fn short(text: &str, digits: usize) -> String {
     let hash = ring::digest::digest(&ring::digest::SHA256, text.as_bytes());
-    let mut hex: String = hash.as_ref().iter().map(|byte| format!("{byte:02x}")).collect();
-    hex.truncate(digits);
-    hex
+    let nibbles = hash.as_ref().iter().flat_map(|byte| [byte >> 4, byte & 0xf]);
+    nibbles.filter_map(|nibble| char::from_digit(nibble.into(), 16)).take(digits).collect()
 }
 
 /// The whole hash, written `sha256:HEX` like the digest of a plugin.

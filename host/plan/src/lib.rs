@@ -33,6 +33,7 @@ pub mod json;
 pub mod metadata;
 pub mod object;
 mod pod_spec;
+pub mod selection;
 pub mod summary;
 pub mod time;
 

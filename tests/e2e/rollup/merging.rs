@@ -33,12 +33,11 @@ async fn sources_are_watched_as_they_appear_by_one_watch_that_stops() -> Result<
     // The controller manager's own watches are cluster-wide.
     let watches = async |wanted: f64| {
         until("the number of watches", async || {
-            let open = cluster
-                .metric(
-                    "apiserver_longrunning_requests",
-                    &[r#"resource="gateways""#, r#"scope="namespace""#],
-                )
-                .await?;
+            let mut open = 0.0;
+            for scope in [r#"scope="namespace""#, r#"scope="resource""#] {
+                let labels = [r#"resource="gateways""#, scope];
+                open += cluster.metric("apiserver_longrunning_requests", &labels).await?;
+            }
             anyhow::ensure!(open == wanted, "there are {open}");
             Ok(())
         })

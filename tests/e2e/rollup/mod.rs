@@ -1,3 +1,4 @@
+mod cost;
 mod kinds;
 mod merging;
 mod mirrors;

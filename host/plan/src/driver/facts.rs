@@ -5,13 +5,13 @@ use std::{
     sync::Arc,
 };
 
-use kube_core::{DynamicObject, ResourceExt};
-use serde_json::Value;
+use kube_core::{DynamicObject, ObjectMeta, ResourceExt};
+use serde_json::{Value, json};
 use trimtab_api::Reason;
 use trimtab_decision::driver::{Cluster, NodeGroup};
 
 use crate::{
-    Cause,
+    Cause, fingerprint,
     json::{items, str_or_empty},
 };
 
@@ -136,6 +136,14 @@ fn feature_gates(openshift: &OpenShiftStatuses) -> (BTreeMap<&str, bool>, Option
     (gates, None)
 }
 
+/// What [`gather`] reads of a node, with a fingerprint that changes only when that does.
+pub fn trim_node(node: DynamicObject) -> DynamicObject {
+    let ObjectMeta { name, uid, labels, .. } = node.metadata;
+    let metadata = ObjectMeta { name, uid, labels, ..ObjectMeta::default() };
+    let data = json!({"spec": {"providerID": node.data["spec"]["providerID"]}});
+    fingerprint::trim(DynamicObject { types: None, metadata, data })
+}
+
 /// The platform that the nodes name, and any doubt about it.
 fn platform_of(nodes: &[Arc<DynamicObject>]) -> (Option<String>, Option<String>) {
     let scheme = |node: &Arc<DynamicObject>| {
@@ -182,7 +190,7 @@ mod tests {
 
     fn nodes(provider_ids: &[&str]) -> Vec<Arc<DynamicObject>> {
         let node = |id| json!({"metadata": {"labels": {"kubernetes.io/hostname": id, "os": "linux"}}, "spec": {"providerID": id}});
-        provider_ids.iter().map(|id| Arc::new(from_value(node(id)).unwrap())).collect()
+        provider_ids.iter().map(|id| Arc::new(trim_node(from_value(node(id)).unwrap()))).collect()
     }
 
     #[test]

@@ -17,7 +17,10 @@ use super::{
 use crate::{
     Cause, Plan,
     conditions::{Conditions, Health},
-    health::{HealthConditions, HealthRules, ProgressTimers, RolledOut, WorkloadHealth},
+    health::{
+        HealthConditions, HealthRules, ProgressTimers, RolledOut, WorkloadHealth,
+        troubled::{PodIndex, TroubledPod},
+    },
 };
 
 /// A workload that makes no progress for this long makes its driver Degraded.
@@ -62,8 +65,8 @@ pub struct WatchedWorkload {
     pub entry: Installed,
     /// It is `Ok(None)` if the workload does not exist.
     pub object: Result<Option<Arc<DynamicObject>>, Cause>,
-    /// Every pod in the workload's namespace.
-    pub pods: Vec<Arc<DynamicObject>>,
+    /// The troubled pods in the workload's namespace.
+    pub pods: Vec<Arc<TroubledPod>>,
 }
 
 /// The entries whose health [`plan`] needs to know. A driver at rest has none.
@@ -131,7 +134,7 @@ fn health_of(
 ) -> HealthConditions {
     match &workload.object {
         Ok(Some(object)) => WorkloadHealth::new(&workload.entry.kind, object).judge(
-            workload.pods.iter().map(Arc::as_ref),
+            &PodIndex::new(&workload.pods),
             timers,
             rolled_out,
             HealthRules::default(),

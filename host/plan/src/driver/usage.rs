@@ -35,8 +35,9 @@ fn driver_of(volume: &Value) -> Option<&str> {
     volume["csi"]["driver"].as_str().or(migrated.map(|(_, driver)| *driver))
 }
 
-/// Leaves only the object's name, and as its data the list of the drivers that it uses.
-pub fn reduce(object: &mut DynamicObject) {
+/// Leaves only the object's name, and as its data the list of the drivers that it uses. None if it uses
+/// none, as most pods do.
+pub fn reduce(mut object: DynamicObject) -> Option<DynamicObject> {
     let spec = &object.data["spec"];
     let of_volumes = items(&spec["volumes"]).chain([spec]).filter_map(driver_of);
     let named = [&spec["attacher"], &spec["driver"]].into_iter().filter_map(Value::as_str);
@@ -47,9 +48,10 @@ pub fn reduce(object: &mut DynamicObject) {
         Some(_) => None,
     };
     object.data = named.chain(migrated.map(String::as_str)).collect();
-    let ObjectMeta { name, namespace, uid, .. } = std::mem::take(&mut object.metadata);
-    object.metadata = ObjectMeta { name, namespace, uid, ..ObjectMeta::default() };
-    object.types = None;
+    items(&object.data).next()?;
+    let ObjectMeta { name, namespace, uid, .. } = object.metadata;
+    let metadata = ObjectMeta { name, namespace, uid, ..ObjectMeta::default() };
+    Some(DynamicObject { types: None, metadata, data: object.data })
 }
 
 /// The names by which volumes may use the driver. Its manifests can register others than its own.
@@ -103,9 +105,8 @@ mod tests {
     use super::*;
 
     fn drivers_of(spec: Value) -> Value {
-        let mut object = from_value(json!({"metadata": {}, "spec": spec})).unwrap();
-        reduce(&mut object);
-        object.data
+        let object = from_value(json!({"metadata": {}, "spec": spec})).unwrap();
+        reduce(object).map_or(json!([]), |user| user.data)
     }
 
     #[test]

@@ -5,6 +5,7 @@
 //! | File | Judges |
 //! |---|---|
 //! | `workload.rs` | Deployments, DaemonSets and StatefulSets |
+//! | `troubled.rs` | the pods of those |
 //! | `object.rs` | any other object, as kstatus does, with the help of the next two |
 //! | `built_in.rs` | Kubernetes' other kinds |
 //! | `gateway.rs` | Gateways and routes |
@@ -19,6 +20,7 @@ mod rules;
 #[cfg(test)]
 mod tests;
 mod timers;
+pub mod troubled;
 mod workload;
 
 use serde_json::Value;

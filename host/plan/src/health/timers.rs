@@ -2,11 +2,11 @@
 //!
 //! Both are stored in a status, so they outlast a restart of the host.
 
-use kube_core::{DynamicObject, ObjectMeta, ResourceExt};
+use kube_core::{ObjectMeta, ResourceExt};
 use trimtab_api::ProgressTimer;
 use trimtab_decision::Timestamp;
 
-use super::pods;
+use super::troubled::TroubledPod;
 use crate::time;
 
 /// How many timers a status has room for. The oldest run out first, so those are the ones kept.
@@ -38,18 +38,24 @@ impl<'a> ProgressTimers<'a> {
         (self.new, self.recoveries.into_iter().chain(next).min())
     }
 
+    /// The name of the workload's pod that was crashing in the last pass.
+    pub(super) fn was_crashing(&self, workload: &ObjectMeta) -> Option<&'a str> {
+        let timer = self.old.iter().find(|old| workload.uid.as_ref() == Some(&old.uid))?;
+        timer.crashing_pod.as_deref()
+    }
+
     /// The name of the pod that was crashing, unless it is gone, or ready and steady. A pod runs
     /// briefly between two crashes, and that must not clear Degraded.
     pub(super) fn still_crashing(
         &mut self,
         workload: &ObjectMeta,
-        its_pods: &[&DynamicObject],
+        its_pods: &[&TroubledPod],
     ) -> Option<String> {
-        let timer = self.old.iter().find(|old| workload.uid.as_ref() == Some(&old.uid))?;
-        let pod = its_pods.iter().find(|pod| pod.metadata.name == timer.crashing_pod)?;
-        let recovers_at = pods::recovers_at(pod).filter(|time| *time > self.now);
+        let name = self.was_crashing(workload)?;
+        let pod = its_pods.iter().find(|pod| pod.metadata.name.as_deref() == Some(name))?;
+        let recovers_at = pod.recovers_at.filter(|time| *time > self.now);
         self.recoveries.extend(recovers_at);
-        if pods::is_unready(pod) || recovers_at.is_some() { Some(pod.name_any()) } else { None }
+        if pod.unready.is_some() || recovers_at.is_some() { Some(pod.name_any()) } else { None }
     }
 
     /// Keeps a workload's timer running, and returns whether it has run out. The timer starts again

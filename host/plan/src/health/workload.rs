@@ -4,10 +4,13 @@
 
 use kube_core::{DynamicObject, ResourceExt};
 use serde_json::Value;
-use trimtab_api::{Reason, Selector};
+use trimtab_api::Reason;
 use trimtab_decision::conditions::Status;
 
-use super::{HealthConditions, HealthRules, ProgressTimers, RolledOut, STALE_STATUS, object, pods};
+use super::{
+    HealthConditions, HealthRules, ProgressTimers, RolledOut, STALE_STATUS, object,
+    troubled::PodIndex,
+};
 
 /// The labels or annotations that give a version, on the workload or its pod template.
 const VERSION_KEYS: [&str; 3] =
@@ -80,9 +83,9 @@ impl<'a> WorkloadHealth<'a> {
 
     /// The workload's health. `pods` may include those of other workloads. While it is not at rest or
     /// has a crashing pod, it has a timer among `timers`.
-    pub fn judge<'p>(
+    pub fn judge(
         &self,
-        pods: impl Iterator<Item = &'p DynamicObject>,
+        pods: &PodIndex,
         timers: &mut ProgressTimers,
         rolled_out: &mut RolledOut,
         rules: HealthRules,
@@ -98,21 +101,23 @@ impl<'a> WorkloadHealth<'a> {
     }
 
     /// Adds Degraded to `health`, if a pod keeps crashing or the workload hangs.
-    fn judge_pods<'p>(
+    fn judge_pods(
         &self,
         health: HealthConditions,
-        pods: impl Iterator<Item = &'p DynamicObject>,
+        pods: &PodIndex,
         timers: &mut ProgressTimers,
     ) -> HealthConditions {
-        let our_pods = self.select(pods);
+        if self.is_at_rest() && timers.was_crashing(&self.object.metadata).is_none() {
+            return health;
+        }
+        let our_pods = pods.of(self.object);
         let still_crashing = timers.still_crashing(&self.object.metadata, &our_pods);
         if self.is_at_rest() && still_crashing.is_none() {
             return health;
         }
 
-        let crashing_pod = still_crashing.or_else(|| {
-            our_pods.iter().find(|pod| pods::is_crashing(pod)).map(|pod| pod.name_any())
-        });
+        let crashing_pod = still_crashing
+            .or_else(|| our_pods.iter().find(|pod| pod.is_crashing).map(|pod| pod.name_any()));
         // Counters that are about an earlier spec must not set the low for this one.
         let pods_left = if self.is_observed() {
             // While pods are evicted one is always starting, and only the old ones get fewer.
@@ -126,8 +131,8 @@ impl<'a> WorkloadHealth<'a> {
             let message = format!("pod {pod} keeps crashing");
             health.with_reason("Degraded", Status::True, &Reason::CrashLoopBackOff, &message)
         } else if is_hung {
-            let culprit = match our_pods.iter().find(|pod| pods::is_unready(pod)) {
-                Some(pod) => pods::describe(pod),
+            let culprit = match our_pods.iter().find_map(|pod| pod.unready.as_deref()) {
+                Some(trouble) => trouble.into(),
                 None => self.describe_counters(),
             };
             let seconds = timers.hung_after_seconds;
@@ -161,17 +166,6 @@ impl<'a> WorkloadHealth<'a> {
     fn describe_counters(&self) -> String {
         let Self { desired, updated, available, .. } = self;
         format!("{available} of {desired} pods are available, and {updated} updated")
-    }
-
-    /// Those of `pods` that the workload selects. A selector that cannot be read selects none.
-    fn select<'p>(&self, pods: impl Iterator<Item = &'p DynamicObject>) -> Vec<&'p DynamicObject> {
-        let selector = self.object.data["spec"]["selector"].clone();
-        let Ok(selector) = serde_json::from_value::<Selector>(selector) else {
-            return Vec::new();
-        };
-        pods.filter(|pod| pod.metadata.namespace == self.object.metadata.namespace)
-            .filter(|pod| selector.matches(pod.labels()))
-            .collect()
     }
 
     /// Whether its counters are about its latest spec.

@@ -21,11 +21,33 @@ pub(super) const NAMED: usize = 5;
 /// A pod, cut down to what a rollout reads, since every pod of every StatefulSet is cached.
 #[derive(Clone, Debug, Default, kube_derive::Resource, Serialize, Deserialize)]
 #[resource(inherit = v1::Pod, crates(kube_core = "::kube_core"))]
-#[serde(default)]
+#[serde(from = "WrittenPod")]
 pub struct Pod {
     pub metadata: ObjectMeta,
+    /// One of its labels, which a plan reads many times for each pod.
+    #[serde(skip)]
+    revision: String,
     spec: Spec,
     status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct WrittenPod {
+    metadata: ObjectMeta,
+    spec: Spec,
+    status: Status,
+}
+
+impl From<WrittenPod> for Pod {
+    fn from(WrittenPod { mut metadata, spec, status }: WrittenPod) -> Self {
+        // They can be most of a pod's metadata, and no rule reads them.
+        metadata.annotations = None;
+        // A parsed list has room for four.
+        metadata.owner_references.iter_mut().for_each(Vec::shrink_to_fit);
+        let revision = metadata.labels.as_ref().and_then(|labels| labels.get(REVISION_LABEL));
+        Self { revision: revision.cloned().unwrap_or_default(), metadata, spec, status }
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -87,11 +109,11 @@ impl From<v1::PodStatus> for Status {
 impl Pod {
     /// A pod of which only the metadata could be read. It does not serve.
     pub fn unknown(metadata: &ObjectMeta) -> Self {
-        Self { metadata: metadata.clone(), ..Self::default() }
+        WrittenPod { metadata: metadata.clone(), ..WrittenPod::default() }.into()
     }
 
     pub fn revision(&self) -> &str {
-        self.labels().get(REVISION_LABEL).map_or("", String::as_str)
+        &self.revision
     }
 
     pub fn node(&self) -> &str {

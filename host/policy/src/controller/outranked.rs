@@ -223,7 +223,10 @@ impl LabelWatch {
         let watch = Watch::start_with(
             format!("{} to find outranked policies", resource.plural),
             watcher::Config::default(),
-            |object: &mut Metadata| object.metadata.annotations = None,
+            |mut object: Metadata| {
+                object.metadata.annotations = None;
+                Some(object)
+            },
             move || std::future::ready(Ok(api.clone())),
         );
         let (followed, wakeup) = (watch.clone(), wakeup.clone());

@@ -50,7 +50,7 @@ impl OpenReference {
     pub async fn live_versions(&self) -> Result<Versions, Cause> {
         // The watch's labels are used, because a subject's name need not be a legal label value.
         let part = Scope { labels: self.watch.scope.labels.clone(), ..Scope::of(&self.resolved) };
-        let (api, params) = self.watch.live(&part).await.map_err(|why| self.unreadable(&why))?;
+        let (api, params) = self.watch.live(&part).map_err(|why| self.unreadable(&why))?;
         let list = api.list_metadata(&params).await;
         let list = list.map_err(|error| self.unreadable(&describe(&error)))?;
         let all = list.items.iter().map(|object| &object.metadata);

@@ -7,13 +7,14 @@ use kube::{
     api::{DynamicObject, ListParams},
     runtime::watcher,
 };
+use parking_lot::Mutex;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 use trimtab_api::Reason;
 use trimtab_plan::{Cause, policy::references::Scope};
 use trimtab_runtime::{
     controller::Wakeup,
-    discovery,
+    discovery::{self, Served},
     watch::{
         self, Watch,
         set::{Connection, WatchPool},
@@ -37,6 +38,8 @@ pub struct ScopeWatch {
 #[derive(Clone)]
 struct Connected {
     connection: Connection,
+    /// The kind as the watch last found it, which spares a live read the discovery.
+    served: Arc<Mutex<Option<Served>>>,
     watch: Watch<DynamicObject>,
 }
 
@@ -108,9 +111,11 @@ impl ScopeWatch {
     }
 
     /// The API to read past the watch with, and the selectors, for a part of its scope.
-    pub async fn live(&self, part: &Scope) -> Result<(Api<DynamicObject>, ListParams), String> {
-        let client = self.connected()?.connection.cluster.client;
-        let api = locate(client, part.clone()).await.map_err(|cause| cause.message)?;
+    pub fn live(&self, part: &Scope) -> Result<(Api<DynamicObject>, ListParams), String> {
+        let Connected { connection, served, .. } = self.connected()?;
+        let served = served.lock().clone().ok_or(NO_ANSWER)?;
+        let api =
+            api_for(connection.cluster.client, &served, part).map_err(|cause| cause.message)?;
         let watcher::Config { field_selector, label_selector, .. } = selecting(part);
         Ok((api, ListParams { field_selector, label_selector, ..ListParams::default() }))
     }
@@ -128,8 +133,10 @@ impl Connected {
     fn start(connection: Connection, scope: &Scope) -> Self {
         let (client, wanted) = (connection.cluster.watch_client.clone(), scope.clone());
         let what = format!("{} {}", scope.kind, scope.name.as_deref().unwrap_or("objects"));
-        let locate = move || locate(client.clone(), wanted.clone());
-        Self { connection, watch: Watch::start_with(what, selecting(scope), |_| {}, locate) }
+        let served = Arc::<Mutex<Option<Served>>>::default();
+        let found = served.clone();
+        let locate = move || locate(client.clone(), wanted.clone(), found.clone());
+        Self { connection, served, watch: Watch::start_with(what, selecting(scope), Some, locate) }
     }
 }
 
@@ -140,8 +147,16 @@ fn selecting(scope: &Scope) -> watcher::Config {
 }
 
 /// A kind that is not served is an error, not an absence: a typo must not lift a freeze.
-async fn locate(client: Client, scope: Scope) -> Result<Api<DynamicObject>, Cause> {
+async fn locate(
+    client: Client,
+    scope: Scope,
+    found: Arc<Mutex<Option<Served>>>,
+) -> Result<Api<DynamicObject>, Cause> {
     let served = discovery::require_kind(&client, &scope.api_version, &scope.kind).await?;
+    api_for(client, found.lock().insert(served), &scope)
+}
+
+fn api_for(client: Client, served: &Served, scope: &Scope) -> Result<Api<DynamicObject>, Cause> {
     let mistake = match (served.namespaced, scope.expects_namespaced) {
         _ if served.resource.group.is_empty() && served.resource.plural == "secrets" => {
             "a plugin is never shown a Secret"

@@ -32,7 +32,7 @@ pub struct Source {
 impl Source {
     pub fn watch(secrets: Api<Secret>, name: &str, asker: Asker) -> Self {
         let locate = move || std::future::ready(Ok(secrets.clone()));
-        let secret = Watch::start_with(format!("Secret {name}"), by_name(name), |_| {}, locate);
+        let secret = Watch::start_with(format!("Secret {name}"), by_name(name), Some, locate);
         let (sender, server) = watch::channel(None);
         Self { server, _task: AbortOnDropHandle::new(tokio::spawn(follow(secret, asker, sender))) }
     }

@@ -16,7 +16,7 @@ use trimtab_api::Reason;
 use trimtab_plan::{Cause, metadata::LAST_APPLIED};
 
 use super::{
-    Changes,
+    Change, Changes, Keep,
     shared::SharedStore,
     store::{Store, WatchState, key},
 };
@@ -24,6 +24,7 @@ use crate::{
     backoff::Backoff,
     client::Object,
     error::{describe, is_transient, status_code},
+    listing,
     parsed::{self, Parsed},
 };
 
@@ -46,7 +47,7 @@ pub(super) struct Follower<K> {
     /// What is watched, for messages.
     pub what: String,
     pub config: watcher::Config,
-    pub trim: fn(&mut K),
+    pub keep: Keep<K>,
     pub store: SharedStore<K>,
     pub changes: Changes<K>,
     pub backoff: Backoff,
@@ -83,7 +84,7 @@ impl<K: Object> Follower<K> {
     {
         loop {
             let result = match locate().await {
-                Ok(api) => self.list_and_watch(&parsed::api(&api)).await,
+                Ok(api) => self.list_and_watch(&api).await,
                 Err(cause) => Err(cause),
             };
             if let Err(cause) = result {
@@ -93,8 +94,9 @@ impl<K: Object> Follower<K> {
     }
 
     /// Ends when only a new list can go on.
-    async fn list_and_watch(&mut self, api: &Api<Parsed<K>>) -> Result<(), Cause> {
+    async fn list_and_watch(&mut self, api: &Api<K>) -> Result<(), Cause> {
         let mut version = self.list(api).await?;
+        let api = &parsed::api(api);
         let mut outage: Option<Outage> = None;
         loop {
             let (started, started_from) = (Instant::now(), version.clone());
@@ -137,24 +139,15 @@ impl<K: Object> Follower<K> {
     }
 
     /// Replaces the store's objects, and returns the version to watch from.
-    async fn list(&self, api: &Api<Parsed<K>>) -> Result<String, Cause> {
-        let mut params = ListParams {
+    async fn list(&self, api: &Api<K>) -> Result<String, Cause> {
+        let params = ListParams {
             label_selector: self.config.label_selector.clone(),
             field_selector: self.config.field_selector.clone(),
-            limit: self.config.page_size,
             ..ListParams::default()
         };
         let mut listed = Store::empty();
-        let version = loop {
-            let page = api.list(&params).await.map_err(|error| explain(&error))?;
-            for object in page.items {
-                self.put(&mut listed, object);
-            }
-            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-            if params.continue_token.is_none() {
-                break page.metadata.resource_version.unwrap_or_default();
-            }
-        };
+        let version = listing::for_each(api, params, |object| drop(self.put(&mut listed, object)));
+        let version = version.await.map_err(|error| explain(&error))?;
         if version.is_empty() {
             return Err(Cause::new(Reason::ApiError, "their list has no resourceVersion"));
         }
@@ -202,12 +195,13 @@ impl<K: Object> Follower<K> {
             match event {
                 WatchEvent::Added(object) | WatchEvent::Modified(object) => {
                     *version = object.resource_version().unwrap_or_default();
-                    let changed = self.store.write(|store| self.put(store, object));
-                    self.announce(changed);
+                    let change = self.store.write(|store| self.put(store, object));
+                    self.announce_change(change);
                 }
                 WatchEvent::Deleted(object) => {
                     *version = object.resource_version().unwrap_or_default();
-                    self.remove(object);
+                    let change = self.store.write(|store| remove(store, &object));
+                    self.announce_change(change);
                 }
                 WatchEvent::Bookmark(bookmark) => *version = bookmark.metadata.resource_version,
                 WatchEvent::Error(status) if status.code == 410 => return WatchEnd::Lost,
@@ -221,42 +215,40 @@ impl<K: Object> Follower<K> {
         }
     }
 
-    /// Puts an object into `store`, and returns what to announce of it.
-    fn put(&self, store: &mut Store<K>, parsed: Parsed<K>) -> Option<Arc<K>> {
-        let key = key(&parsed);
+    /// Puts into `store` what is to be kept of an object.
+    fn put(&self, store: &mut Store<K>, parsed: Parsed<K>) -> Change<K> {
+        let (key, mut change) = (key(&parsed), remove(store, &parsed));
         match parsed {
-            Parsed::Readable(mut object) => {
-                (self.trim)(&mut object);
+            Parsed::Readable(object) => {
+                let Some(mut object) = (self.keep)(object) else { return change };
                 if let Some(annotations) = &mut object.meta_mut().annotations {
                     annotations.remove(LAST_APPLIED);
                 }
                 let object = Arc::new(object);
-                store.unreadable.remove(&key);
                 store.objects.insert(key, object.clone());
-                Some(object)
+                change.after = Some(object);
             }
             Parsed::Unreadable(object) => {
-                store.objects.remove(&key);
-                store.unreadable.insert(key, object.clone());
-                object.remains.clone()
+                change.after = object.remains.clone();
+                change.is_of_unreadable = true;
+                store.unreadable.insert(key, object);
             }
+        }
+        change
+    }
+
+    /// Nobody hears of an object that the store neither had nor has.
+    fn announce_change(&self, change: Change<K>) {
+        if change.object().is_some() {
+            self.announce(Some(change));
+        } else if change.is_of_unreadable {
+            self.announce(None);
         }
     }
 
-    fn remove(&self, parsed: Parsed<K>) {
-        self.store.write(|store| {
-            store.objects.remove(&key(&parsed));
-            store.unreadable.remove(&key(&parsed));
-        });
-        self.announce(match parsed {
-            Parsed::Readable(object) => Some(Arc::new(object)),
-            Parsed::Unreadable(object) => object.remains.clone(),
-        });
-    }
-
-    fn announce(&self, changed: Option<Arc<K>>) {
+    fn announce(&self, change: Option<Change<K>>) {
         // A send fails only when nobody listens.
-        let _ = self.changes.send(changed);
+        let _ = self.changes.send(change);
     }
 
     /// Returns whether the state was another before.
@@ -287,6 +279,15 @@ impl<K: Object> Follower<K> {
         }
         sleep(self.backoff.next_delay()).await;
     }
+}
+
+/// Takes whatever has the name of `object` out of `store`.
+fn remove<K: Object>(store: &mut Store<K>, object: &Parsed<K>) -> Change<K> {
+    let key = key(object);
+    let unreadable = store.unreadable.remove(&key);
+    let is_of_unreadable = unreadable.is_some();
+    let before = store.objects.remove(&key).or_else(|| unreadable?.remains.clone());
+    Change { before, after: None, is_of_unreadable }
 }
 
 fn explain(error: &kube::Error) -> Cause {

@@ -38,8 +38,32 @@ pub struct Watch<K> {
     _tasks: Vec<Arc<AbortOnDropHandle<()>>>,
 }
 
-/// Each object that changed or went. None means that any may have.
-type Changes<K> = broadcast::Sender<Option<Arc<K>>>;
+/// What a watch keeps of an object. With None it is as if the object did not exist.
+pub type Keep<K> = fn(K) -> Option<K>;
+
+/// What one event did to the store.
+#[derive(Clone)]
+pub struct Change<K> {
+    pub before: Option<Arc<K>>,
+    pub after: Option<Arc<K>>,
+    /// Whether the object was or is unreadable. It is then given as its remains.
+    is_of_unreadable: bool,
+}
+
+impl<K> Change<K> {
+    /// The object as it is, or else as it last was.
+    fn object(&self) -> Option<&K> {
+        self.after.as_deref().or(self.before.as_deref())
+    }
+
+    /// Whether `holds` is true of the object before the change, or after it.
+    pub fn is_of(&self, holds: impl Fn(&K) -> bool) -> bool {
+        self.before.iter().chain(&self.after).any(|object| holds(object))
+    }
+}
+
+/// None means that any object may have changed.
+type Changes<K> = broadcast::Sender<Option<Change<K>>>;
 /// A listener that falls further behind is told that anything may have changed.
 const CHANGES_BUFFERED: usize = 256;
 
@@ -54,9 +78,22 @@ impl<K: Object> Watch<K> {
     where
         K: Object<DynamicType = ()>,
     {
+        Self::start_keeping(what, api, config, Some)
+    }
+
+    /// As [`Self::start`], for a store that needs only some objects, or a part of each.
+    pub fn start_keeping(
+        what: impl Into<String>,
+        api: Api<K>,
+        config: watcher::Config,
+        keep: Keep<K>,
+    ) -> Self
+    where
+        K: Object<DynamicType = ()>,
+    {
         let client = api.clone().into_client();
         let mut watch =
-            Self::start_with(what, config, |_| {}, move || std::future::ready(Ok(api.clone())));
+            Self::start_with(what, config, keep, move || std::future::ready(Ok(api.clone())));
         let reporter =
             unreadable::keep_reporting(watch.store.clone(), client, ApiResource::erase::<K>(&()));
         watch._tasks.push(Arc::new(AbortOnDropHandle::new(tokio::spawn(reporter))));
@@ -67,7 +104,7 @@ impl<K: Object> Watch<K> {
     pub fn start_with<F>(
         what: impl Into<String>,
         config: watcher::Config,
-        trim: fn(&mut K),
+        keep: Keep<K>,
         locate: impl Fn() -> F + Send + 'static,
     ) -> Self
     where
@@ -78,7 +115,7 @@ impl<K: Object> Watch<K> {
         let follower = Follower {
             what: what.into(),
             config,
-            trim,
+            keep,
             store: store.clone(),
             changes: changes.clone(),
             backoff: Backoff::default(),
@@ -107,8 +144,28 @@ impl<K: Object> Watch<K> {
         let mut changes = self.changes.subscribe();
         changed(None);
         loop {
-            changed(changes.recv().await.ok().flatten().as_deref());
+            changed(changes.recv().await.ok().flatten().as_ref().and_then(Change::object));
         }
+    }
+
+    /// A task that calls `changed` for each change from now on that `matters`, and for any that could
+    /// make a snapshot fail or succeed. It listens as soon as this returns, so read the store afterwards.
+    pub fn spawn_listener(
+        &self,
+        matters: impl Fn(&Change<K>) -> bool + Send + 'static,
+        changed: impl Fn() + Send + 'static,
+    ) -> AbortOnDropHandle<()> {
+        let (mut changes, watch) = (self.changes.subscribe(), self.clone());
+        AbortOnDropHandle::new(tokio::spawn(async move {
+            // While the watch lives, receiving fails only after falling behind.
+            let _watch = watch;
+            loop {
+                let change = changes.recv().await.ok().flatten();
+                if change.is_none_or(|change| change.is_of_unreadable || matters(&change)) {
+                    changed();
+                }
+            }
+        }))
     }
 
     /// Calls `changed` for ever, each time [`Self::next_change`] would end.
@@ -147,13 +204,14 @@ impl<K: Object> Watch<K> {
 }
 
 impl Watch<DynamicObject> {
-    /// Every object of a kind, in one namespace or all, once the kind is served.
+    /// The objects of a kind that `config` selects, in one namespace or all, once the kind is served.
     pub fn of_kind(
         client: &Client,
         api_version: &str,
         kind: &str,
         namespace: Option<&str>,
-        trim: fn(&mut DynamicObject),
+        config: watcher::Config,
+        keep: Keep<DynamicObject>,
     ) -> Self {
         let what = format!(
             "{kind} objects{}",
@@ -161,7 +219,7 @@ impl Watch<DynamicObject> {
         );
         let wanted =
             (client.clone(), api_version.to_owned(), kind.to_owned(), namespace.map(str::to_owned));
-        Self::start_with(what, watcher::Config::default(), trim, move || {
+        Self::start_with(what, config, keep, move || {
             let (client, api_version, kind, namespace) = wanted.clone();
             async move {
                 Ok(discovery::require_kind(&client, &api_version, &kind)

@@ -18,6 +18,16 @@ impl<K, V> Default for Pool<K, V> {
 }
 
 impl<K: Eq + Hash, V> Pool<K, V> {
+    /// Whether a value is in use for `key`.
+    pub fn has(&self, key: &K) -> bool {
+        self.0.lock().get(key).is_some_and(|value| value.strong_count() > 0)
+    }
+
+    /// How many values are in use.
+    pub fn count(&self) -> usize {
+        self.0.lock().values().filter(|value| value.strong_count() > 0).count()
+    }
+
     /// The value that is in use for `key`, or else a new one.
     pub fn get(&self, key: K, make: impl FnOnce() -> V) -> Arc<V> {
         let mut pool = self.0.lock();

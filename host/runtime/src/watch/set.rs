@@ -3,17 +3,24 @@
 use std::{collections::HashMap, sync::Arc};
 
 use k8s_openapi::api::core::v1::Secret;
-use kube::{Api, ResourceExt, api::DynamicObject};
+use kube::{Api, ResourceExt, api::DynamicObject, runtime::watcher};
 use tokio_util::task::AbortOnDropHandle;
 use trimtab_api::Reason;
-use trimtab_plan::{Cause, fingerprint};
+use trimtab_plan::{
+    Cause, fingerprint,
+    health::troubled::{PodSelector, TroubledPod},
+    selection::Selection,
+};
 
 use crate::{
     client::{Cluster, Object},
     controller::{Trigger, Wakeup},
     remote,
-    watch::{self, Watch, pool::Pool},
+    watch::{self, Change, Keep, Watch, pool::Pool},
 };
+
+/// Each watch takes a connection. Past this many, a kind and namespace get one watch for all selections.
+const MOST_NARROW_WATCHES: usize = 100;
 
 /// A cluster to work in.
 #[derive(Clone)]
@@ -21,8 +28,10 @@ pub struct Connection {
     pub cluster: Cluster,
     /// The Secret's name and resourceVersion, so that rotating it replaces every watch. It is None for
     /// the host's own cluster.
-    secret: Option<(String, String)>,
+    secret: SecretVersion,
 }
+
+type SecretVersion = Option<(String, String)>;
 
 impl Connection {
     /// Whether both lead to one cluster with the same credentials.
@@ -34,19 +43,31 @@ impl Connection {
 /// What one shared watch covers.
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Scope {
-    secret: Option<(String, String)>,
-    api_version: String,
-    kind: String,
-    namespace: Option<String>,
-    /// Whether its objects are kept whole, and not trimmed.
-    is_whole: bool,
+    secret: SecretVersion,
+    objects: Objects,
 }
+
+/// Some objects of one kind.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub struct Objects {
+    pub api_version: String,
+    pub kind: String,
+    /// None stands for every namespace.
+    pub namespace: Option<String>,
+    pub selection: Selection,
+    /// Whether they are kept whole, and not as [`fingerprint::trim`] leaves them.
+    pub is_whole: bool,
+}
+
+/// The cluster and the namespace, if any, of one shared watch of pods.
+type PodScope = (SecretVersion, Option<String>);
 
 /// The watches that all reconcilers share.
 pub struct WatchPool {
     home: Connection,
     namespace: String,
     objects: Pool<Scope, Watch<DynamicObject>>,
+    pods: Pool<PodScope, Watch<TroubledPod>>,
     secrets: Pool<String, Watch<Secret>>,
 }
 
@@ -57,6 +78,7 @@ impl WatchPool {
             home,
             namespace: namespace.into(),
             objects: Pool::default(),
+            pods: Pool::default(),
             secrets: Pool::default(),
         })
     }
@@ -67,13 +89,38 @@ impl WatchPool {
             pool: self.clone(),
             wakeup,
             objects: HashMap::new(),
+            pods: HashMap::new(),
             secrets: HashMap::new(),
             connections: HashMap::new(),
         }
     }
+
+    /// A watch that has at least the objects in `scope`.
+    fn watch_covering(
+        &self,
+        connection: &Connection,
+        mut scope: Scope,
+    ) -> Arc<Watch<DynamicObject>> {
+        let mut wide = scope.clone();
+        wide.objects.selection = Selection::All;
+        let is_full = !self.objects.has(&scope) && self.objects.count() >= MOST_NARROW_WATCHES;
+        if is_full || self.objects.has(&wide) {
+            scope = wide;
+        }
+        let Objects { api_version, kind, namespace, selection, is_whole } = scope.objects.clone();
+        let config = match &selection {
+            Selection::Name(name) => watch::by_name(name),
+            _ => watcher::Config { label_selector: selection.label_query(), ..Default::default() },
+        };
+        let keep: Keep<_> = if is_whole { Some } else { |object| Some(fingerprint::trim(object)) };
+        let client = &connection.cluster.watch_client;
+        self.objects.get(scope, || {
+            Watch::of_kind(client, &api_version, &kind, namespace.as_deref(), config, keep)
+        })
+    }
 }
 
-/// Keeps a shared watch running, and wakes one reconciler on its changes.
+/// Keeps a shared watch running, and wakes one reconciler on the changes that matter to it.
 struct Subscription<K> {
     watch: Arc<Watch<K>>,
     is_used: bool,
@@ -81,12 +128,15 @@ struct Subscription<K> {
 }
 
 impl<K: Object> Subscription<K> {
-    fn new(watch: Arc<Watch<K>>, wakeup: Wakeup, kind: &str) -> Self {
-        let (followed, trigger) = (watch.clone(), Trigger::related(kind));
-        let waker = tokio::spawn(async move {
-            followed.for_each_change(|_| wakeup.wake(trigger.clone())).await
-        });
-        Self { watch, is_used: true, _waker: AbortOnDropHandle::new(waker) }
+    fn new(
+        watch: Arc<Watch<K>>,
+        wakeup: &Wakeup,
+        kind: &str,
+        matters: impl Fn(&Change<K>) -> bool + Send + 'static,
+    ) -> Self {
+        let (wakeup, trigger) = (wakeup.clone(), Trigger::related(kind));
+        let _waker = watch.spawn_listener(matters, move || wakeup.wake(trigger.clone()));
+        Self { watch, is_used: true, _waker }
     }
 
     fn mark_used(&mut self) -> Arc<Watch<K>> {
@@ -100,6 +150,7 @@ pub struct WatchSet {
     pool: Arc<WatchPool>,
     wakeup: Wakeup,
     objects: HashMap<Scope, Subscription<DynamicObject>>,
+    pods: HashMap<(PodScope, Arc<[PodSelector]>), Subscription<TroubledPod>>,
     secrets: HashMap<String, Subscription<Secret>>,
     connections: HashMap<String, Connection>,
 }
@@ -119,8 +170,9 @@ impl WatchSet {
             let api = Api::namespaced(home.cluster.watch_client.clone(), namespace);
             Subscription::new(
                 secrets.get(name.into(), || Watch::start(&place, api, watch::by_name(name))),
-                self.wakeup.clone(),
+                &self.wakeup,
                 "Secret",
+                |_| true,
             )
         };
         let watch = self.secrets.entry(name.into()).or_insert_with(subscribe).mark_used();
@@ -156,41 +208,67 @@ impl WatchSet {
         kind: &str,
         namespace: Option<&str>,
     ) -> Arc<Watch<DynamicObject>> {
-        self.watch_keeping(connection, api_version, kind, namespace, false)
+        let (api_version, kind) = (api_version.into(), kind.into());
+        let namespace = namespace.map(Into::into);
+        self.watch_some(connection, Objects { api_version, kind, namespace, ..Objects::default() })
     }
 
-    /// As [`Self::watch`], but with `is_whole` the objects are not trimmed.
-    pub fn watch_keeping(
+    /// A watch that has `objects`, and may have more. Only changes to `objects` wake the reconciler.
+    pub fn watch_some(
         &mut self,
         connection: &Connection,
-        api_version: &str,
-        kind: &str,
-        namespace: Option<&str>,
-        is_whole: bool,
+        objects: Objects,
     ) -> Arc<Watch<DynamicObject>> {
-        let scope = Scope {
-            secret: connection.secret.clone(),
-            api_version: api_version.into(),
-            kind: kind.into(),
-            namespace: namespace.map(Into::into),
-            is_whole,
+        let scope = Scope { secret: connection.secret.clone(), objects };
+        let subscribe = |scope: &Scope| {
+            let watch = self.pool.watch_covering(connection, scope.clone());
+            let selection = scope.objects.selection.clone();
+            let matters = move |change: &Change<DynamicObject>| {
+                change.is_of(|object| selection.includes(&object.metadata))
+            };
+            Subscription::new(watch, &self.wakeup, &scope.objects.kind, matters)
         };
-        let trim: fn(&mut DynamicObject) = if is_whole { |_| {} } else { fingerprint::trim };
-        let start =
-            || Watch::of_kind(&connection.cluster.watch_client, api_version, kind, namespace, trim);
-        let subscribe = || {
+        self.objects.entry(scope).or_insert_with_key(subscribe).mark_used()
+    }
+
+    /// The troubled pods of one namespace or all. The reconciler is woken only when the trouble of one
+    /// that `selectors` select comes, goes or changes.
+    pub fn troubled_pods(
+        &mut self,
+        connection: &Connection,
+        namespace: Option<&str>,
+        selectors: Arc<[PodSelector]>,
+    ) -> Arc<Watch<TroubledPod>> {
+        let start = || {
+            let client = connection.cluster.watch_client.clone();
+            let (what, api) = match namespace {
+                Some(name) => (format!("Pod objects in {name}"), Api::namespaced(client, name)),
+                None => ("Pod objects".into(), Api::all(client)),
+            };
+            let locate = move || std::future::ready(Ok(api.clone()));
+            Watch::start_with(what, watcher::Config::default(), TroubledPod::keep, locate)
+        };
+        let subscribe = |(scope, selectors): &(PodScope, Arc<[PodSelector]>)| {
+            let selectors = selectors.clone();
+            let matters = move |change: &Change<TroubledPod>| {
+                change.before != change.after
+                    && change.is_of(|pod| selectors.iter().any(|selector| selector.selects(pod)))
+            };
             Subscription::new(
-                self.pool.objects.get(scope.clone(), start),
-                self.wakeup.clone(),
-                kind,
+                self.pool.pods.get(scope.clone(), start),
+                &self.wakeup,
+                "Pod",
+                matters,
             )
         };
-        self.objects.entry(scope.clone()).or_insert_with(subscribe).mark_used()
+        let scope = (connection.secret.clone(), namespace.map(Into::into));
+        self.pods.entry((scope, selectors)).or_insert_with_key(subscribe).mark_used()
     }
 
     /// Lets go of whatever has not been asked for since the last call.
     pub fn drop_unused(&mut self) {
         self.objects.retain(|_, subscription| std::mem::take(&mut subscription.is_used));
+        self.pods.retain(|_, subscription| std::mem::take(&mut subscription.is_used));
         self.secrets.retain(|_, subscription| std::mem::take(&mut subscription.is_used));
         self.connections.retain(|name, _| self.secrets.contains_key(name));
     }

@@ -61,8 +61,7 @@ fn volumes_that_kubernetes_migrates_count_as_use_with_no_annotation() {
     let names = usage::registered_names(&world.driver, &world.status());
     let mut users = Vec::new();
     for (kind, object) in [("PersistentVolume", volume), ("Pod", pod)] {
-        let mut object = from_value(object).unwrap();
-        usage::reduce(&mut object);
+        let object = usage::reduce(from_value(object).unwrap()).unwrap();
         users.extend(usage::name_if_user(kind, &object, &names));
     }
 

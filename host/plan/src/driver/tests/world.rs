@@ -258,8 +258,8 @@ impl World {
         if self.unserved_kinds.contains(&kind) {
             return Err(Cause::new(Reason::NotServed, "it is not served"));
         }
-        let mut watched = self.objects.get(&format!("{kind}/{}", manifest.name())).cloned();
-        watched.iter_mut().for_each(fingerprint::trim);
+        let watched = self.objects.get(&format!("{kind}/{}", manifest.name())).cloned();
+        let watched = watched.map(fingerprint::trim);
         Ok(ServedKind {
             resource: resource(manifest.api_version(), kind),
             is_namespaced: !CLUSTER_SCOPED.contains(&kind),

@@ -2,12 +2,17 @@
 
 mod objects;
 
+use std::sync::Arc;
+
 use kube_core::DynamicObject;
 use serde_json::{from_value, json};
 use trimtab_api::ProgressTimer;
 use trimtab_decision::Timestamp;
 
-use super::*;
+use super::{
+    troubled::{PodIndex, TroubledPod},
+    *,
+};
 
 fn object(mut spec: Value, mut status: Value) -> DynamicObject {
     spec["selector"] = json!({"matchExpressions": [{"key": "app", "operator": "Exists"}]});
@@ -26,8 +31,14 @@ fn judge(
 ) -> String {
     let mut running = ProgressTimers::new(timers, Timestamp(now), 100);
     let (mut rolled_out, rules) = (RolledOut::new(&[]), HealthRules::default());
-    let health =
-        WorkloadHealth::new(kind, object).judge(pods.iter(), &mut running, &mut rolled_out, rules);
+    let kept = pods.iter().filter_map(|pod| from_value::<TroubledPod>(json!(pod)).unwrap().keep());
+    let kept: Vec<_> = kept.map(Arc::new).collect();
+    let health = WorkloadHealth::new(kind, object).judge(
+        &PodIndex::new(&kept),
+        &mut running,
+        &mut rolled_out,
+        rules,
+    );
     *timers = running.stop().0;
     reasons(&health)
 }
@@ -101,7 +112,7 @@ fn evictions_are_progress_however_long_they_take_and_a_reboot_between_them_is_no
         let mut running = ProgressTimers::new(&timers, Timestamp(now), 100);
         let mut rolled_out = RolledOut::new(&record);
         let workload = WorkloadHealth::new("StatefulSet", &set);
-        let health = workload.judge([].iter(), &mut running, &mut rolled_out, rules);
+        let health = workload.judge(&PodIndex::new(&[]), &mut running, &mut rolled_out, rules);
         (timers, record) = (running.stop().0, rolled_out.finish());
         reasons(&health)
     };
@@ -183,4 +194,36 @@ fn the_worst_of_many_is_a_known_failure_and_names_ten() {
     assert!(lines[0].starts_with("c10: x") && lines[9].starts_with("c19: x"));
     assert_eq!(lines[10..], ["and 2 more"]);
     assert_eq!(progressing.status, Status::False);
+}
+
+#[test]
+fn only_troubled_pods_are_kept_and_each_workload_finds_its_own() {
+    let pod = |namespace: &str, name: &str, labels: Value, ready: &str| {
+        let metadata = json!({"namespace": namespace, "name": name, "labels": labels, "annotations": {"a": name}});
+        let status = json!({"conditions": [{"type": "Ready", "status": ready}]});
+        from_value::<TroubledPod>(json!({"metadata": metadata, "status": status})).unwrap().keep()
+    };
+    let pods = [
+        pod("a", "well", json!({"app": "web"}), "True"),
+        pod("a", "bare", json!({}), "False"),
+        pod("a", "canary", json!({"app": "web", "track": ""}), "False"),
+        pod("a", "db", json!({"app": "db"}), "False"),
+        pod("a", "web", json!({"app": "web"}), "False"),
+        pod("b", "elsewhere", json!({"app": "web"}), "False"),
+    ];
+    let pods: Vec<_> = pods.into_iter().flatten().map(Arc::new).collect();
+    let no_track = json!([{"key": "track", "operator": "DoesNotExist"}]);
+    for (selector, expected) in [
+        (json!({"matchLabels": {"app": "web"}}), "canary web"),
+        (json!({"matchLabels": {"app": "web", "track": ""}}), "canary"),
+        (json!({"matchLabels": {"app": "web"}, "matchExpressions": no_track}), "web"),
+        (json!({"matchExpressions": no_track}), "bare db web"),
+        (json!({"matchLabels": {"app": "cache"}}), ""),
+        (json!(7), ""),
+    ] {
+        let workload = json!({"metadata": {"namespace": "a"}, "spec": {"selector": selector}});
+        let found = PodIndex::new(&pods).of(&from_value(workload).unwrap());
+        let names: Vec<_> = found.iter().filter_map(|pod| pod.metadata.name.as_deref()).collect();
+        assert_eq!(names.join(" "), expected, "{selector}");
+    }
 }

@@ -29,7 +29,7 @@ fn health(kind: &str, mut object: Value, rules: Value) -> HealthConditions {
     object["metadata"]["namespace"] = "shop".into();
     let mut object = from_value(object).unwrap();
     if !HealthRules::of(&source).need_whole_objects() {
-        fingerprint::trim(&mut object);
+        object = fingerprint::trim(object);
     }
     of_object(api_version, kind, &object, HealthRules::of(&source))
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use kube_core::{DynamicObject, ResourceExt};
+use kube_core::DynamicObject;
 use trimtab_api::{
     Reason, StatusRollup,
     rollup::{Source, SourceCondition, SourceStatus},
@@ -14,22 +14,27 @@ use trimtab_decision::{
 
 use crate::{
     Cause,
-    health::{self, HealthConditions, HealthRules, ProgressTimers, RolledOut, WorkloadHealth},
-    metadata, time,
+    health::{
+        self, HealthConditions, HealthRules, ProgressTimers, RolledOut, WorkloadHealth,
+        troubled::{PodIndex, PodSelector, TroubledPod},
+    },
+    metadata,
+    selection::Selection,
+    time,
 };
 
 /// How many of a source's latest changes its status has room for.
 const CHANGES_KEPT: usize = 10;
 
 /// Every object of a watch, or why that is not known.
-pub type Snapshot = Result<Vec<Arc<DynamicObject>>, Cause>;
+pub type Snapshot<K = DynamicObject> = Result<Vec<Arc<K>>, Cause>;
 
 /// What the watches show for one source.
 pub struct ObservedSource {
-    /// Every object of its kind in its namespace, whether the source selects it or not.
+    /// The objects that the source selects, and perhaps others of their kind and namespace.
     pub objects: Snapshot,
-    /// Every pod in its namespace. It is empty unless the source [`is_workload`].
-    pub pods: Snapshot,
+    /// The troubled pods in its namespace. It is empty unless the source [`is_workload`].
+    pub pods: Snapshot<TroubledPod>,
 }
 
 /// The health of one source, in the forms that the plugin and the status need.
@@ -49,10 +54,23 @@ pub fn is_workload(source: &Source) -> bool {
 
 /// Whether the source takes in an object of its kind and namespace. A rollup is never its own source.
 pub fn selects(rollup: &StatusRollup, source: &Source, object: &DynamicObject) -> bool {
-    let name = object.metadata.name.as_ref();
-    object.metadata.uid != rollup.metadata.uid
-        && source.object_name.as_ref().is_none_or(|wanted| name == Some(wanted))
-        && source.selector.as_ref().is_none_or(|selector| selector.matches(object.labels()))
+    object.metadata.uid != rollup.metadata.uid && selection(source).includes(&object.metadata)
+}
+
+/// Which objects of its kind and namespace the source means.
+pub fn selection(source: &Source) -> Selection {
+    match (&source.object_name, &source.selector) {
+        (Some(name), _) => Selection::Name(name.clone()),
+        (None, Some(selector)) => Selection::Labels(selector.clone()),
+        (None, None) => Selection::All,
+    }
+}
+
+/// The pods of each of the source's workloads among `objects`.
+pub fn pod_selectors(source: &Source, objects: &Snapshot) -> Arc<[PodSelector]> {
+    let selection = selection(source);
+    let selected = objects.iter().flatten().filter(|object| selection.includes(&object.metadata));
+    selected.filter_map(|workload| PodSelector::of(workload)).collect()
 }
 
 /// Names one of a source's objects, as in `Deployment shop/web`.
@@ -74,9 +92,10 @@ pub(super) fn judge(
 
     let mut timers = ProgressTimers::new(&stored.timers, now, rollup.spec.hung_after_seconds);
     let mut rolled_out = RolledOut::new(&stored.rolled_out);
+    let pods = observed.pods.as_deref().map(PodIndex::new);
     let health = match &selected {
         Ok(objects) => health_of_all(source, objects, |object| {
-            health_of_one(source, object, &observed.pods, &mut timers, &mut rolled_out)
+            health_of_one(source, object, &pods, &mut timers, &mut rolled_out)
         }),
         Err(cause) => HealthConditions::unknown(cause),
     };
@@ -149,7 +168,7 @@ pub fn health_of_object(source: &Source, object: &DynamicObject) -> HealthCondit
 fn health_of_one(
     source: &Source,
     object: &DynamicObject,
-    pods: &Snapshot,
+    pods: &Result<PodIndex, &Cause>,
     timers: &mut ProgressTimers,
     rolled_out: &mut RolledOut,
 ) -> HealthConditions {
@@ -157,7 +176,8 @@ fn health_of_one(
         return health_of_object(source, object);
     }
     let workload = WorkloadHealth::new(&source.kind, object);
-    let known_pods = pods.iter().flatten().map(Arc::as_ref);
+    let no_pods = PodIndex::new(&[]);
+    let known_pods = pods.as_ref().unwrap_or(&no_pods);
     let health = workload.judge(known_pods, timers, rolled_out, HealthRules::of(source));
     match pods {
         // Something is amiss, and without the pods a crash loop cannot be ruled out.

@@ -46,7 +46,7 @@ fn seen(objects: impl IntoIterator<Item = DynamicObject>) -> ObservedSource {
     }
 }
 
-fn forbidden() -> Snapshot {
+fn forbidden<K>() -> Snapshot<K> {
     Err(Cause::new(Reason::Forbidden, "cannot list"))
 }
 

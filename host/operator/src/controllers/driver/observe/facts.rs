@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::{Client, ResourceExt, api::DynamicObject};
+use kube::{Client, ResourceExt, api::DynamicObject, runtime::watcher};
 use serde_json::Value;
 use trimtab_api::Reason;
 use trimtab_plan::{
@@ -27,10 +27,14 @@ pub struct FactWatches {
 impl FactWatches {
     pub fn start(client: &Client) -> Self {
         const OPENSHIFT: &str = "config.openshift.io/v1";
-        let watch =
-            |api_version, kind| Watch::of_kind(client, api_version, kind, None, fingerprint::trim);
+        let all = watcher::Config::default;
+        let watch = |api_version, kind| {
+            Watch::of_kind(client, api_version, kind, None, all(), |it| Some(fingerprint::trim(it)))
+        };
         Self {
-            nodes: watch("v1", "Node"),
+            nodes: Watch::of_kind(client, "v1", "Node", None, all(), |it| {
+                Some(facts::trim_node(it))
+            }),
             infrastructures: watch(OPENSHIFT, "Infrastructure"),
             feature_gates: watch(OPENSHIFT, "FeatureGate"),
             cluster_versions: watch(OPENSHIFT, "ClusterVersion"),

@@ -25,6 +25,7 @@ use trimtab_plan::{
         status::WatchedWorkload,
         usage::registered_names,
     },
+    health::troubled::PodSelector,
 };
 use trimtab_runtime::{discovery::Kinds, error::failure, watch::set::WatchSet};
 
@@ -197,7 +198,9 @@ impl DriverObserver {
         };
         let namespace = Some(entry.object.namespace.as_str());
         let objects = self.watches.watch(&connection, &entry.api_version, &entry.kind, namespace);
-        let pods = self.watches.watch(&connection, "v1", "Pod", namespace);
+        let watched = objects.store().get(&entry.object.namespace, &entry.object.name).cloned();
+        let selectors = watched.iter().filter_map(|workload| PodSelector::of(workload)).collect();
+        let pods = self.watches.troubled_pods(&connection, namespace, selectors);
         let objects = objects.store().current()?;
         let pods = pods.store().current()?.unwrap_or_default();
         let object = objects

@@ -3,8 +3,7 @@
 use std::time::Duration;
 
 use futures::future;
-use kube::{Client, api::DynamicObject};
-use serde_json::Value;
+use kube::{Client, api::DynamicObject, runtime::watcher};
 use trimtab_api::Reason;
 use trimtab_plan::{
     Cause,
@@ -18,7 +17,10 @@ pub struct UsageWatches([(&'static str, Watch<DynamicObject>); 4]);
 impl UsageWatches {
     pub fn start(client: &Client) -> Self {
         Self(USER_KINDS.map(|(api_version, kind)| {
-            (kind, Watch::of_kind(client, api_version, kind, None, reduce))
+            (
+                kind,
+                Watch::of_kind(client, api_version, kind, None, watcher::Config::default(), reduce),
+            )
         }))
     }
 
@@ -26,6 +28,7 @@ impl UsageWatches {
     pub async fn on_changes(&self, changed: &impl Fn(&str)) {
         let mut followers = Vec::new();
         for (kind, watch) in &self.0 {
+            let drivers_used = |user: &DynamicObject| Some(user.data.clone());
             followers.push(watch.on_changes_of(drivers_used, move || changed(kind)));
         }
         future::join_all(followers).await;
@@ -60,17 +63,11 @@ impl UsageWatches {
                 Err(cause) if cause.reason == Reason::NotServed && is_optional => continue,
                 other => other?,
             };
-            let visit = |mut object: DynamicObject| {
-                reduce(&mut object);
-                users.extend(name_if_user(kind, &object, drivers));
+            let visit = |object: DynamicObject| {
+                users.extend(reduce(object).and_then(|user| name_if_user(kind, &user, drivers)));
             };
             served.for_each_object(client, None, visit).await?;
         }
         Ok(users)
     }
-}
-
-/// None for an object that uses no driver, so that it wakes nothing.
-fn drivers_used(reduced: &DynamicObject) -> Option<Vec<Value>> {
-    reduced.data.as_array().filter(|drivers| !drivers.is_empty()).cloned()
 }
