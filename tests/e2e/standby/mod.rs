@@ -3,6 +3,7 @@
 mod activating;
 mod changing;
 mod losing;
+mod reading;
 mod released;
 mod runbook;
 mod scale;

@@ -39,7 +39,7 @@ impl<'a> Family<'a> {
             }
         }
         let mut borrowers = HashMap::new();
-        for (position, Collected { identity, object }) in objects.iter().enumerate() {
+        for (position, Collected { identity, object, .. }) in objects.iter().enumerate() {
             let reference = &object.data["spec"]["workloadRef"];
             if let Some((kind, name)) = reference["kind"].as_str().zip(reference["name"].as_str()) {
                 borrowers.insert([identity.namespace.as_str(), kind, name], position);
@@ -95,7 +95,7 @@ impl<'a> Family<'a> {
 
 fn controllers(all: &[Collected]) -> Vec<ControlledBy> {
     let (mut by_uid, mut selecting_services) = (HashMap::new(), HashMap::new());
-    for (position, Collected { identity, object }) in all.iter().enumerate() {
+    for (position, Collected { identity, object, .. }) in all.iter().enumerate() {
         if let Some(uid) = &object.metadata.uid {
             by_uid.insert(uid, position);
         }
@@ -103,7 +103,7 @@ fn controllers(all: &[Collected]) -> Vec<ControlledBy> {
             selecting_services.insert((&identity.namespace, &identity.name), position);
         }
     }
-    let controller_of = |Collected { identity, object }: &Collected| {
+    let controller_of = |Collected { identity, object, .. }: &Collected| {
         // Kubernetes keeps the Endpoints of a Service with a selector, and gives them no owner.
         if identity.is("", "Endpoints") {
             let service = selecting_services.get(&(&identity.namespace, &identity.name));

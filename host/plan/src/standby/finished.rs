@@ -49,7 +49,7 @@ pub fn has_nothing_left_to_run(family: &Family, position: usize) -> bool {
 
 /// Whether the object has ended or is being deleted.
 pub fn is_finished(collected: &Collected) -> bool {
-    let Collected { identity, object } = collected;
+    let Collected { identity, object, .. } = collected;
     let status = &object.data["status"];
     if collected.is_being_deleted() {
         true

@@ -1,6 +1,6 @@
 //! What stands in for a placed object on the standby: itself, itself switched off, or a stash.
 
-use std::{collections::BTreeMap, ops::Range};
+use std::{collections::BTreeMap, ops::Range, sync::Arc};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube_core::ResourceExt;
@@ -9,14 +9,18 @@ use trimtab_api::{Reason, standby::Claims};
 use trimtab_decision::placement::{Override, Placement};
 
 use super::{
-    DORMANT, OWNER, dns,
+    DORMANT, OWNER,
+    abridged::Abridged,
+    dns,
     inventory::{Entry, FORMAT, Form, Switch},
     needs::{self, Need},
     parts, record_labels,
     source::Collected,
 };
 use crate::{
-    Cause, config_map, hash,
+    Cause, config_map,
+    fingerprint::Recipe,
+    hash,
     json::{items, str_or_empty},
     object::{self, PVC_KIND},
 };
@@ -28,12 +32,15 @@ pub(super) const STASHED_OBJECT: &str = "object.json";
 const MOST_ENTRY_BYTES: usize = 256 << 10;
 
 /// What the standby should have for one object of the source.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Wanted {
     /// Its entry, without anything that the inventory knows from earlier syncs.
     pub entry: Entry,
-    /// The object to write as its stand-in. It is None for a claim that something else provides.
+    /// What its stand-in is written from. It is None for a claim that something else provides.
+    pub(super) recipe: Option<Recipe>,
+    /// The object to write as its stand-in. It is None if there is none, or if that is `abridged`.
     pub(super) body: Option<Value>,
+    pub(super) abridged: Option<Arc<Abridged>>,
     /// The object that its stash holds, if it has one.
     pub(super) stashed: Option<Value>,
     /// The cluster-scoped objects that it names.
@@ -43,7 +50,12 @@ pub struct Wanted {
 impl Wanted {
     /// False for a claim that something else provides. It has an entry, and nothing to write.
     pub fn has_stand_in(&self) -> bool {
-        self.body.is_some()
+        self.recipe.is_some()
+    }
+
+    /// Whether it must be [restored](super::abridged::Abridger::restore) before it can be written.
+    pub fn is_abridged(&self) -> bool {
+        self.abridged.is_some()
     }
 
     /// The digest of what its stash holds, or None if it is not stashed.
@@ -52,16 +64,27 @@ impl Wanted {
     }
 }
 
+/// What all the forms of one Standby depend on.
+#[derive(Clone, Copy)]
+pub(super) struct FormRules<'a> {
+    /// The Standby's label.
+    pub owner: &'a str,
+    pub source_id: &'a str,
+    pub claims: Claims,
+}
+
 /// Gives `portable`, which is `collected` without what binds it to the source, the form that
-/// `placement` asks for. `all_claims` are the source's claims, and `owner` is the Standby's label.
+/// `placement` asks for. `all_claims` are the source's claims.
 pub(super) fn wanted(
     collected: &Collected,
     placement: &Placement,
     mut portable: Value,
     all_claims: &[&Collected],
-    owner: &str,
-    claims: Claims,
+    FormRules { owner, source_id, claims }: FormRules,
 ) -> Result<Wanted, Cause> {
+    if let Some(abridged) = &collected.abridged {
+        return abridged.wanted(placement);
+    }
     portable["metadata"]["labels"][OWNER] = owner.into();
     let mut entry = Entry {
         identity: collected.identity.clone(),
@@ -82,7 +105,9 @@ pub(super) fn wanted(
         let message = "the values that activation would give back to it take more than 256 KiB";
         return Err(Cause::new(Reason::TooLarge, message));
     }
-    Ok(Wanted { needs, ..wanted })
+    // The source's ID salts it, because a body may hold the values of a Secret.
+    let recipe = wanted.body.as_ref().map(|body| Recipe::of(&format!("{source_id} {body}")));
+    Ok(Wanted { needs, recipe, ..wanted })
 }
 
 /// A claim has one form, however the plugin placed it.
@@ -95,7 +120,7 @@ fn claim(mut entry: Entry, portable: Value, collected: &Collected, claims: Claim
         Claims::Empty => Some(portable),
         Claims::Wait => None,
     };
-    Wanted { entry, body, stashed: None, needs: Vec::new() }
+    Wanted { entry, body, ..Wanted::default() }
 }
 
 /// The object itself, which counts as suspended if anything in it is overridden or withheld.
@@ -120,7 +145,7 @@ fn copy(mut entry: Entry, awake: Value, mut overrides: Vec<Override>) -> Result<
         entry.form = Form::Suspended;
         dormant["metadata"]["annotations"][DORMANT] = "true".into();
     }
-    Ok(Wanted { entry, body: Some(dormant), stashed: None, needs: Vec::new() })
+    Ok(Wanted { entry, body: Some(dormant), ..Wanted::default() })
 }
 
 fn template_claims(set: &Value) -> (Vec<String>, Range<i64>) {
@@ -165,7 +190,7 @@ fn stash(mut entry: Entry, object: Value, claims: &[&str], owner: &str) -> Resul
         "labels": record_labels(owner, "stash"),
     });
     let body = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data});
-    Ok(Wanted { entry, body: Some(body), stashed: Some(object), needs: Vec::new() })
+    Ok(Wanted { entry, body: Some(body), stashed: Some(object), ..Wanted::default() })
 }
 
 #[cfg(test)]
@@ -178,8 +203,7 @@ mod tests {
         let identity =
             Identity { group: "apps".into(), kind: "StatefulSet".into(), ..Identity::default() };
         let set = json!({"metadata": {}, "spec": {"replicas": 3}});
-        let collected =
-            Collected { identity, object: serde_json::from_value(set.clone()).unwrap() };
+        let collected = Collected::whole(identity, serde_json::from_value(set.clone()).unwrap());
         let overrides = [
             ("/spec/replicas", json!(0)),
             ("/spec/persistentVolumeClaimRetentionPolicy/whenScaled", json!("Delete")),
@@ -188,8 +212,8 @@ mod tests {
         let overrides =
             overrides.map(|(path, value)| Override { path: path.into(), value: value.into() });
         let placement = Placement::Suspend(overrides.into());
-        let body =
-            wanted(&collected, &placement, set, &[], "s", Claims::Wait).unwrap().body.unwrap();
+        let rules = FormRules { owner: "s", source_id: "source", claims: Claims::Wait };
+        let body = wanted(&collected, &placement, set, &[], rules).unwrap().body.unwrap();
         assert_eq!(
             body["spec"]["persistentVolumeClaimRetentionPolicy"],
             json!({"whenDeleted": "Retain", "whenScaled": "Retain"})

@@ -12,6 +12,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use trimtab_api::standby::Claims;
+use trimtab_decision::placement::{Override, Placement};
 
 pub use super::identity::{Address, Identity, owner_label};
 use super::loss::NamespaceRecord;
@@ -116,6 +117,18 @@ impl Entry {
     pub fn replicas(&self) -> Option<i64> {
         let switch = self.switches.iter().find(|switch| switch.path == "/spec/replicas");
         self.stashed_replicas.or_else(|| switch?.awake.as_ref()?.as_i64())
+    }
+
+    /// The placement that would give this entry again.
+    pub(super) fn placement(&self) -> Placement {
+        if self.form == Form::Stashed {
+            return Placement::Stash;
+        }
+        let as_override = |switch: &Switch| Override {
+            path: switch.path.clone(),
+            value: switch.dormant.clone().into(),
+        };
+        Placement::Suspend(self.switches.iter().map(as_override).collect())
     }
 
     /// Where the object itself is on the standby, or will be once it is unstashed.

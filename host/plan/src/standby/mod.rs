@@ -11,6 +11,7 @@
 //! The inventory is in the host's namespace on the standby, which tenants cannot write. It is all
 //! that activation trusts, and all that it needs.
 
+pub mod abridged;
 pub mod adopt;
 mod dns;
 mod family;

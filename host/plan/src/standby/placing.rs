@@ -128,7 +128,7 @@ impl<'a> Placer<'a> {
 
     fn request(&self, position: usize, portable: &Value) -> placement::Request {
         let all = &self.collection.objects;
-        let Collected { identity, object } = &all[position];
+        let Collected { identity, object, .. } = &all[position];
         let owner = match self.family.controller(position) {
             ControlledBy::Collected(owner) => Some(all[owner].identity.qualified_kind()),
             ControlledBy::Nothing | ControlledBy::NotCollected => None,

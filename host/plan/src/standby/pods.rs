@@ -24,7 +24,7 @@ pub fn is_live(collected: &Collected) -> bool {
 pub fn serving_without_replicas(family: &Family) -> BTreeSet<usize> {
     let pods = (0..family.objects.len()).filter(|position| is_live(&family.objects[*position]));
     let is_one = |position: &usize| {
-        let Collected { identity, object } = &family.objects[*position];
+        let Collected { identity, object, .. } = &family.objects[*position];
         if identity.is("apps", "DaemonSet") {
             return true;
         }
@@ -45,7 +45,7 @@ pub fn identity_of(reference: &Reference, namespace: &str) -> Identity {
 /// A claim that is deleted while it is in use counts too, since its pods go on with its data.
 pub fn orphaned_settings(collection: &Collection) -> BTreeSet<Identity> {
     let mut named = BTreeSet::new();
-    for Collected { identity, object } in collection.objects.iter().filter(|it| is_live(it)) {
+    for Collected { identity, object, .. } in collection.objects.iter().filter(|it| is_live(it)) {
         let references = pod_spec::references(&object.data["spec"]);
         named.extend(references.iter().map(|it| identity_of(it, &identity.namespace)));
     }

@@ -31,13 +31,13 @@ const LOCAL_ANNOTATIONS: [&str; 14] = [
 const JOB_UID_LABELS: [&str; 2] = ["controller-uid", "batch.kubernetes.io/controller-uid"];
 
 /// The object as another cluster could take it.
-pub fn strip(Collected { identity, object: source }: &Collected) -> Value {
+pub fn strip(Collected { identity, object: source, .. }: &Collected) -> Value {
     let mut labels = source.metadata.labels.clone().unwrap_or_default();
     let mut annotations = source.metadata.annotations.clone().unwrap_or_default();
     let is_held = annotations.contains_key(CLAIM);
     labels.retain(|key, _| key != OWNER && !JOB_UID_LABELS.contains(&key.as_str()));
     annotations.retain(|key, _| !LOCAL_ANNOTATIONS.contains(&key.as_str()));
-    let mut object = json!(source);
+    let mut object = json!(**source);
     object["metadata"] = json!({
         "name": identity.name,
         "namespace": identity.namespace,
@@ -111,6 +111,11 @@ pub fn replacing(object: &Value, live: &ObjectMeta) -> Value {
     object
 }
 
+/// Whether [`replacing`] or a sync reads this annotation of an object on the standby.
+pub fn is_local(annotation: &str) -> bool {
+    LOCAL_ANNOTATIONS.contains(&annotation)
+}
+
 fn retain(object: &mut Value, list: &str, keep: impl Fn(&Value) -> bool) {
     if let Some(Value::Array(items)) = object.pointer_mut(list) {
         items.retain(keep);
@@ -139,7 +144,7 @@ fn strip_service(service: &mut Value, managed_fields: &Value) {
     }
 }
 
-fn holds_values(identity: &Identity) -> bool {
+pub fn holds_values(identity: &Identity) -> bool {
     identity.is("", "Secret") || identity.is("", "ConfigMap")
 }
 
@@ -206,7 +211,7 @@ mod tests {
             kind: kind.into(),
             name: "a".into(),
         };
-        Collected { identity, object: serde_json::from_value(object).unwrap() }
+        Collected::whole(identity, serde_json::from_value(object).unwrap())
     }
 
     #[test]

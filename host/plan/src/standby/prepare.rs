@@ -10,6 +10,7 @@ use crate::{
 };
 
 /// The object at `position`, portable, with the template that it is serving from, and rewritten.
+/// One that is abridged comes as a plugin sees it.
 pub fn prepare(
     spec: &StandbySpec,
     family: &Family,
@@ -17,6 +18,9 @@ pub fn prepare(
     position: usize,
 ) -> Result<Value, Cause> {
     let collected = &family.objects[position];
+    if let Some(abridged) = &collected.abridged {
+        return abridged.shown.clone();
+    }
     let mut object = portable::strip(collected);
     if let Some(template) = serving::older_template(family, gaps, position)? {
         object["spec"]["template"] = template;

@@ -33,7 +33,7 @@ pub fn older_template(
     gaps: &[Gap],
     position: usize,
 ) -> Result<Option<Value>, Cause> {
-    let Collected { identity, object: workload } = &family.objects[position];
+    let Collected { identity, object: workload, .. } = &family.objects[position];
     let declared = &workload.data["spec"]["template"];
     if !declared["spec"]["containers"].is_array() {
         return Ok(None);
@@ -107,7 +107,7 @@ fn serving<'a, 'b>(
 fn revisions<'a>(family: &Family<'a>, workload: usize) -> Vec<Revision<'a>> {
     let live_pods = |owner| -> Vec<&'a DynamicObject> {
         let children = family.children(owner, "", "Pod");
-        children.filter(|(_, pod)| pods::is_live(pod)).map(|(_, pod)| &pod.object).collect()
+        children.filter(|(_, pod)| pods::is_live(pod)).map(|(_, pod)| &*pod.object).collect()
     };
     let mut revisions = Vec::new();
     for (position, Collected { object: set, .. }) in family.children(workload, "apps", "ReplicaSet")

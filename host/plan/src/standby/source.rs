@@ -1,23 +1,57 @@
 //! What a sync found in the source's namespaces, and what it could not list.
 
-use std::fmt;
+use std::{fmt, sync::Arc};
 
 use k8s_openapi::api::core::v1::Namespace;
 use kube_core::{ApiResource, DynamicObject, ResourceExt, TypeMeta};
 use trimtab_api::{Reason, standby::StandbySpec};
 
-use super::{PART, inventory::Identity};
-use crate::{Cause, object};
+use super::{PART, abridged::Abridged, inventory::Identity};
+use crate::{Cause, metadata::LAST_APPLIED, object};
 
 /// One object of the source.
 #[derive(Clone, Debug)]
 pub struct Collected {
     pub identity: Identity,
-    /// The object, with its `managedFields`.
-    pub object: DynamicObject,
+    /// Only a Service has its `managedFields`.
+    pub object: Arc<DynamicObject>,
+    /// It is there if `object` is without its values.
+    pub(super) abridged: Option<Arc<Abridged>>,
 }
 
 impl Collected {
+    /// An object of a list. None if it is one of some Standby's own records.
+    pub fn new(resource: &ApiResource, namespace: &str, mut object: DynamicObject) -> Option<Self> {
+        if object.labels().contains_key(PART) {
+            return None;
+        }
+        // Items of a list of a built-in kind come without these.
+        object.types = Some(TypeMeta {
+            api_version: resource.api_version.clone(),
+            kind: resource.kind.clone(),
+        });
+        let identity = Identity {
+            namespace: namespace.into(),
+            group: resource.group.clone(),
+            kind: resource.kind.clone(),
+            name: object.name_any(),
+        };
+        // Objects are kept between syncs, and each of these can be larger than all the rest.
+        object.annotations_mut().remove(LAST_APPLIED);
+        if !identity.is("", "Service") {
+            object.metadata.managed_fields = None;
+        }
+        Some(Self::whole(identity, object))
+    }
+
+    pub(super) fn whole(identity: Identity, object: DynamicObject) -> Self {
+        Self { identity, object: Arc::new(object), abridged: None }
+    }
+
+    pub fn is_abridged(&self) -> bool {
+        self.abridged.is_some()
+    }
+
     pub fn is_being_deleted(&self) -> bool {
         self.object.metadata.deletion_timestamp.is_some()
     }
@@ -39,25 +73,6 @@ pub struct Collection {
 }
 
 impl Collection {
-    /// Takes in an object of a list, unless it is one of some Standby's own records.
-    pub fn add(&mut self, resource: &ApiResource, namespace: &str, mut object: DynamicObject) {
-        if object.labels().contains_key(PART) {
-            return;
-        }
-        // Items of a list of a built-in kind come without these.
-        object.types = Some(TypeMeta {
-            api_version: resource.api_version.clone(),
-            kind: resource.kind.clone(),
-        });
-        let identity = Identity {
-            namespace: namespace.into(),
-            group: resource.group.clone(),
-            kind: resource.kind.clone(),
-            name: object.name_any(),
-        };
-        self.objects.push(Collected { identity, object });
-    }
-
     /// Takes in the namespace itself, as it was `found` after its objects were listed.
     ///
     /// One that is missing is a gap and prunes nothing, because a namespace that is deleted by

@@ -9,7 +9,11 @@ use parking_lot::Mutex;
 use trimtab_api::{Reason, Standby};
 use trimtab_plan::{
     Cause,
-    standby::{forms::Wanted, stored::StoredInventory, sync::SyncPlan},
+    standby::{
+        forms::Wanted,
+        stored::StoredInventory,
+        sync::{Occupant, SyncPlan},
+    },
 };
 use trimtab_policy::Policies;
 use trimtab_runtime::{
@@ -20,8 +24,11 @@ use trimtab_runtime::{
 
 use super::{
     decide::Answers,
+    list_cache::ListCache,
+    listings::Listings,
     namespaces,
     records::{self, READ_INVENTORY},
+    source::Source,
     takeover,
     writer::{DRY_RUN_TRUSTED_FOR, ObjectWriter, PassedDryRuns},
 };
@@ -31,6 +38,9 @@ pub struct Work<'a> {
     /// The namespaces as they are at the source.
     pub namespaces: &'a [Namespace],
     pub wanted: &'a [Wanted],
+    /// Where the values of abridged objects are read from.
+    pub source: Source<'a>,
+    pub occupants: &'a mut ListCache<Occupant>,
     pub passed_dry_runs: &'a mut PassedDryRuns,
 }
 
@@ -121,7 +131,8 @@ pub async fn run(
     let (spec, is_first_sync, was_split) =
         (&basis.standby.spec, !stored.exists(), stored.is_split());
     let destination = &Destination { client, stored: Mutex::new(stored) };
-    let mut writer = ObjectWriter::new(destination, plan);
+    let listings = Listings::new(client, work.occupants);
+    let mut writer = ObjectWriter::new(work.source, destination, listings, plan);
     takeover::check(client, &mut writer, spec, work.wanted, is_first_sync).await?;
 
     let mut executor = Executor::new(SyncPreconditions { basis: &mut basis, destination });

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use kube::{Client, ResourceExt, api::DynamicObject};
+use kube::{Client, api::DynamicObject};
 use trimtab_plan::{
     Cause,
     standby::{
@@ -12,15 +12,18 @@ use trimtab_plan::{
 };
 use trimtab_runtime::discovery::{Kinds, Served};
 
-use super::observe::target;
+use super::{
+    list_cache::{List, ListCache, ListKey},
+    observe::target,
+};
 
 /// The standby's objects as one sync sees them. Each kind is listed once in each namespace, when it
 /// is first needed.
 pub struct Listings<'a> {
     client: &'a Client,
     kinds: Kinds,
-    /// The key is the API version, the kind and the namespace.
-    listed: HashMap<(String, String, String), Result<Listing, Cause>>,
+    cache: &'a mut ListCache<Occupant>,
+    listed: HashMap<ListKey, Result<Listing, Cause>>,
 }
 
 struct Listing {
@@ -29,13 +32,12 @@ struct Listing {
 }
 
 impl<'a> Listings<'a> {
-    pub fn new(client: &'a Client) -> Self {
-        Self { client, kinds: Kinds::default(), listed: HashMap::new() }
+    pub fn new(client: &'a Client, cache: &'a mut ListCache<Occupant>) -> Self {
+        Self { client, cache, kinds: Kinds::default(), listed: HashMap::new() }
     }
 
     pub async fn slot(&mut self, address: &Address) -> Result<Slot, Cause> {
-        let Address { api_version, kind, namespace, name } = address;
-        let key = (api_version.clone(), kind.clone(), namespace.clone());
+        let (key, Address { namespace, name, .. }) = (key_of(address), address);
         if !self.listed.contains_key(&key) {
             let listing = self.list(address).await;
             self.listed.insert(key.clone(), listing);
@@ -44,16 +46,28 @@ impl<'a> Listings<'a> {
         Ok(Slot { target: target(served, namespace, name), occupant: by_name.get(name).cloned() })
     }
 
+    /// Spares the next sync the reading of an object that this one has `written`.
+    pub fn remember(&mut self, address: &Address, written: Option<DynamicObject>) {
+        if let Some(written) = written {
+            self.cache.remember(key_of(address), written, Occupant::from);
+        }
+    }
+
     async fn list(&mut self, address: &Address) -> Result<Listing, Cause> {
         let served = self.kinds.require(self.client, &address.api_version, &address.kind).await;
         let served = served.map_err(|cause| {
             Cause::new(cause.reason, format!("on the standby, {}", cause.message))
         })?;
         let mut by_name = HashMap::new();
-        let keep = |object: DynamicObject| {
-            by_name.insert(object.name_any(), Occupant::from(object));
+        let add = |name: &str, occupant: &Occupant| {
+            by_name.insert(name.to_owned(), occupant.clone());
         };
-        served.for_each_object(self.client, Some(&address.namespace), keep).await?;
+        let list = List { client: self.client, served: &served, namespace: &address.namespace };
+        self.cache.for_each(list, Occupant::from, add).await?;
         Ok(Listing { served, by_name })
     }
+}
+
+fn key_of(Address { api_version, kind, namespace, .. }: &Address) -> ListKey {
+    (api_version.clone(), kind.clone(), namespace.clone())
 }

@@ -3,7 +3,8 @@
 //! | File | Job |
 //! |---|---|
 //! | `reconciler.rs` | says when a Standby syncs, and takes a sync through its steps |
-//! | `observe.rs`, `listings.rs` | read the source and the standby |
+//! | `observe.rs`, `source.rs`, `listings.rs` | read the source and the standby |
+//! | `list_cache.rs` | spares both the objects that have not changed |
 //! | `decide.rs` | asks the plugin about each object |
 //! | `execute.rs` | carries out the phases of a sync's plan |
 //! | `namespaces.rs`, `writer.rs` | write the standby's namespaces, and the objects in them |
@@ -18,12 +19,14 @@
 mod decide;
 mod execute;
 mod freshness;
+mod list_cache;
 mod listings;
 mod namespaces;
 mod observe;
 mod prerequisites;
 mod reconciler;
 mod records;
+mod source;
 mod takeover;
 pub mod transition;
 mod writer;

@@ -9,12 +9,14 @@ use trimtab_plan::{
     Cause,
     effect::Target,
     object,
-    standby::source::{self, Collection, Gap},
+    standby::source::{self, Collected, Collection, Gap},
 };
 use trimtab_runtime::{
     discovery::{self, Served},
     error::{failure, status_code},
 };
+
+use super::list_cache::{List, ListCache};
 
 /// What tells one cluster from another. `which` names the cluster in an error.
 pub async fn cluster_id(client: &Client, which: &str) -> Result<String, Cause> {
@@ -23,14 +25,21 @@ pub async fn cluster_id(client: &Client, which: &str) -> Result<String, Cause> {
     Ok(found.uid().unwrap_or_default())
 }
 
-/// Lists everything in these namespaces. A list that fails becomes a gap.
-pub async fn collect(client: &Client, namespaces: &[String]) -> Result<Collection, Cause> {
+/// Lists everything in these namespaces, as `keep` leaves it. A list that fails becomes a gap.
+pub async fn collect(
+    client: &Client,
+    namespaces: &[String],
+    cache: &mut ListCache<Option<Collected>>,
+    keep: impl Fn(Collected) -> Collected,
+) -> Result<Collection, Cause> {
     let mut collection = Collection::default();
     let kinds = kinds(client, &mut collection.gaps).await?;
     for namespace in namespaces {
         for served in &kinds {
-            let add = |object| collection.add(&served.resource, namespace, object);
-            if let Err(cause) = served.for_each_object(client, Some(namespace), add).await {
+            let keep = |object| Collected::new(&served.resource, namespace, object).map(&keep);
+            let add = |_: &str, kept: &Option<Collected>| collection.objects.extend(kept.clone());
+            if let Err(cause) = cache.for_each(List { client, served, namespace }, keep, add).await
+            {
                 collection.gaps.push(Gap::of_kind(&served.resource, namespace, cause));
             }
         }
@@ -39,6 +48,7 @@ pub async fn collect(client: &Client, namespaces: &[String]) -> Result<Collectio
         let found = found.map_err(|error| failure("read a namespace", &error))?;
         collection.add_namespace(namespace, found);
     }
+    cache.drop_unused();
     Ok(collection)
 }
 

@@ -9,12 +9,13 @@ use trimtab_decision::{Timestamp, placement::StandbyPlacement};
 use trimtab_plan::{
     Cause,
     standby::{
+        abridged::{self, Abridger},
         heartbeat::Attempt,
         inventory::StandbyState,
         loss,
         status::SyncReport,
         stored::StoredInventory,
-        sync::{self, SyncPlan},
+        sync::{self, Occupant, SyncPlan},
     },
 };
 use trimtab_policy::Decider;
@@ -30,7 +31,9 @@ use super::{
     StandbyContext, decide,
     execute::{self, SyncBasis},
     freshness::Freshness,
+    list_cache::ListCache,
     namespaces, observe, prerequisites, records,
+    source::{Source, SourceCache},
     writer::PassedDryRuns,
 };
 
@@ -42,6 +45,8 @@ pub struct StandbyReconciler {
     watches: WatchSet,
     freshness: Freshness,
     last_sync: Option<LastSync>,
+    source_cache: SourceCache,
+    occupants: ListCache<Occupant>,
     passed_dry_runs: PassedDryRuns,
     /// It is kept so that a heartbeat can still be written while the source's API server is down.
     source_id: Option<String>,
@@ -121,6 +126,8 @@ impl StandbyReconciler {
             watches,
             freshness,
             last_sync: None,
+            source_cache: SourceCache::default(),
+            occupants: ListCache::default(),
             passed_dry_runs: PassedDryRuns::new(),
             source_id: None,
         }
@@ -200,14 +207,18 @@ impl StandbyReconciler {
         let StandbyContext { source, namespace, policies, .. } = &*self.context;
 
         // Observe. Nothing is decided about a namespace that is lost, or that the standby refuses.
-        let mut collection =
-            observe::collect(&source.managed_fields_client, &standby.spec.namespaces).await?;
+        let reader = Source::new(&source.managed_fields_client, Abridger { standby, source_id });
+        let mut collection = self.source_cache.collect(&reader).await?;
         let recorded = loss::review(standby, stored.inventory(), &mut collection, started);
         let listed_in = Unchanged { primary: &mut self.primary, read: standby };
         namespaces::create_missing(client, namespace, &mut collection, listed_in).await?;
 
         // Decide and plan.
         let (placements, answers) = decide::place(&self.decider, standby, &collection).await;
+        let whole = abridged::to_keep_whole(&collection, &placements.dispositions, &recorded);
+        if !self.source_cache.keep_whole(&whole) {
+            return Err(ReconcileError::Stale);
+        }
         let (mut plan, wanted) =
             SyncPlan::new(standby, source_id, recorded, &collection, placements);
         drop(collection.objects);
@@ -217,9 +228,12 @@ impl StandbyReconciler {
         let work = execute::Work {
             namespaces: &collection.namespaces,
             wanted: &wanted,
+            source: reader,
+            occupants: &mut self.occupants,
             passed_dry_runs: &mut self.passed_dry_runs,
         };
         execute::run(client, stored.clone(), basis, &mut plan, work).await?;
+        self.occupants.drop_unused();
         prerequisites::check(&source.client, client, &wanted, &mut plan).await;
         Ok(plan)
     }

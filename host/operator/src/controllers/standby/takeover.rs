@@ -4,10 +4,10 @@ use kube::Client;
 use trimtab_api::standby::StandbySpec;
 use trimtab_plan::{
     Cause,
-    standby::{adopt, forms::Wanted, inventory::Form},
+    standby::{abridged::without_values, adopt, forms::Wanted, inventory::Form},
 };
 
-use super::{observe, writer::ObjectWriter};
+use super::{list_cache::ListCache, observe, writer::ObjectWriter};
 
 /// Fails if the sync would take anything over while the destination is live.
 ///
@@ -31,7 +31,9 @@ pub async fn check(
     if !may_be_live {
         return Ok(());
     }
-    let there = observe::collect(client, &spec.namespaces).await?;
+    let there =
+        observe::collect(client, &spec.namespaces, &mut ListCache::default(), without_values)
+            .await?;
     let adoption = adopt::check(spec, wanted, &there, &observe::standbys(client).await?)?;
     if spec.adopt {
         writer.plan.allow(adoption);

@@ -18,7 +18,7 @@ use trimtab_runtime::{
     executor::{self, Executor, Preconditions},
 };
 
-use super::{execute::Destination, listings::Listings, log_warning};
+use super::{execute::Destination, listings::Listings, log_warning, source::Source};
 
 /// How long a stash that passed its dry run is trusted. The standby's schemas and webhooks can change.
 pub const DRY_RUN_TRUSTED_FOR: Duration = Duration::from_secs(600);
@@ -49,14 +49,19 @@ pub fn problem_of(result: Result<(), ObjectError>) -> Result<Option<Cause>, Reco
 pub struct ObjectWriter<'a> {
     client: &'a Client,
     destination: &'a Destination<'a>,
+    source: Source<'a>,
     pub listings: Listings<'a>,
     pub plan: &'a mut SyncPlan,
 }
 
 impl<'a> ObjectWriter<'a> {
-    pub fn new(destination: &'a Destination<'a>, plan: &'a mut SyncPlan) -> Self {
-        let client = destination.client;
-        Self { client, destination, listings: Listings::new(client), plan }
+    pub fn new(
+        source: Source<'a>,
+        destination: &'a Destination<'a>,
+        listings: Listings<'a>,
+        plan: &'a mut SyncPlan,
+    ) -> Self {
+        Self { client: destination.client, source, destination, listings, plan }
     }
 
     /// Records the problem of one object, and fails only if the whole sync must end.
@@ -93,6 +98,13 @@ impl<'a> ObjectWriter<'a> {
         wanted: &Wanted,
     ) -> Result<Option<DynamicObject>, ObjectError> {
         let slot = self.listings.slot(&wanted.entry.stand_in()).await?;
+        let restored;
+        let wanted = if wanted.is_abridged() && self.plan.needs_copy(wanted, &slot)? {
+            restored = self.source.restore(wanted).await?;
+            &restored
+        } else {
+            wanted
+        };
         let Some(effect) = self.plan.plan_copy(wanted, slot.clone())? else {
             self.plan.record_copy(wanted, None);
             return Ok(None);
@@ -102,7 +114,7 @@ impl<'a> ObjectWriter<'a> {
         }
         match executor.execute(self.client, &effect).await? {
             Ok(done) => {
-                self.plan.record_copy(wanted, done.written.as_ref());
+                self.record_copy(wanted, done.written);
                 Ok(None)
             }
             Err(error) if wanted.is_blocked_by_immutability(&error) && slot.occupant.is_some() => {
@@ -110,6 +122,11 @@ impl<'a> ObjectWriter<'a> {
             }
             Err(error) => Err(self.plan.record_refusal(wanted, &error).into()),
         }
+    }
+
+    fn record_copy(&mut self, wanted: &Wanted, written: Option<DynamicObject>) {
+        self.plan.record_copy(wanted, written.as_ref());
+        self.listings.remember(&wanted.entry.stand_in(), written);
     }
 
     async fn recreate(
@@ -132,7 +149,7 @@ impl<'a> ObjectWriter<'a> {
         log_warning(&deleted.map_err(|error| error.cause("delete its copy to make it again"))?);
         let created = executor.execute(self.client, &steps.create).await?;
         let created = created.map_err(|error| wanted.copy_failure(&error))?;
-        self.plan.record_copy(wanted, created.written.as_ref());
+        self.record_copy(wanted, created.written);
         Ok(record.written)
     }
 

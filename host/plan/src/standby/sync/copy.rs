@@ -8,10 +8,12 @@ use super::{Occupant, Slot, SyncPlan};
 use crate::{
     Cause, Effect,
     effect::{Change, EffectError, Expect, Target, UnknownFields, Version},
-    fingerprint::{Recipe, fingerprint},
+    fingerprint::fingerprint,
     inventory::{self, Entry as _},
     object,
-    standby::{DORMANT, adopt::Adoption, forms::Wanted, inventory::Form, is_labelled, portable},
+    standby::{
+        DORMANT, abridged, adopt::Adoption, forms::Wanted, inventory::Form, is_labelled, portable,
+    },
 };
 
 const FIELD_MANAGER: &str = "trimtab-standby";
@@ -52,32 +54,38 @@ impl SyncPlan {
         self.adoption = Some(adoption);
     }
 
-    /// The write that puts the stand-in of `wanted` into `slot`, or None if it is there already.
-    /// It is a conflict if the slot holds an object that this Standby did not put there, and may not adopt.
-    pub fn plan_copy(&self, wanted: &Wanted, slot: Slot) -> Result<Option<Effect>, Cause> {
-        let (Some(entry), Some(body)) = (self.entries.get(&wanted.entry.key()), &wanted.body)
+    /// Whether the stand-in of `wanted` has to be written into `slot`. It is a conflict if the slot holds
+    /// an object that this Standby did not put there, and may not adopt.
+    pub fn needs_copy(&self, wanted: &Wanted, slot: &Slot) -> Result<bool, Cause> {
+        let (Some(entry), Some(recipe)) = (self.entries.get(&wanted.entry.key()), &wanted.recipe)
         else {
-            return Ok(None);
+            return Ok(false);
         };
-        let Slot { target, occupant } = slot;
-        if let Some(Occupant { metadata, fingerprint, .. }) = &occupant {
-            let applied = entry.applied.as_deref();
-            if entry.form == Form::Claim
-                || inventory::is_up_to_date(applied, &self.recipe(body), fingerprint)
-            {
-                return Ok(None);
-            }
-            let may_take = match &self.adoption {
-                Some(adoption) => {
-                    metadata.uid.as_ref().is_some_and(|it| !adoption.excluded.contains(it))
-                }
-                None => is_labelled(metadata, &self.owner),
-            };
-            if !may_take && metadata.uid != entry.uid && !entry.identity.is_default_account() {
-                return Err(conflict(&format!("a {} {}", target.resource.kind, target.name)));
-            }
+        let Some(Occupant { metadata, fingerprint, .. }) = &slot.occupant else { return Ok(true) };
+        if entry.form == Form::Claim
+            || inventory::is_up_to_date(entry.applied.as_deref(), recipe, fingerprint)
+        {
+            return Ok(false);
         }
+        let may_take = match &self.adoption {
+            Some(adoption) => {
+                metadata.uid.as_ref().is_some_and(|it| !adoption.excluded.contains(it))
+            }
+            None => is_labelled(metadata, &self.owner),
+        };
+        if !may_take && metadata.uid != entry.uid && !entry.identity.is_default_account() {
+            return Err(conflict(&format!("a {} {}", slot.target.resource.kind, slot.target.name)));
+        }
+        Ok(true)
+    }
 
+    /// The write that puts the stand-in of `wanted` into `slot`, unless it [needs none](Self::needs_copy).
+    pub fn plan_copy(&self, wanted: &Wanted, slot: Slot) -> Result<Option<Effect>, Cause> {
+        if !self.needs_copy(wanted, &slot)? {
+            return Ok(None);
+        }
+        let Some(body) = &wanted.body else { return Err(abridged::unread()) };
+        let Slot { target, occupant } = slot;
         let change = match occupant {
             None => return Ok(Some(create(target, body))),
             Some(live) if is_filled_in_by_kubernetes(body) => {
@@ -98,9 +106,9 @@ impl SyncPlan {
     pub fn record_copy(&mut self, wanted: &Wanted, written: Option<&DynamicObject>) {
         let mut applied = None;
         if let Some(written) = written
-            && let Some(body) = &wanted.body
+            && let Some(recipe) = &wanted.recipe
         {
-            applied = Some((written.uid(), self.recipe(body).stamp(&fingerprint(written))));
+            applied = Some((written.uid(), recipe.stamp(&fingerprint(written))));
         }
         let Some(entry) = self.entries.get_mut(&wanted.entry.key()) else { return };
         if let Some((uid, stamp)) = applied {
@@ -137,11 +145,6 @@ impl SyncPlan {
             },
         };
         Ok(Some(Effect::new(slot.target, change)))
-    }
-
-    /// The source's ID salts it, because a body may hold the values of a Secret.
-    pub(super) fn recipe(&self, body: &Value) -> Recipe {
-        Recipe::of(&format!("{} {body}", self.source_id))
     }
 }
 

@@ -37,7 +37,7 @@ pub use self::{
 use super::{
     adopt::Adoption,
     family::Family,
-    forms::Wanted,
+    forms::{FormRules, Wanted},
     inventory::{Entry, EntryKey, FORMAT, Identity, Inventory, StandbyState, owner_label},
     placing::Disposition,
     pods,
@@ -165,6 +165,10 @@ impl SyncPlan {
             (entry.form, !matches!(entry.identity.kind.as_str(), "ServiceAccount" | "Role"))
         });
         (plan, wanted)
+    }
+
+    fn form_rules(&self) -> FormRules<'_> {
+        FormRules { owner: &self.owner, source_id: &self.source_id, claims: self.claims }
     }
 
     /// The inventory that the standby should have at this point of the sync.

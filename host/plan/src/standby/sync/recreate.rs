@@ -118,7 +118,7 @@ impl SyncPlan {
     /// Takes note that the record has been written. From then on the standby has the change.
     pub fn record_replacement(&mut self, wanted: &Wanted, recreation: &Recreation) {
         // No object has an empty fingerprint, so the next sync still tries to finish the job.
-        let applied = wanted.body.as_ref().map(|body| self.recipe(body).stamp(""));
+        let applied = wanted.recipe.as_ref().map(|recipe| recipe.stamp(""));
         let Some(entry) = self.entries.get_mut(&wanted.entry.key()) else { return };
         entry.replacement = Some(recreation.digest.clone());
         entry.uid = Some(recreation.old_uid.clone());

@@ -1,12 +1,12 @@
 //! What a sync knows of the objects on the standby.
 
-use kube_core::{DynamicObject, ObjectMeta};
+use kube_core::{DynamicObject, ObjectMeta, ResourceExt};
 
 use crate::{
     effect::Target,
     fingerprint,
     json::{items, str_or_empty},
-    standby::UNSTASHED,
+    standby::{UNSTASHED, portable},
 };
 
 /// One name on the standby, and what is under it.
@@ -39,9 +39,11 @@ impl Occupant {
 }
 
 impl From<DynamicObject> for Occupant {
-    fn from(object: DynamicObject) -> Self {
+    fn from(mut object: DynamicObject) -> Self {
+        let fingerprint = fingerprint::fingerprint(&object);
+        object.annotations_mut().retain(|key, _| portable::is_local(key));
         Self {
-            fingerprint: fingerprint::fingerprint(&object),
+            fingerprint,
             is_headless: object.data["spec"]["clusterIP"] == "None",
             load_balancer_ip: object.data["spec"]["loadBalancerIP"].as_str().map(Into::into),
             active_jobs: items(&object.data["status"]["active"])

@@ -52,8 +52,7 @@ impl SyncPlan {
                     continue;
                 }
                 Disposition::Placed(placement, object) => {
-                    let (owner, claims) = (&self.owner, self.claims);
-                    forms::wanted(collected, &placement, object, &all_claims, owner, claims)
+                    forms::wanted(collected, &placement, object, &all_claims, self.form_rules())
                         .map_err(Some)
                 }
                 Disposition::Undecided(cause) => Err(cause),

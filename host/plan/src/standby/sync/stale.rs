@@ -2,12 +2,8 @@
 //! object as it used to be. A failure alone makes nothing stale: the object must have changed.
 
 use kube_core::ResourceExt;
-use serde_json::Value;
 use trimtab_api::{Reason, standby::StandbySpec};
-use trimtab_decision::{
-    placement::{Override, Placement},
-    text,
-};
+use trimtab_decision::text;
 
 use super::SyncPlan;
 use crate::{
@@ -17,7 +13,7 @@ use crate::{
     standby::{
         family::Family,
         forms::{self, Wanted},
-        inventory::{Entry, Form, Switch},
+        inventory::{Entry, Form},
         prepare::prepare,
         source::{Collected, Collection},
         status::PROBLEMS_NAMED,
@@ -31,9 +27,11 @@ impl SyncPlan {
     /// Marks the entry if `wanted` is not what was last written. That is saved before the write, in
     /// case the source is lost in between.
     pub(super) fn mark_if_changed(&mut self, wanted: &Wanted) {
-        let Some(body) = &wanted.body else { return };
+        if !wanted.has_stand_in() {
+            return;
+        }
         let is_changed = self.entries.get(&wanted.entry.key()).is_some_and(|entry| {
-            entry.form != Form::Claim && entry.applied.is_some() && !self.has_written(entry, body)
+            entry.form != Form::Claim && entry.applied.is_some() && !has_written(entry, wanted)
         });
         if let Some(entry) = self.entries.get_mut(&wanted.entry.key()) {
             entry.pending = is_changed;
@@ -92,7 +90,7 @@ impl SyncPlan {
         }
 
         let rebuilt = prepare(spec, family, &collection.gaps, position).and_then(|object| {
-            forms::wanted(collected, &placement_of(entry), object, &[], &self.owner, self.claims)
+            forms::wanted(collected, &entry.placement(), object, &[], self.form_rules())
         });
         let stale = match rebuilt {
             Ok(rebuilt) if self.is_as_recorded(entry, &rebuilt) => return,
@@ -123,25 +121,15 @@ impl SyncPlan {
         if entry.form == Form::Stashed {
             return entry.digests.last().map(String::as_str) == rebuilt.stash_digest();
         }
-        rebuilt.body.as_ref().is_some_and(|body| self.has_written(entry, body))
+        has_written(entry, rebuilt)
             && rebuilt.entry.switches.starts_with(&entry.switches)
             && rebuilt.entry.withheld == entry.withheld
     }
-
-    fn has_written(&self, entry: &Entry, body: &Value) -> bool {
-        entry.applied.as_ref().is_some_and(|applied| self.recipe(body).made(applied))
-    }
 }
 
-fn placement_of(entry: &Entry) -> Placement {
-    if entry.form == Form::Stashed {
-        return Placement::Stash;
-    }
-    let as_override = |switch: &Switch| Override {
-        path: switch.path.clone(),
-        value: switch.dormant.clone().into(),
-    };
-    Placement::Suspend(entry.switches.iter().map(as_override).collect())
+fn has_written(entry: &Entry, wanted: &Wanted) -> bool {
+    let stamp_and_recipe = entry.applied.as_ref().zip(wanted.recipe.as_ref());
+    stamp_and_recipe.is_some_and(|(applied, recipe)| recipe.made(applied))
 }
 
 fn why(cause: &Cause) -> String {

@@ -31,7 +31,7 @@ impl SyncPlan {
         lost.retain(|identity| !collection.gaps.iter().any(|gap| gap.covers(identity)));
 
         for &position in placed {
-            let Collected { identity, object } = &collection.objects[position];
+            let Collected { identity, object, .. } = &collection.objects[position];
             let older = serving::older_template(family, &collection.gaps, position).ok().flatten();
             if older.is_some() {
                 let message =

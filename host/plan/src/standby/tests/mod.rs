@@ -1,5 +1,6 @@
 //! Tests of whole syncs and transitions, against a standby cluster that is kept in memory.
 
+mod abridging;
 mod adopting;
 mod cluster;
 mod commands;

@@ -1,6 +1,6 @@
 //! A source, a plugin and a standby, with syncs taken through their phases as the operator does.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube_core::DynamicObject;
@@ -19,13 +19,14 @@ use crate::{
     Cause,
     json::str_or_empty,
     standby::{
+        abridged::{self, Abridger},
         adopt,
         forms::Wanted,
-        inventory::{Address, Inventory, StandbyState},
+        inventory::{Address, Identity, Inventory, StandbyState},
         loss,
         placing::Placer,
         replacement,
-        source::{Collection, Gap},
+        source::{Collected, Collection, Gap},
         stored::StoredInventory,
         sync::{Placements, Slot, SyncPlan},
         transition::select::ActivateOptions,
@@ -65,6 +66,12 @@ pub struct World {
     pub namespace_uid: &'static str,
     /// The flags of each activation.
     pub options: ActivateOptions,
+    pub kept_whole: HashSet<Identity>,
+}
+
+pub fn collected(cluster: &Cluster, kind: &str, name: &str) -> Option<Collected> {
+    let resource = resource(str_or_empty(&cluster.get(kind, name)["apiVersion"]), kind);
+    Collected::new(&resource, NAMESPACE, cluster.read(kind, name)?)
 }
 
 impl World {
@@ -92,6 +99,7 @@ impl World {
             now: Timestamp(1000),
             namespace_uid: "first",
             options: ActivateOptions::default(),
+            kept_whole: HashSet::new(),
         }
     }
 
@@ -123,16 +131,22 @@ impl World {
         StoredInventory::parse("trimtab-system", "shop", found, &parts).unwrap()
     }
 
+    pub fn abridger(&self) -> Abridger<'_> {
+        Abridger { standby: &self.standby, source_id: "source" }
+    }
+
     pub fn collect(&self) -> Collection {
         self.collect_from(&self.source)
     }
 
     fn collect_from(&self, cluster: &Cluster) -> Collection {
         let mut collection = Collection::default();
-        for ((kind, name), object) in &cluster.objects {
+        for (kind, name) in cluster.objects.keys() {
             if self.unlisted != Some(kind.as_str()) {
-                let resource = resource(str_or_empty(&object["apiVersion"]), kind);
-                collection.add(&resource, NAMESPACE, cluster.read(kind, name).unwrap());
+                let Some(collected) = collected(cluster, kind, name) else { continue };
+                let is_whole = self.kept_whole.contains(&collected.identity);
+                let kept = if is_whole { collected } else { self.abridger().abridge(collected) };
+                collection.objects.push(kept);
             }
         }
         let namespace = json!({"metadata": {"name": NAMESPACE, "uid": self.namespace_uid}});
@@ -178,6 +192,11 @@ impl World {
         assert_eq!(stored.inventory().state, StandbyState::Dormant);
         let recorded = loss::review(&self.standby, stored.inventory(), &mut collection, self.now);
         let placements = self.place(&collection);
+        let whole = abridged::to_keep_whole(&collection, &placements.dispositions, &recorded);
+        self.kept_whole = whole.iter().map(|it| it.identity.clone()).collect();
+        if whole.iter().any(|it| it.is_abridged()) {
+            return self.sync();
+        }
         let (mut plan, wanted) =
             SyncPlan::new(&self.standby, "source", recorded, &collection, placements);
         let would_adopt = |one: &Wanted| plan.would_adopt(one, &self.slot(&one.entry.stand_in()));
@@ -288,6 +307,12 @@ impl World {
         let (slot, record) =
             (self.slot(&wanted.entry.stand_in()), replacement::address(&wanted.entry));
         let cut_off = |error: Stopped| Cause::new(Reason::ApiError, error.to_string());
+        let (restored, Identity { kind, name, .. }) = (&mut None, &wanted.entry.identity);
+        let mut wanted = wanted;
+        if wanted.is_abridged() && plan.needs_copy(wanted, &slot)? {
+            let now = collected(&self.source, kind, name);
+            wanted = restored.insert(self.abridger().restore(wanted, now)?);
+        }
         let effect = plan.plan_copy(wanted, slot.clone())?;
         let written = match effect.map(|effect| self.destination.execute(&effect)) {
             None => None,
