@@ -6,7 +6,7 @@ use std::{collections::HashMap, time::Duration};
 
 use kube_core::ResourceExt;
 use trimtab_api::{
-    DecidedBy, Reason, StorageMigration,
+    DecidedBy, GuardStatus, Reason, StorageMigration,
     migration::{Phase, Target},
 };
 use trimtab_decision::{Checked, Decision, Timestamp, promotion::Promotion};
@@ -23,6 +23,8 @@ use crate::{
 
 /// How soon a pass is repeated if it met something out of date. It gives a watch time to catch up.
 pub const STALE_RETRY: Duration = Duration::from_millis(100);
+/// In a queue of up to this many, each migration's status names the one that goes first.
+const SHORT_QUEUE: usize = 3;
 
 /// What came of asking the promotion plugin.
 pub struct PromotionAnswer<'a> {
@@ -146,6 +148,11 @@ impl PromotionPlan {
             .map(|migration| (&migration.spec.resource, migration.name_any()))
             .collect();
 
+        let mut queue_lengths = HashMap::<_, usize>::new();
+        for migration in listing.in_phase(Phase::Pending).filter(|it| !is_picked(it)) {
+            *queue_lengths.entry(&migration.spec.resource).or_default() += 1;
+        }
+
         for read in listing.in_phase(Phase::Pending) {
             let state = match decided.answer {
                 _ if read.spec.paused => MigrationState::waiting(paused()),
@@ -161,6 +168,9 @@ impl PromotionPlan {
                     state
                 }
                 Ok(answer) => match ahead.get(&read.spec.resource) {
+                    Some(_) if queue_lengths[&read.spec.resource] > SHORT_QUEUE => {
+                        MigrationState::queued_among_many()
+                    }
                     Some(other) => MigrationState::queued_behind(other),
                     None => MigrationState::waiting(
                         (decided.objection(&read.name_any())).unwrap_or_else(|| {
@@ -173,10 +183,23 @@ impl PromotionPlan {
             state.show(&mut edited, now);
             let status = edited.status.get_or_insert_default();
             status.decided_by = decided.by.clone();
-            status.guards = guards::statuses(decided.guards, &read.name_any());
+            let said = guards::statuses(decided.guards, &read.name_any());
+            // What guards say while it is queued is about other migrations, and changes at each start.
+            if state.cause.reason != Reason::Queued || !have_same_verdicts(&status.guards, &said) {
+                status.guards = said;
+            }
             self.updates.push(Update { read: read.clone(), edited });
         }
     }
+}
+
+fn have_same_verdicts(old: &[GuardStatus], new: &[GuardStatus]) -> bool {
+    let verdict = |guard: &GuardStatus| GuardStatus {
+        reason: String::new(),
+        message: String::new(),
+        ..guard.clone()
+    };
+    old.iter().map(verdict).eq(new.iter().map(verdict))
 }
 
 /// The state of a migration that the plugin picked. None leaves it for the next pass, because what the

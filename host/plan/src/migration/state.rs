@@ -35,6 +35,12 @@ impl MigrationState {
         Self::waiting(Cause::new(Reason::Queued, message))
     }
 
+    /// Pending, with so many others that naming the one ahead would rewrite them all at each start.
+    pub fn queued_among_many() -> Self {
+        let message = "waiting for its turn among the migrations of the same resource";
+        Self::waiting(Cause::new(Reason::Queued, message))
+    }
+
     pub fn running(cause: Cause) -> Self {
         Self { phase: Phase::Running, health: Health::Reconciling, cause }
     }

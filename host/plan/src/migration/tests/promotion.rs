@@ -6,7 +6,7 @@ use proptest::{collection::vec, prelude::*, sample::select};
 use serde_json::{Value, from_value, json};
 use trimtab_api::{Reason, StorageMigration, migration::Phase};
 use trimtab_decision::{
-    Checked,
+    Checked, Decision, Explanation,
     promotion::{Answer, Promotion},
 };
 
@@ -16,11 +16,12 @@ use crate::{
     conditions::Health,
     effect::Change,
     migration::{
-        promotion::{self, PromotionPlan, STALE_RETRY, StartCheck, Update},
+        promotion::{self, PromotionAnswer, PromotionPlan, STALE_RETRY, StartCheck, Update},
         queue::{self, Listing},
         state::{self, FINALIZER, MigrationState},
         upstream::{POLL, Upstream},
     },
+    policy::guards::GuardAnswer,
     time,
 };
 
@@ -273,5 +274,38 @@ proptest! {
         let later = NOW.plus_seconds(60);
         let again = promotion::plan(&listing, Some(&asked(Ok(&answer))), &StartCheck::Unconfirmed, later);
         prop_assert_eq!(again.updates.len(), 0);
+    }
+}
+
+#[test]
+fn a_queue_takes_a_few_writes_for_each_migration_even_if_a_guard_names_each_start() {
+    for count in [10, 40] {
+        let name = |number| format!("m{number:02}");
+        let mut all: Vec<_> = (0..count).map(|it| migration(&name(it), "x", "Pending")).collect();
+        let mut writes = 0;
+        for next in 0..count {
+            let listing = Listing::new(all.clone(), []);
+            let answer = promoting(&listing, &[name(next)]).unwrap();
+            let mut shown = queue::request(&all);
+            Promotion::narrow_for_guard(&mut shown, Some(&*answer));
+            let said = Answer { why: Explanation::new("Allowed", name(next)), ..(*answer).clone() };
+            let said = Checked::new(&shown, said).unwrap();
+            let guards =
+                [GuardAnswer { policy: "g".into(), by: None, answer: Ok((shown.into(), said)) }];
+            let decided = PromotionAnswer { guards: &guards, ..asked(Ok(&answer)) };
+            let check = confirmed(&all, vec![], &[]);
+            for update in promotion::plan(&listing, Some(&decided), &check, NOW).updates {
+                let position = all
+                    .iter()
+                    .position(|it| it.metadata.name == update.read.metadata.name)
+                    .unwrap();
+                all[position] = written(&update);
+                writes += 1;
+            }
+            assert_eq!(all[next].status.as_ref().unwrap().guards[0].message, name(next));
+            MigrationState::succeeded("").show(&mut all[next], NOW);
+            all[next].metadata.finalizers = None;
+        }
+        assert!(writes <= 2 * count + 6, "{writes} for {count}");
     }
 }
