@@ -18,6 +18,11 @@ logLevel: info
 # text or json
 logFormat: text
 extraArgs: []
+journal:
+  # The most that it may take. Default: the host's, which is 64Mi.
+  size: ""
+  # The pod's state volume. It holds the journal, and copies of large plugins.
+  volumeSize: 1Gi
 
 rbac:
   # What migrations, drivers, rollups, standbys and policies' references may touch, as RBAC rules.

@@ -38,6 +38,9 @@ spec:
             - --controllers={{ join "," .Values.controllers }}
             - --log-level={{ .Values.logLevel }}
             - --log-format={{ .Values.logFormat }}
+            {{- with (.Values.journal).size }}
+            - {{ printf "--journal-size=%s" . | quote }}
+            {{- end }}
             {{- range .Values.requirePolicy }}
             - --require-policy={{ . }}
             {{- end }}
@@ -74,7 +77,7 @@ spec:
             {{- end }}
       volumes:
         - name: state
-          emptyDir: {sizeLimit: 1Gi}
+          emptyDir: {sizeLimit: {{ (.Values.journal).volumeSize | default "1Gi" }}}
         {{- with .Values.extraVolumes }}
         {{- toYaml . | nindent 8 }}
         {{- end }}

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use trimtab_engine::compiler::{CompileLimits, Compiler};
-use trimtab_operator::{duration, policy::limits};
+use trimtab_operator::duration;
 
-use crate::failure::Failure;
+use crate::{failure::Failure, run};
 
 pub const COMMAND: &str = "compile-for-host";
 
@@ -16,7 +16,7 @@ pub struct Args {
     #[arg(long, value_name = "TIME", default_value = "10m", value_parser = timeout)]
     compile_timeout: Duration,
     /// How much memory compiling one plugin may take, such as 512Mi [default: what the pod can spare]
-    #[arg(long, value_name = "BYTES", value_parser = memory)]
+    #[arg(long, value_name = "BYTES", value_parser = run::quantity_of_bytes)]
     compile_memory: Option<u64>,
 }
 
@@ -39,11 +39,4 @@ fn timeout(text: &str) -> Result<Duration, String> {
         return Err("it must be above zero".into());
     }
     Ok(timeout)
-}
-
-fn memory(text: &str) -> Result<u64, &'static str> {
-    match limits::parse_bytes(text) {
-        Some(bytes) if bytes >= f64::from(1 << 20) => Ok(bytes as u64),
-        _ => Err("write a quantity of at least 1Mi, such as 512Mi"),
-    }
 }

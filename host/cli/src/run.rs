@@ -6,7 +6,9 @@ use tracing::Level;
 use tracing_subscriber::{filter::Targets, prelude::*};
 use trimtab_decision::DecisionKind;
 use trimtab_engine::Engine;
-use trimtab_operator::{Controller, MigrationOptions, Options, duration};
+use trimtab_operator::{
+    Controller, MigrationOptions, Options, Resources, duration, policy::limits,
+};
 
 use crate::{compile, connection::Connection, failure::Failure, output::Format};
 
@@ -21,6 +23,9 @@ pub struct Args {
     /// A folder for the journal and a cache. It may be lost [default: $XDG_STATE_HOME/trimtab]
     #[arg(long, value_name = "DIR")]
     state_dir: Option<PathBuf>,
+    /// The most that the journal may take in that folder, with its compressed history
+    #[arg(long, value_name = "BYTES", default_value = "64Mi", value_parser = quantity_of_bytes)]
+    journal_size: u64,
     /// Where to serve /healthz, /readyz and /metrics. Port 0 takes a free one, and logs it
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:9464", value_parser = listen_address)]
     listen: SocketAddr,
@@ -103,6 +108,13 @@ fn lease_duration(text: &str) -> Result<Duration, String> {
     Ok(duration)
 }
 
+pub fn quantity_of_bytes(text: &str) -> Result<u64, &'static str> {
+    match limits::parse_bytes(text) {
+        Some(bytes) if bytes >= f64::from(1 << 20) => Ok(bytes as u64),
+        _ => Err("write a quantity of at least 1Mi, such as 512Mi"),
+    }
+}
+
 pub fn default_state_dir() -> Option<PathBuf> {
     let named =
         std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
@@ -150,7 +162,8 @@ pub async fn run(args: Args, connection: &Connection) -> Result<(), Failure> {
         }
     };
     let engine = Engine::new()?.with_compiler(args.compile.compiler()?);
-    trimtab_operator::run_with_engine(engine, config, options, stop).await?;
+    let resources = Resources { engine, journal_bytes: args.journal_size };
+    trimtab_operator::run_with(resources, config, options, stop).await?;
     tracing::info!("stopped");
     Ok(())
 }

@@ -46,6 +46,10 @@ pub trait Decision: Clone + Debug + Send + Sync + 'static {
     const KEYED_LISTS: &'static [(&'static str, &'static str)] = &[];
     /// The keys of `why.extra` that the host acts on. Each value is JSON.
     const EXTRA_OUTPUTS: &'static [&'static str] = &[];
+    /// JSON Pointers to the parts of a request that change as its subject makes progress.
+    ///
+    /// Of records in a row that differ only in these, the journal's older history keeps the last.
+    const PROGRESS_FIELDS: &'static [&'static str] = &[];
 
     /// What the plugin is asked.
     type Request: Message;

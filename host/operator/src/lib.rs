@@ -74,6 +74,13 @@ pub struct MigrationOptions {
     pub concurrency: usize,
 }
 
+/// What the host has to work with on its own machine.
+pub struct Resources {
+    pub engine: Engine,
+    /// The most that the journal may take in the state folder.
+    pub journal_bytes: u64,
+}
+
 #[derive(Debug, thiserror::Error)]
 pub enum RunError {
     #[error("cannot make a Kubernetes client: {0}")]
@@ -95,23 +102,25 @@ async fn listen(address: SocketAddr) -> Result<(TcpListener, SocketAddr), RunErr
         .map_err(|error| RunError::Listen(address, error))
 }
 
-/// As [`run_with_engine`], with an engine that compiles plugins in this process and without limits.
+/// As [`run_with`], with a journal of 64 MiB, and an engine that compiles plugins in this process and
+/// without limits.
 pub async fn run(
     config: kube::Config,
     options: Options,
     stop: impl Future<Output = ()>,
 ) -> Result<(), RunError> {
-    run_with_engine(Engine::new()?, config, options, stop).await
+    run_with(Resources { engine: Engine::new()?, journal_bytes: 64 << 20 }, config, options, stop)
+        .await
 }
 
 /// Runs the host until `stop` ends. Then it finishes the writes in flight, and hands over.
-pub async fn run_with_engine(
-    engine: Engine,
+pub async fn run_with(
+    resources: Resources,
     config: kube::Config,
     options: Options,
     stop: impl Future<Output = ()>,
 ) -> Result<(), RunError> {
-    report_pooling(&engine);
+    report_pooling(&resources.engine);
     let unfenced = Cluster::connect(config.clone(), Fence::default())?;
     let mut servers = JoinSet::new();
     if let (Some(port), Some(state_dir)) = (options.journal_port, &options.state_dir) {
@@ -140,7 +149,7 @@ pub async fn run_with_engine(
             let Some(elector) = &elector else {
                 let (_unchanging, duties) =
                     watch::channel(Duties::beside(&Roster::new(), &options.controllers, true));
-                return control(cluster, &engine, &options, duties).await;
+                return control(cluster, &resources, &options, duties).await;
             };
             let Term { deadline, duties } = elector.acquire().await;
             fence.allow_until(deadline);
@@ -148,7 +157,7 @@ pub async fn run_with_engine(
             let duties = watch::Sender::new(duties);
             tokio::select! {
                 cause = elector.keep_leading(deadline, &fence, &duties) => tracing::warn!("no longer leading: {cause}"),
-                ended = control(cluster, &engine, &options, duties.subscribe()) => ended?,
+                ended = control(cluster, &resources, &options, duties.subscribe()) => ended?,
             }
             Ok(())
         };
@@ -187,18 +196,19 @@ fn report_pooling(engine: &Engine) {
 /// Runs each controller that is or comes to be among `duties`, from fresh lists, until the future is dropped.
 async fn control(
     cluster: Cluster,
-    engine: &Engine,
+    resources: &Resources,
     options: &Options,
     mut duties: watch::Receiver<Duties>,
 ) -> Result<(), RunError> {
     METRICS.leader.set(1);
     let policies = Policies::new(
         cluster.clone(),
-        engine.clone(),
+        resources.engine.clone(),
         &PolicyOptions {
             namespace: options.namespace.clone(),
             plugin_dir: options.plugin_dir.clone(),
             state_dir: options.state_dir.clone(),
+            journal_bytes: resources.journal_bytes,
             insecure_registries: options.insecure_registries.clone(),
             require_policy: options.require_policy.clone(),
         },

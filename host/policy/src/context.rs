@@ -28,6 +28,8 @@ pub struct PolicyOptions {
     pub plugin_dir: PathBuf,
     /// For the journal, and for copies of plugins too large for ConfigMaps. It may be lost.
     pub state_dir: Option<PathBuf>,
+    /// The most that the journal may take there.
+    pub journal_bytes: u64,
     /// Registries besides loopback that speak plain HTTP.
     pub insecure_registries: Vec<String>,
     /// Decisions that the default built-ins may not make.
@@ -69,7 +71,8 @@ impl PolicyContext {
             questions: LatestQuestions::default(),
             first_requests: FirstRequests::default(),
             archive: Archive::new(&cluster, &options.namespace, options.state_dir.as_deref()),
-            journal: options.state_dir.clone().and_then(journal::start),
+            journal: (options.state_dir.clone())
+                .and_then(|dir| journal::start(dir, options.journal_bytes)),
             suspect_turn: Arc::default(),
             input_sources: InputSources::new(&cluster, &options.namespace),
             defaults: with_default.map(|kind| (*kind, OnceCell::new())).collect(),

@@ -140,6 +140,7 @@ impl Decision for Batch {
     const SUBJECT_SHORT_NAME: &'static str = "rollout";
     const TAKES_GUARDS: bool = true;
     const EXTRA_OUTPUTS: &'static [&'static str] = &[eviction::ORDER];
+    const PROGRESS_FIELDS: &'static [&'static str] = &["/pods", "/context/extra"];
 
     fn check(request: &Request, answer: &Answer) -> Result<(), Violation> {
         let (targets, replicas) = (&answer.targets, request.replicas);

@@ -164,6 +164,7 @@ impl Decision for Conditions {
     const SUBJECT_SHORT_NAME: &'static str = "rollup";
     const UNORDERED_LISTS: &'static [&'static str] = &["conditions"];
     const KEYED_LISTS: &'static [(&'static str, &'static str)] = &[("conditions", "type")];
+    const PROGRESS_FIELDS: &'static [&'static str] = &["/sources", "/previous"];
 
     fn check(_: &Request, answer: &Answer) -> Result<(), Violation> {
         let count = answer.conditions.len();

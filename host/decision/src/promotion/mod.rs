@@ -93,6 +93,7 @@ impl Decision for Promotion {
     const IS_CLUSTER_WIDE: bool = true;
     const TAKES_GUARDS: bool = true;
     const UNORDERED_LISTS: &'static [&'static str] = &["promote", "pause"];
+    const PROGRESS_FIELDS: &'static [&'static str] = &["/migrations"];
 
     fn check(request: &Request, answer: &Answer) -> Result<(), Violation> {
         let by_name: HashMap<&str, &Migration> =

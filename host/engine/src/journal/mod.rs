@@ -1,5 +1,6 @@
 //! What was decided, as JSON Lines under the state folder.
 
+mod history;
 mod reader;
 mod segments;
 mod writer;
@@ -94,6 +95,9 @@ pub struct Record {
     pub log: Vec<String>,
 }
 
+/// A subject, and the name of one of its guards or None for its deciding policy.
+type Series = (About, Option<String>);
+
 impl Record {
     pub fn new<D: Decision>(
         subject: About,
@@ -150,6 +154,23 @@ impl Record {
             substance["why"] = answer["why"]["reason"].clone();
         }
         json!([substance, self.fault.as_ref().map(|fault| fault.reason)])
+    }
+
+    /// Whose records this one follows: those of its subject's deciding policy, or of one of its guards.
+    fn series(&self) -> Series {
+        (self.subject.clone(), if self.is_guard() { self.author.policy.clone() } else { None })
+    }
+
+    /// What stays the same while its subject only makes progress, as within one batch of a rollout.
+    fn step(&self) -> Value {
+        let mut request = self.steady_request();
+        for field in with_decision!(self.decision, D => D::PROGRESS_FIELDS) {
+            request.pointer_mut(field).map(Value::take);
+        }
+        let mut answer = json!(self.substance());
+        answer["why"] = json!(self.answer.as_ref().map(|answer| &answer["why"]["reason"]));
+        let fault = self.fault.as_ref().map(|fault| fault.reason);
+        json!([self.author, self.others, request, answer, fault])
     }
 
     /// The metrics, and the references by selector, which change with any write to any of their objects.

@@ -5,11 +5,16 @@ use std::{
     path::Path,
 };
 
+use cap_std::fs::Dir;
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use flate2::read::GzDecoder;
 use serde::Deserialize;
 use trimtab_decision::document::MAX_BYTES;
 
-use super::{Record, VERSION, segments};
+use super::{
+    Record, VERSION,
+    segments::{self, Segment},
+};
 
 /// Lines that were passed over.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -33,14 +38,33 @@ pub fn read_files(
     state_dir: &Path,
 ) -> io::Result<impl Iterator<Item = io::Result<Vec<u8>>> + use<>> {
     let dir = segments::open(state_dir)?;
-    Ok(segments::list(&dir)?.into_iter().map(move |(number, _)| {
-        let mut content = match dir.read(segments::name(number)) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
-            content => content?,
-        };
+    let mut segments = segments::list(&dir)?;
+    segments.dedup_by_key(|segment| segment.number);
+    Ok(segments.into_iter().map(move |segment| {
+        let mut content = read_segment(&dir, segment.number)?;
         content.push(b'\n');
         Ok(content)
     }))
+}
+
+/// The segment may have been compressed or dropped since it was listed.
+fn read_segment(dir: &Dir, number: u64) -> io::Result<Vec<u8>> {
+    for is_compressed in [false, true] {
+        let stored = match dir.read(Segment { number, is_compressed, bytes: 0 }.name()) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
+            stored => stored?,
+        };
+        if !is_compressed {
+            return Ok(stored);
+        }
+        let mut content = Vec::new();
+        if GzDecoder::new(stored.as_slice()).read_to_end(&mut content).is_err() {
+            // What is left of a damaged file is read, and the rest counts as a torn line.
+            content.extend(b"damaged");
+        }
+        return Ok(content);
+    }
+    Ok(Vec::new())
 }
 
 /// Visits every record in `source`, which is UTF-8, or UTF-16 with a byte-order mark.

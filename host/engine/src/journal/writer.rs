@@ -9,18 +9,23 @@ use std::{
     thread,
 };
 
-use cap_std::fs::{File, OpenOptions, OpenOptionsExt};
+use cap_std::fs::{Dir, File};
 use serde_json::json;
 
-use super::{About, Record, segments};
+use super::{
+    Record, Series, history,
+    segments::{self, Segment},
+};
 use crate::{Backlog, Digest, Reservation};
 
 /// How many bytes of records may wait to be written. Records beyond that are dropped.
 const QUEUE_BYTES: usize = 16 << 20;
 /// The least that a record counts for in the queue. It covers all but the request and the outcome.
 const LEAST_BYTES: usize = 4 << 10;
-/// How many files the journal is spread over. When it is full, the oldest file is deleted.
+/// A file takes no more than one in so many of the journal's bytes.
 const SEGMENTS: u64 = 8;
+/// A file is in memory while it is served, and nothing is written while one is compressed.
+const LARGEST_SEGMENT: u64 = 8 << 20;
 /// For how many subjects the latest decision is remembered, so that repeats can be left out.
 const SUBJECTS: usize = 50_000;
 
@@ -110,7 +115,7 @@ struct Writer {
     /// The open file and its size. A start or a failure leaves none, so nothing follows a torn line.
     segment: Option<(File, u64)>,
     /// The latest record of each subject's deciding policy, and of each of its guards by name.
-    latest: HashMap<(About, Option<String>), Digest>,
+    latest: HashMap<Series, Digest>,
 }
 
 impl Writer {
@@ -129,13 +134,13 @@ impl Writer {
         let essence =
             json!([record.author, record.others, record.steady_request(), record.steady_answer()]);
         let essence = Digest::of(essence.to_string().as_bytes());
-        let guard = if record.is_guard() { record.author.policy.clone() } else { None };
-        let key = (record.subject.clone(), guard);
+        let key = record.series();
         if self.latest.get(&key) == Some(&essence) {
             return Ok(());
         }
 
-        let (length, segment_bytes) = (line.len() as u64, self.max_bytes / SEGMENTS);
+        let (length, segment_bytes) =
+            (line.len() as u64, LARGEST_SEGMENT.min(self.max_bytes / SEGMENTS));
         if length > self.max_bytes / 2 {
             return Err(io::Error::other(format!(
                 "a decision about {} takes {length} bytes, and is left out",
@@ -159,21 +164,43 @@ impl Writer {
     fn next_segment(&mut self, room: u64) -> io::Result<File> {
         let dir = segments::create(&self.state_dir)?;
         let existing = segments::list(&dir)?;
-        let mut total = existing.iter().map(|(_, size)| size).sum::<u64>() + room;
-        for (number, size) in &existing {
+        let number = existing.last().map_or(0, |last| last.number).saturating_add(1);
+        let existing = self.compress_oldest(&dir, existing, room)?;
+        let mut total = existing.iter().map(|segment| segment.bytes).sum::<u64>() + room;
+        for segment in existing {
             // A full disk leaves empty ones.
-            if total > self.max_bytes || *size == 0 {
-                dir.remove_file(segments::name(*number))?;
-                total -= size;
+            if total > self.max_bytes || segment.bytes == 0 {
+                dir.remove_file(segment.name())?;
+                total -= segment.bytes;
                 // A quiet subject's only record may have been in it.
                 self.latest.clear();
             }
         }
-        let next = existing.last().map_or(0, |(number, _)| *number).saturating_add(1);
-        // Requests hold the labels and annotations of tenants' objects.
-        dir.open_with(
-            segments::name(next),
-            OpenOptions::new().write(true).create_new(true).mode(0o600),
-        )
+        segments::create_file(&dir, &Segment { number, is_compressed: false, bytes: 0 }.name())
+    }
+
+    /// Leaves a quarter of the journal to compressed files. Returns the segments as they are then.
+    fn compress_oldest(
+        &mut self,
+        dir: &Dir,
+        mut segments: Vec<Segment>,
+        room: u64,
+    ) -> io::Result<Vec<Segment>> {
+        // A host that was killed may have left both forms of one.
+        segments.dedup_by_key(|segment| segment.number);
+        let plain: Vec<_> = segments.iter_mut().filter(|segment| !segment.is_compressed).collect();
+        let mut total = plain.iter().map(|segment| segment.bytes).sum::<u64>() + room;
+        for segment in plain {
+            if total <= self.max_bytes - self.max_bytes / 4 {
+                break;
+            }
+            total -= segment.bytes;
+            match history::compress(dir, segment) {
+                Ok(compressed) => dir.remove_file(std::mem::replace(segment, compressed).name())?,
+                // The disk may be full, so the file must still go. It does, as an empty one.
+                Err(_) => segment.bytes = 0,
+            }
+        }
+        Ok(segments)
     }
 }

@@ -2,7 +2,10 @@ use std::{fs, path::Path, sync::mpsc};
 
 use serde_json::{Value, from_value, json};
 use trimtab_decision::{DecisionKind, Json};
-use trimtab_engine::journal::{self, Damage, Journal, Record};
+use trimtab_engine::{
+    Digest,
+    journal::{self, Damage, Journal, Record},
+};
 
 /// Version 1 of the format, which every later release must read.
 const VERSION_1: &str = r#"{"version":1,"time":"2026-01-10T14:00:00Z","decision":"batch","subject":{"kind":"BatchRollout","namespace":"a","name":"db"},"policy":"p","plugin":"builtin:fixed-steps","digest":"sha256:0","limits":{"memory":67108864,"fuel":null,"timeoutMillis":2000},"request":{"context":{"now":"2026-01-10T14:00:00Z"},"replicas":1},"answer":{"targets":[1],"gate":"proceed","why":{"reason":"A","message":"a"}},"fuel":7,"log":["hello"]}"#;
@@ -78,6 +81,58 @@ fn the_oldest_records_make_room() {
     let (kept, _) = replicas_in(state.path());
     assert!((30_000..=40_000).contains(&size), "{size}");
     assert_eq!(kept, (500 - kept.len()..500).map(Value::from).collect::<Vec<_>>());
+}
+
+/// One subject's record, and then 30 for each of ten batches of another, whose pods do not compress.
+fn busy_rollout() -> impl Iterator<Item = Record> {
+    let mut quiet = record(0, 1);
+    quiet.subject.name = "quiet".into();
+    let progress = (0..300_u32).map(|step| {
+        let mut record = record(0, 500);
+        let noise = (0..20).map(|pod| Digest::of(&[step, pod].map(u32::to_le_bytes).concat()));
+        record.request["pods"] = noise.map(|digest| digest.to_string()).collect();
+        record.request["released"] = (step / 30).into();
+        record.fuel = step.into();
+        record
+    });
+    [quiet].into_iter().chain(progress)
+}
+
+#[test]
+fn a_busy_rollout_pushes_out_neither_its_own_releases_nor_another_subject() {
+    let state = tempfile::tempdir().unwrap();
+    write(state.path(), 200_000, busy_rollout());
+    let (mut kept, mut damage) = (Vec::new(), Damage::default());
+    journal::read_folder(state.path(), &mut damage, |record| kept.push(record)).unwrap();
+    assert_eq!((kept[0].subject.name.as_str(), damage), ("quiet", Damage::default()));
+    let steps: Vec<_> = kept[1..].iter().map(|record| record.fuel).collect();
+    assert!(steps.is_sorted() && steps.len() < 150, "{steps:?}");
+    let last_of_each_batch = (0..10).map(|batch| batch * 30 + 29);
+    assert!(last_of_each_batch.chain(250..300).all(|step| steps.contains(&step)), "{steps:?}");
+
+    let files = fs::read_dir(state.path().join("journal")).unwrap();
+    let size: u64 = files.map(|file| file.unwrap().metadata().unwrap().len()).sum();
+    assert!(size <= 200_000, "{size}");
+}
+
+#[test]
+fn a_file_in_both_forms_is_read_once_and_a_damaged_one_costs_only_itself() {
+    let state = tempfile::tempdir().unwrap();
+    write(state.path(), 200_000, busy_rollout());
+    let (before, _) = replicas_in(state.path());
+    let first = state.path().join("journal/0000000001.jsonl.gz");
+    let compressed = fs::read(&first).unwrap();
+
+    // A host was killed just before it deleted the plain file.
+    let plain = state.path().join("journal/0000000001.jsonl");
+    fs::write(&plain, VERSION_1).unwrap();
+    let (once, damage) = replicas_in(state.path());
+    assert_eq!((once.len(), damage), (before.len() - 1, Damage::default()));
+
+    fs::remove_file(plain).unwrap();
+    fs::write(&first, &compressed[..5]).unwrap();
+    let (rest, damage) = replicas_in(state.path());
+    assert_eq!((rest.len(), damage.unreadable), (before.len() - 2, 1));
 }
 
 #[test]

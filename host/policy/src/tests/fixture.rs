@@ -49,6 +49,7 @@ impl Fixture {
             kube::Config::new(format!("http://{}", server.listen().await).parse().unwrap());
         let cluster = Cluster::connect(config, Fence::default()).unwrap();
         let options = PolicyOptions {
+            journal_bytes: 64 << 20,
             namespace: "home".into(),
             plugin_dir: Default::default(),
             state_dir: None,

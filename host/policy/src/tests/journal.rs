@@ -7,7 +7,7 @@ use super::fixture::CapturedLog;
 #[test]
 fn each_dropped_record_is_counted_and_a_burst_is_logged_once() {
     let (log, folder) = (CapturedLog::start(), tempfile::tempdir().unwrap());
-    let journal = crate::journal::start(folder.path().into()).unwrap();
+    let journal = crate::journal::start(folder.path().into(), 64 << 20).unwrap();
     // This record fills the queue, and the writer never gets past it.
     journal.add_sized(1 << 30, || {
         loop {
