@@ -106,13 +106,13 @@ pub struct PolicySnapshot {
 impl PolicySnapshot {
     pub(crate) async fn read(client: &Client, basis: Option<&Basis>) -> Result<Self, Cause> {
         let api = Api::<DecisionPolicy>::all(client.clone());
-        let policies = parsed::list(&api, &ListParams::default()).await;
-        let policies = policies.map_err(|error| failure("list DecisionPolicies", &error))?;
         let open: Vec<_> =
             basis.into_iter().flat_map(Basis::references).map(|(open, _)| open).collect();
-        let versions =
-            future::try_join_all(open.iter().copied().map(OpenReference::live_versions)).await?;
-        let references = open.iter().map(|open| open.resolved.clone()).zip(versions).collect();
+        let versions = future::try_join_all(open.iter().copied().map(OpenReference::live_versions));
+        let all = ListParams::default();
+        let (policies, versions) = tokio::join!(parsed::list(&api, &all), versions);
+        let policies = policies.map_err(|error| failure("list DecisionPolicies", &error))?;
+        let references = open.iter().map(|open| open.resolved.clone()).zip(versions?).collect();
         let may_matter =
             policies.readable.iter().any(selects_namespaces) || !policies.unreadable.is_empty();
         let namespace_labels = match basis.map(|basis| basis.subject.about.namespace.as_str()) {

@@ -8,7 +8,7 @@ use trimtab_engine::journal::About;
 use trimtab_plan::policy::{routing::Selectable, variables::Variables};
 
 /// What a decision is about, with the labels that selectors look at.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Subject {
     pub about: About,
     pub labels: BTreeMap<String, String>,

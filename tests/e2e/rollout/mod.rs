@@ -12,6 +12,7 @@ mod gitops;
 mod going_back;
 pub mod hooks;
 mod lagging;
+mod large;
 mod leaks;
 mod shortage;
 mod swapping;

@@ -23,6 +23,7 @@ pub mod nodes;
 pub mod observed;
 pub mod plan;
 pub mod pods;
+pub mod progress;
 pub mod request;
 pub mod roster;
 #[cfg(test)]

@@ -1,7 +1,7 @@
 //! BatchRollout: letting a template out batch by batch, by a partition or by evictions.
 //!
 //! This file starts the watches, and wakes the rollouts that each change concerns. One pass is in
-//! `reconciler.rs`, and its rules are in [`trimtab_plan::rollout`].
+//! `reconciler/`, and its rules are in [`trimtab_plan::rollout`].
 
 mod checks;
 mod daemon_set;
@@ -11,6 +11,7 @@ mod hooks;
 mod live;
 mod nodes;
 mod observe;
+mod pacing;
 mod preconditions;
 mod previous;
 mod reconciler;
@@ -21,7 +22,11 @@ use k8s_openapi::api::{
     core::v1::{Namespace, Node},
     policy::v1::PodDisruptionBudget,
 };
-use kube::{Api, Client, ResourceExt, core::PartialObjectMeta, runtime::watcher};
+use kube::{
+    Api, Client, ResourceExt,
+    core::{ObjectMeta, PartialObjectMeta},
+    runtime::watcher,
+};
 use tokio::sync::Semaphore;
 use trimtab_api::{BatchRollout, Reason};
 use trimtab_decision::batch::Batch;
@@ -78,7 +83,7 @@ pub(crate) async fn run(cluster: Cluster, policies: Policies) {
         pods: Watch::start("pods", Api::all(client.clone()), all().labels(pods::NAME_LABEL)),
         budgets: Watch::start("PodDisruptionBudgets", Api::all(client.clone()), all()),
         namespaces: Watch::start("namespaces", Api::all(client.clone()), all()),
-        nodes: Watch::start("nodes", Api::all(client.clone()), all()),
+        nodes: Watch::start_keeping("nodes", Api::all(client.clone()), all(), only_zone),
         node_states: NodeWatch::default(),
         in_flight: Semaphore::new(MOST_IN_FLIGHT),
         watch_client: client.clone(),
@@ -141,13 +146,21 @@ async fn wake_on_related_changes(context: &RolloutContext, controller: &Controll
         }),
         context
             .nodes
-            .on_next_changes(|node| node.labels().get(ZONE_LABEL).cloned(), || wake_all("Node")),
+            .on_changes_of(|node| node.labels().get(ZONE_LABEL).cloned(), || wake_all("Node")),
         context.node_states.for_each_change(|| {
             for rollout in context.rollouts.store().all().filter(|rollout| rollout.spec.evicts()) {
                 controller.wake(&**rollout, Trigger::related("Node"));
             }
         }),
     );
+}
+
+/// A node's name and its zone, if it has one.
+fn only_zone(mut node: PartialObjectMeta<Node>) -> Option<PartialObjectMeta<Node>> {
+    let ObjectMeta { name, uid, labels, .. } = node.metadata;
+    let labels = Some([labels?.remove_entry(ZONE_LABEL)?].into());
+    node.metadata = ObjectMeta { name, uid, labels, ..ObjectMeta::default() };
+    Some(node)
 }
 
 fn is_blocked(rollout: &BatchRollout) -> bool {

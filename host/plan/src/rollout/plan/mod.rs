@@ -186,6 +186,11 @@ impl<'a> Planner<'a> {
         self.method.updated(self)
     }
 
+    /// Whether enough of the released pods work for the next batch to start.
+    pub(super) fn is_batch_done(&self) -> bool {
+        self.method.is_batch_done(self)
+    }
+
     /// What the plugin is told of a rollout by eviction. None for one by partition.
     pub fn eviction(&self) -> Option<batch::Eviction> {
         self.rollout.spec.evicts().then(|| eviction::for_plugin(self))

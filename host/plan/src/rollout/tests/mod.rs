@@ -8,6 +8,7 @@ mod history;
 mod hooks;
 mod moments;
 mod oracle;
+mod progress;
 mod properties;
 pub mod scene;
 mod verified;

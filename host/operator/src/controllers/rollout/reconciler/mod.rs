@@ -3,25 +3,27 @@
 //! Most passes only report, and the watches are enough for those. A pass that would do more reads the
 //! set and its pods from the API server, and plans again from those.
 
+mod ask;
+mod depart;
+
 use std::{sync::Arc, time::Duration};
 
 use kube::{Api, ResourceExt};
 use tokio::time::Instant;
 use trimtab_api::{BatchRollout, Reason, rollout::Phase};
-use trimtab_decision::batch::{self, Batch};
+use trimtab_decision::batch::Batch;
 use trimtab_plan::{
     Cause, Effect,
     conditions::Health,
     policy::guards,
     rollout::{
-        departure,
         observed::{ObservedRollout, Readings},
-        plan::{self, PlanStep, Planner, RolloutPlan},
-        pods::Members,
-        request, writes,
+        plan::{self, PlanStep, RolloutPlan},
+        progress::LatestAnswer,
+        writes,
     },
 };
-use trimtab_policy::{Decider, Evaluation, FAULT_RETRY, PolicySnapshot, Subject};
+use trimtab_policy::{Decider, Evaluation, FAULT_RETRY, PolicySnapshot};
 use trimtab_runtime::{
     clock,
     controller::{ReconcileResult, Reconciler, Wakeup},
@@ -31,20 +33,19 @@ use trimtab_runtime::{
     primary::{Primary, Unchanged},
 };
 
+use self::ask::Asked;
 use super::{
-    FINALIZER, RolloutContext,
+    RolloutContext,
     checks::CheckSamplers,
     daemon_set::DaemonSetReader,
     evictions::{self, Evictor},
     execute,
     hooks::{self, HookRunner},
     observe,
+    pacing::Pace,
     preconditions::PolicyStands,
     previous::PreviousRevision,
 };
-
-/// How soon a deleted rollout looks again at a set that Kubernetes has yet to act on.
-const DEPARTURE_POLL: Duration = Duration::from_secs(10);
 
 pub struct RolloutReconciler {
     context: Arc<RolloutContext>,
@@ -56,6 +57,7 @@ pub struct RolloutReconciler {
     /// It is there if the rollout governs a DaemonSet.
     daemon_set: Option<DaemonSetReader>,
     evictor: Evictor,
+    pace: Option<Pace>,
     has_warned_of_crd: bool,
     gate_has_request: bool,
 }
@@ -67,7 +69,7 @@ struct Planned {
     /// Deletes a hook's Job that the plan does not wait for.
     stop_job: Option<Effect>,
     /// None if the plan needed no answer.
-    evaluation: Option<Evaluation<Batch>>,
+    asked: Option<Asked>,
 }
 
 impl Reconciler for RolloutReconciler {
@@ -85,16 +87,21 @@ impl Reconciler for RolloutReconciler {
             return Ok(None);
         }
 
-        let mut planned = self.plan(observed).await?;
+        if let Some(delay) = self.time_to_wait(&observed).await {
+            return Ok(Some(delay));
+        }
+
+        let policy_changes = self.decider.changes();
+        let mut planned = self.plan(observed, None).await?;
         let mut snapshot = None;
         if writes::is_consequential(&planned.observed, &planned.plan) || planned.stop_job.is_some()
         {
             (planned, snapshot) = self.plan_from_live_reads(planned).await?;
         }
 
-        let Planned { observed, plan, stop_job, evaluation } = &planned;
+        let Planned { observed, plan, stop_job, asked } = &planned;
         // After each release there is a pass that asks nothing. The samples and watches outlast it.
-        if evaluation.is_none() && !plan.status.phase.is_active() {
+        if asked.is_none() && !plan.status.phase.is_active() {
             self.recall_last_request(observed).await;
             self.decider.rest();
         }
@@ -120,15 +127,16 @@ impl Reconciler for RolloutReconciler {
         self.warn_of_outdated_crd(plan).await;
         self.evict(observed, &saved, plan).await?;
 
-        let has_no_answer = evaluation.as_ref().is_some_and(|asked| asked.answer.is_err());
+        let has_no_answer = asked.as_ref().is_some_and(|asked| asked.evaluation.answer.is_err());
         let retry = has_no_answer.then_some(FAULT_RETRY);
-        Ok(plan
-            .wake_at
-            .map(clock::until)
-            .into_iter()
-            .chain(retry)
-            .chain(self.evictor.retry_in(began))
-            .min())
+        let delays = [plan.wake_at.map(clock::until), retry, self.evictor.retry_in(began)];
+        let delay = delays.into_iter().flatten().min();
+        if let Some(Ok(answer)) = planned.asked.map(|asked| asked.evaluation.answer) {
+            let latest =
+                LatestAnswer::new(&ObservedRollout { rollout: saved, ..planned.observed }, answer);
+            self.pace = Some(Pace::new(latest, policy_changes, delay));
+        }
+        Ok(delay)
     }
 
     async fn report(&mut self, cause: Cause) {
@@ -146,15 +154,15 @@ impl Planned {
         observed: ObservedRollout,
         readings: &Readings,
         plan: RolloutPlan,
-        evaluation: Option<Evaluation<Batch>>,
+        asked: Option<Asked>,
     ) -> Self {
         let stop_job = plan.unwanted_job(&observed.rollout, readings);
-        Self { observed, plan, stop_job, evaluation }
+        Self { observed, plan, stop_job, asked }
     }
 
     /// The evaluation, if its answer released a batch, began its hook, evicted a pod, or ended the rollout.
     fn followed(&self) -> Option<&Evaluation<Batch>> {
-        if self.plan.follows_plugin { self.evaluation.as_ref() } else { None }
+        if self.plan.follows_plugin { Some(&self.asked.as_ref()?.evaluation) } else { None }
     }
 }
 
@@ -178,14 +186,31 @@ impl RolloutReconciler {
             hooks: HookRunner::new(wakeup),
             daemon_set,
             evictor: Evictor::default(),
+            pace: None,
             has_warned_of_crd: false,
             gate_has_request: false,
             context,
         }
     }
 
+    /// How long this pass can wait, if it would only report that the batch has come further.
+    async fn time_to_wait(&mut self, observed: &ObservedRollout) -> Option<Duration> {
+        let pace = self.pace.take()?;
+        let time_left = pace.time_left(self.decider.changes())?;
+        let readings = self.readings(observed).await;
+        if !pace.latest.lets_pass_wait(observed, &readings, clock::now()) {
+            return None;
+        }
+        self.pace = Some(pace);
+        Some(time_left)
+    }
+
     /// Plans, and asks the plugin on the way if a revision is going out.
-    async fn plan(&mut self, observed: ObservedRollout) -> Result<Planned, ReconcileError> {
+    async fn plan(
+        &mut self,
+        observed: ObservedRollout,
+        earlier: Option<Asked>,
+    ) -> Result<Planned, ReconcileError> {
         if let Some(cause) = observed.unreadable {
             return Err(cause.into());
         }
@@ -199,16 +224,17 @@ impl RolloutReconciler {
             Some(refusal) => PlanStep::Planned(refusal),
             None => plan::begin(rollout, &members, &observed.budgets, &readings),
         };
-        let (plan, evaluation) = match step {
+        let (plan, asked) = match step {
             PlanStep::Planned(plan) => (plan, None),
             PlanStep::Ask(planner) => {
-                let evaluation = self.decide(&observed, &members, &planner).await?;
+                let asked = self.decide(&observed, &members, &planner, earlier).await?;
+                let evaluation = &asked.evaluation;
                 let mut plan = planner.advance(evaluation.by.clone(), evaluation.answer.as_ref());
                 plan.status.guards = guards::statuses(&evaluation.guards, &rollout.name_any());
-                (plan, Some(evaluation))
+                (plan, Some(asked))
             }
         };
-        Ok(Planned::new(observed, &readings, plan, evaluation))
+        Ok(Planned::new(observed, &readings, plan, asked))
     }
 
     /// None of these reads can fail the pass, or a broken hook would keep a fix from going out.
@@ -281,92 +307,8 @@ impl RolloutReconciler {
         let read_set =
             observe::live(context, foreseen.observed.rollout.clone(), self.daemon_set.as_mut());
         let (live, snapshot) = tokio::join!(read_set, read_policies);
-        let planned = self.plan(live?).await?;
+        let planned = self.plan(live?, foreseen.asked).await?;
         let snapshot = if planned.plan.takes_same_step(&foreseen.plan) { snapshot } else { None };
         Ok((planned, snapshot))
-    }
-
-    async fn decide(
-        &mut self,
-        observed: &ObservedRollout,
-        members: &Members<'_>,
-        planner: &Planner<'_>,
-    ) -> Result<Evaluation<Batch>, ReconcileError> {
-        let (subject, request) = self.request(observed, members, planner).await?;
-        self.gate_has_request = true;
-        tokio::select! {
-            evaluation = self.decider.decide(subject, request) => Ok(evaluation),
-            // A slow plugin must not delay the hold that a new template needs.
-            () = observe::newer_spec(&self.context, members.set) => Err(ReconcileError::Stale),
-        }
-    }
-
-    /// Rebuilds, for the gate, the last request of a rollout that ended under an earlier host.
-    async fn recall_last_request(&mut self, observed: &ObservedRollout) {
-        let status = observed.rollout.status.as_ref();
-        if self.gate_has_request || status.is_none_or(|status| status.decided_by.is_none()) {
-            return;
-        }
-        let Some(members) = observed.members(clock::now()) else { return };
-        let readings = Readings::default();
-        let planner = Planner::new(&observed.rollout, &members, &observed.budgets, &readings);
-        // The rollout itself needs nothing from this, so a failure only leaves it for the next pass.
-        if let Ok((subject, mut request)) = self.request(observed, &members, &planner).await {
-            // The set may have been scaled down since.
-            request.released = request.released.min(request.replicas);
-            self.decider.recall(subject, request);
-            self.gate_has_request = true;
-        }
-    }
-
-    async fn request(
-        &mut self,
-        observed: &ObservedRollout,
-        members: &Members<'_>,
-        planner: &Planner<'_>,
-    ) -> Result<(Subject, batch::Request), ReconcileError> {
-        let (context, rollout) = (&self.context, &*observed.rollout);
-        let namespace = rollout.namespace().unwrap_or_default();
-        let namespace_labels = observe::namespace_labels(context, &namespace).await?;
-        let zone_of = observe::zones(context).await?;
-        let previous = planner.status().previous_revision.as_ref();
-        let previous = previous.map(|revision| members.set.name_of_revision(revision));
-        let images = self.previous.images(&context.client, &namespace, previous.as_deref()).await?;
-        let request = request::build(rollout, members, planner, &observed.nodes, images, zone_of);
-        let variables = request::variables(&request, members);
-        Ok((Subject { namespace_labels, variables, ..Subject::of(rollout) }, request))
-    }
-
-    /// Takes the claim off the set of a rollout that is being deleted, and then lets the rollout go.
-    async fn depart(&mut self, rollout: Arc<BatchRollout>) -> ReconcileResult {
-        self.decider.rest();
-        self.checks.follow(&self.context.policies, &[]);
-        let client = &self.context.client;
-        let mut executor = Executor::new(Unchanged { primary: &mut self.primary, read: &rollout });
-        executor.confirm().await?;
-        // A DaemonSet is never claimed, so none is read.
-        if self.daemon_set.is_some() {
-            return self.primary.set_finalizer(&rollout, FINALIZER, false).await.map(|_| None);
-        }
-        let observed = observe::live(&self.context, rollout.clone(), None).await?;
-        if let Some(cause) = observed.unreadable {
-            return Err(cause.into());
-        }
-        if let Some(Members { set, now, .. }) = observed.members(clock::now())
-            && set.claim() == rollout.metadata.uid.as_ref()
-        {
-            // The claim is a partition's, for which every pod counts, even if the method has changed.
-            let members = Members::new(set, observed.pods.iter().map(Arc::as_ref), now);
-            if !members.set.is_observed() {
-                // A template that has just changed would look finished.
-                return Ok(Some(DEPARTURE_POLL));
-            }
-            let departure = departure::depart(Some(&rollout), &members);
-            executor.execute_or_stop(client, &departure.effect, "release the StatefulSet").await?;
-            events::publish(client, &*rollout, departure.health, &departure.cause).await;
-            events::publish(client, members.set, departure.health, &departure.cause).await;
-        }
-        self.primary.set_finalizer(&rollout, FINALIZER, false).await?;
-        Ok(None)
     }
 }
