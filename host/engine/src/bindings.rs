@@ -3,6 +3,8 @@
 use trimtab_decision::{Decision, DecisionKind, wire::Mirror};
 use wasmtime::component::{Lift, Lower};
 
+use crate::{Cancellation, Limits, Outcome, Plugin};
+
 mod generated {
     // Only the types are used. Functions are looked up by name, as a plugin has one decision.
     // The macro takes only a literal, so each decision needs its line here.
@@ -38,6 +40,17 @@ pub trait WasmDecision:
 {
     type WireRequest: Lower + Send + Sync + 'static;
     type WireAnswer: Lift + Send + Sync + 'static;
+
+    /// The work of [`Plugin::decide_unless_cancelled`].
+    #[doc(hidden)]
+    fn ask(
+        plugin: &Plugin,
+        request: &Self::Request,
+        limits: &Limits,
+        cancellation: Cancellation,
+    ) -> Outcome<Self> {
+        plugin.ask(request, limits, cancellation)
+    }
 }
 
 macro_rules! bind_decisions {
@@ -50,6 +63,17 @@ macro_rules! bind_decisions {
             impl WasmDecision for trimtab_decision::$module::$decision {
                 type WireRequest = wire::Request;
                 type WireAnswer = wire::Answer;
+
+                // Unlike the default, this is compiled here, once and for speed, and not in each caller.
+                #[inline(never)]
+                fn ask(
+                    plugin: &Plugin,
+                    request: &Self::Request,
+                    limits: &Limits,
+                    cancellation: Cancellation,
+                ) -> Outcome<Self> {
+                    plugin.ask(request, limits, cancellation)
+                }
             }
         };
     )*};

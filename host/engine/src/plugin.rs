@@ -118,6 +118,15 @@ impl Plugin {
         limits: &Limits,
         cancellation: Cancellation,
     ) -> Outcome<D> {
+        D::ask(self, request, limits, cancellation)
+    }
+
+    pub(crate) fn ask<D: WasmDecision>(
+        &self,
+        request: &D::Request,
+        limits: &Limits,
+        cancellation: Cancellation,
+    ) -> Outcome<D> {
         // If it does not make `D`, the call fails on the type of the function that it does have.
         let decisions = &self.linked.decisions;
         let (_, decide) =

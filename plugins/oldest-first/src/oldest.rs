@@ -1,7 +1,6 @@
 //! The rule itself. `builtin:cel` includes this file too, for the migrations that its rules let go.
 
-use std::collections::HashMap;
-
+use rustc_hash::FxHashMap;
 use trimtab_sdk::{
     Explanation,
     promotion::{Answer, Migration},
@@ -12,7 +11,8 @@ pub fn answer<'a>(
     pending: impl IntoIterator<Item = &'a Migration>,
     ahead: impl IntoIterator<Item = &'a Migration>,
 ) -> Answer {
-    let mut oldest = HashMap::new();
+    // The standard hasher takes much more fuel.
+    let mut oldest = FxHashMap::default();
     for migration in pending {
         let age = (migration.meta.created, &migration.meta.name);
         oldest.entry(&migration.target).and_modify(|first| *first = age.min(*first)).or_insert(age);

@@ -2,20 +2,27 @@
 //!
 //! The host makes one allocation for each string and list of a request, which in a large one is most
 //! of a call's time. An instance answers once, so those are bumped off a region and never freed.
-//! The plugin's own code gets the ordinary allocator, and may allocate and free as much as it likes.
+//! The plugin's own code gets what is left of the region and then the ordinary allocator, so it may
+//! allocate and free as much as it likes.
+//!
+//! Growing the memory costs the host system calls, so the region begins in a page that is there already.
 
 #![allow(unsafe_code, reason = "an allocator cannot be written without it")]
 
 use std::{
     alloc::{GlobalAlloc, Layout, System},
     arch::wasm32::memory_grow,
+    ops::Range,
     sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
 };
 
 const PAGE: usize = 64 << 10;
 
+static mut FIRST_PAGE: [u8; PAGE] = [0; PAGE];
+
 // An instance has one thread, so these are plain loads and stores.
 static IS_CLOSED: AtomicBool = AtomicBool::new(false);
+/// Where the grown part of the region begins. It is 0 while there is none.
 static START: AtomicUsize = AtomicUsize::new(0);
 static NEXT: AtomicUsize = AtomicUsize::new(0);
 static END: AtomicUsize = AtomicUsize::new(0);
@@ -25,7 +32,7 @@ static ALLOCATOR: RequestAllocator = RequestAllocator;
 
 struct RequestAllocator;
 
-/// Sends all later allocations to the ordinary allocator. Call it once the request has arrived.
+/// Keeps the region from growing any more. Call it once the request has arrived.
 pub fn close_region() {
     IS_CLOSED.store(true, Relaxed);
 }
@@ -40,7 +47,15 @@ fn bump(layout: Layout) -> Option<*mut u8> {
 
 #[cold]
 fn grow_and_bump(layout: Layout) -> Option<*mut u8> {
-    let held = END.load(Relaxed) - START.load(Relaxed);
+    if END.load(Relaxed) == 0 {
+        NEXT.store(first_page().start, Relaxed);
+        END.store(first_page().end, Relaxed);
+        return bump(layout).or_else(|| grow_and_bump(layout));
+    }
+    if IS_CLOSED.load(Relaxed) {
+        return None;
+    }
+    let held = grown_part().len();
     let pages = layout.size().checked_add(layout.align())?.max(held / 4).div_ceil(PAGE);
     let added = memory_grow(0, pages).checked_mul(PAGE)?;
     if held == 0 {
@@ -57,19 +72,29 @@ fn grow_and_bump(layout: Layout) -> Option<*mut u8> {
 
 #[inline(always)]
 fn is_in_region(pointer: *mut u8) -> bool {
-    (START.load(Relaxed)..END.load(Relaxed)).contains(&(pointer as usize))
+    first_page().contains(&(pointer as usize)) || grown_part().contains(&(pointer as usize))
 }
 
-// SAFETY: the region is memory that this module grew for itself, and each part of it is handed out
+#[inline(always)]
+fn first_page() -> Range<usize> {
+    let start = &raw mut FIRST_PAGE as usize;
+    start..start + PAGE
+}
+
+#[inline(always)]
+fn grown_part() -> Range<usize> {
+    match START.load(Relaxed) {
+        0 => 0..0,
+        start => start..END.load(Relaxed),
+    }
+}
+
+// SAFETY: the region is memory that only this module has, and each part of it is handed out
 // once. Every other pointer comes from, and goes back to, `System`.
 unsafe impl GlobalAlloc for RequestAllocator {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        let bumped = if IS_CLOSED.load(Relaxed) {
-            None
-        } else {
-            bump(layout).or_else(|| grow_and_bump(layout))
-        };
+        let bumped = bump(layout).or_else(|| grow_and_bump(layout));
         bumped.unwrap_or_else(|| unsafe { System.alloc(layout) })
     }
 
