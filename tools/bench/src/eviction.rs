@@ -81,10 +81,7 @@ async fn roll(nodes: usize) -> Result<Run> {
         tokio::time::timeout(PATIENCE, largest_status(&plane, since.into())).await??;
     let seconds = began.elapsed().as_secs_f64();
     ensure!(agent.nodes_with("v2").await?.len() == nodes, "some node was left out");
-    let metrics = host.http_get("/metrics")?;
-    let counted = r#"trimtab_decisions_total{decision="batch"} "#;
-    let decisions = metrics.lines().find_map(|line| line.strip_prefix(counted));
-    let decisions = decisions.context("no decision was counted")?.parse()?;
+    let decisions = host.decisions("batch")?;
     Ok(Run { decisions, largest_status, seconds })
 }
 

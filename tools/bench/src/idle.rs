@@ -5,11 +5,11 @@ use std::time::Duration;
 use anyhow::Result;
 use serde_json::json;
 use trimtab_harness::{
-    DRIVERS, POLICIES, ROLLUPS, STANDBYS, Setup, faulty_link::FaultyLink, kubelet::Kubelet,
-    stateful_set::Set, widgets::Widgets,
+    ControlPlane, DRIVERS, POLICIES, ROLLUPS, STANDBYS, Setup, faulty_link::FaultyLink,
+    kubelet::Kubelet, stateful_set::Set, widgets::Widgets,
 };
 
-use crate::{Target, cluster, host, memory::mebibytes, migration, report};
+use crate::{Target, all_ready, cluster, host, migration, report};
 
 /// How long the host is observed: longer than a Standby's default interval, and than a watch lasts.
 const WINDOW: Duration = Duration::from_secs(90);
@@ -19,19 +19,11 @@ pub async fn measure() -> Result<()> {
         tokio::try_join!(cluster(Setup::default()), cluster(Setup::default()))?,
         FaultyLink::default(),
     );
-    let (here, there) = (link.lead_to(&plane).await?, link.lead_to(&standby).await?);
-    plane.write_kubeconfig("counted", |config| {
-        config["clusters"][0]["cluster"]["server"] = here.into()
-    })?;
-    plane
-        .link_to(&standby, "dr-site", |config| {
-            config["clusters"][0]["cluster"]["server"] = there.into()
-        })
-        .await?;
+    link_both(&link, &plane, &standby).await?;
     let (host, _kubelet) =
         (host(&plane, &["--kubeconfig", "counted"]).await?, Kubelet::start(&plane));
     tokio::time::sleep(Duration::from_secs(5)).await;
-    let empty = mebibytes(&host, "VmRSS")?;
+    let empty = host.mebibytes("VmRSS")?;
 
     plane
         .create_ours(
@@ -49,30 +41,10 @@ pub async fn measure() -> Result<()> {
     db.reaches("RolledOut").await?;
     let source = json!({"name": "Db", "apiVersion": "apps/v1", "kind": "StatefulSet", "namespace": "default", "objectName": "db"});
     plane.create_ours(ROLLUPS, "StatusRollup", "it", json!({"sources": [source]})).await?;
-    let manifest = "--from-literal=all.yaml={apiVersion: storage.k8s.io/v1, kind: CSIDriver, metadata: {name: it}}";
-    plane.kubectl(&["-n", "trimtab-system", "create", "configmap", "driver", manifest])?;
-    plane
-        .create_ours(
-            DRIVERS,
-            "StorageDriver",
-            "it",
-            json!({"manifests": [{"configMap": "driver"}]}),
-        )
-        .await?;
-    plane
-        .create_ours(
-            STANDBYS,
-            "Standby",
-            "it",
-            json!({"namespaces": ["default"], "destination": {"kubeconfigSecret": "dr-site"}}),
-        )
-        .await?;
+    create_driver(&plane).await?;
+    create_standby(&plane).await?;
     for collection in [ROLLUPS, DRIVERS, STANDBYS] {
-        plane
-            .wait_for(collection, "it", |object| {
-                trimtab_harness::condition(object, "Ready")["status"] == "True"
-            })
-            .await?;
+        all_ready(&plane, collection).await?;
     }
     tokio::time::sleep(Duration::from_secs(2)).await;
 
@@ -82,9 +54,9 @@ pub async fn measure() -> Result<()> {
     report(
         "memory when idle, with a subject of each kind",
         format!("{empty:.0} MiB with none"),
-        mebibytes(&host, "VmRSS")?,
+        host.mebibytes("VmRSS")?,
         " MiB",
-        Target::AtMost(64.0),
+        Target::AtMost(40.0),
     );
     report(
         "writes in 90 quiet seconds, besides the Lease",
@@ -94,4 +66,33 @@ pub async fn measure() -> Result<()> {
         Target::AtMost(0.0),
     );
     Ok(())
+}
+
+/// Writes the kubeconfig `counted` and the Secret `dr-site`, which both go by way of `link`.
+pub async fn link_both(
+    link: &FaultyLink,
+    plane: &ControlPlane,
+    standby: &ControlPlane,
+) -> Result<()> {
+    let (here, there) = (link.lead_to(plane).await?, link.lead_to(standby).await?);
+    plane.write_kubeconfig("counted", |config| {
+        config["clusters"][0]["cluster"]["server"] = here.into()
+    })?;
+    plane
+        .link_to(standby, "dr-site", |config| {
+            config["clusters"][0]["cluster"]["server"] = there.into()
+        })
+        .await
+}
+
+pub async fn create_driver(plane: &ControlPlane) -> Result<()> {
+    let manifest = "--from-literal=all.yaml={apiVersion: storage.k8s.io/v1, kind: CSIDriver, metadata: {name: it}}";
+    plane.kubectl(&["-n", "trimtab-system", "create", "configmap", "driver", manifest])?;
+    let spec = json!({"manifests": [{"configMap": "driver"}]});
+    plane.create_ours(DRIVERS, "StorageDriver", "it", spec).await
+}
+
+pub async fn create_standby(plane: &ControlPlane) -> Result<()> {
+    let spec = json!({"namespaces": ["default"], "destination": {"kubeconfigSecret": "dr-site"}});
+    plane.create_ours(STANDBYS, "Standby", "it", spec).await
 }

@@ -1,26 +1,39 @@
 //! `make bench`: each row measures trimtab and its peer side by side. Arguments choose rows.
 
+mod crowd;
 mod decision;
 mod eviction;
 mod idle;
 mod memory;
 mod migration;
+mod queue;
 mod reaction;
+mod realistic;
+mod rollout;
+mod rollups;
 mod slow_link;
+mod standby;
 
-use std::path::PathBuf;
+use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Result, bail, ensure};
-use trimtab_harness::{ControlPlane, Host, Setup};
+use trimtab_harness::{ControlPlane, Host, Setup, condition, until_within};
 
-const ROWS: [&str; 10] = [
+const ROWS: [&str; 17] = [
     "decision",
+    "guard",
     "migration",
     "distant-migration",
+    "migration-queue",
     "batch",
+    "large-rollout",
     "eviction",
     "swap",
+    "pod-edits",
+    "wide-rollup",
+    "standby",
     "idle",
+    "crowd",
     "rollout-memory",
     "migration-memory",
     "swap-memory",
@@ -46,8 +59,29 @@ async fn host(plane: &ControlPlane, flags: &[&str]) -> Result<Host> {
             &[&["--migration-settle", "0", "--lease-duration", "15s"], flags].concat(),
         )
         .await?;
-    host.logs("INFO leading").await?;
+    host.logs("running the standby controller").await?;
     Ok(host)
+}
+
+/// Waits until the host has done all that it had to, which shows in that it uses no CPU.
+async fn rest(host: &Host) -> Result<()> {
+    until_within(Duration::from_secs(600), "the host to rest", async || {
+        let before = host.cpu_seconds()?;
+        tokio::time::sleep(Duration::from_millis(500)).await;
+        ensure!(host.cpu_seconds()? == before);
+        Ok(())
+    })
+    .await
+}
+
+async fn all_ready(plane: &ControlPlane, collection: &str) -> Result<()> {
+    until_within(Duration::from_secs(900), collection, async || {
+        for object in plane.list(collection).await? {
+            ensure!(condition(&object, "Ready")["status"] == "True", "{}", object["status"]);
+        }
+        Ok(())
+    })
+    .await
 }
 
 fn median(mut values: Vec<f64>) -> f64 {
@@ -79,13 +113,20 @@ async fn main() -> Result<()> {
     println!("| Work | Measured | Result | Target | |\n|---|---|---|---|---|");
     for row in if chosen.is_empty() { ROWS.map(String::from).into() } else { chosen } {
         match row.as_str() {
-            "decision" => decision::measure()?,
+            "decision" => decision::promotion()?,
+            "guard" => decision::guards()?,
             "migration" => migration::nearby().await?,
             "distant-migration" => migration::distant().await?,
+            "migration-queue" => queue::measure().await?,
             "batch" => reaction::to_a_batch().await?,
+            "large-rollout" => rollout::measure().await?,
             "eviction" => eviction::measure().await?,
             "swap" => reaction::to_a_swap().await?,
+            "pod-edits" => rollups::with_pod_edits().await?,
+            "wide-rollup" => rollups::with_many_deployments().await?,
+            "standby" => standby::measure().await?,
             "idle" => idle::measure().await?,
+            "crowd" => crowd::measure().await?,
             "rollout-memory" => memory::with_rollouts().await?,
             "migration-memory" => memory::over_migrations().await?,
             "swap-memory" => memory::over_swaps().await?,

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
 use trimtab_harness::{
-    Host, Setup, condition,
+    Setup, condition,
     stateful_set::{PODS, ROLLOUTS, Set},
     until_within,
     widgets::Widgets,
@@ -20,13 +20,6 @@ use crate::{
 
 /// The most growth that still counts as flat.
 const FLAT: Target = Target::AtMost(1.1);
-
-/// `VmRSS` is the size now, and `VmHWM` the most so far.
-pub fn mebibytes(host: &Host, field: &str) -> Result<f64> {
-    let status = std::fs::read_to_string(format!("/proc/{}/status", host.pid()))?;
-    let line = status.lines().find(|line| line.starts_with(field)).context("no such field")?;
-    Ok(line.split_whitespace().nth(1).context("no number")?.parse::<f64>()? / 1024.0)
-}
 
 pub async fn with_rollouts() -> Result<()> {
     let plane =
@@ -57,11 +50,11 @@ pub async fn with_rollouts() -> Result<()> {
         Ok(())
     })
     .await?;
-    let now = mebibytes(&host, "VmRSS")?;
+    let now = host.mebibytes("VmRSS")?;
     report(
         "peak memory with 1,000 rollouts under way and 10,000 pods",
         format!("{now:.0} MiB at the end"),
-        mebibytes(&host, "VmHWM")?,
+        host.mebibytes("VmHWM")?,
         " MiB",
         Target::AtMost(200.0),
     );
@@ -74,7 +67,7 @@ pub async fn over_migrations() -> Result<()> {
     let mut sizes = Vec::new();
     for (plural, count) in [("fews", 5_000), ("manys", 50_000)] {
         migration::by_trimtab(Widgets::outdated(&plane, plural, count).await?).await?;
-        sizes.push(mebibytes(&host, "VmHWM")?);
+        sizes.push(host.mebibytes("VmHWM")?);
     }
     report(
         "peak memory after migrating 5,000 objects, and 50,000",
@@ -93,7 +86,7 @@ pub async fn over_swaps() -> Result<()> {
     for number in 1..=1_100 {
         swapper.swap(&Swapper::variant(number)?).await?;
         if number == 100 || number == 1_100 {
-            sizes.push(mebibytes(&host, "VmRSS")?);
+            sizes.push(host.mebibytes("VmRSS")?);
         }
     }
     report(

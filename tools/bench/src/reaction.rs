@@ -18,7 +18,7 @@ use trimtab_harness::{
     stateful_set::{PODS, SETS, Set, image_of},
 };
 
-use crate::{Target, cluster, host, median, report};
+use crate::{Target, all_ready, cluster, host, median, report};
 
 const REPLICAS: u32 = 31;
 const SWAPS: u32 = 11;
@@ -115,6 +115,18 @@ async fn bare_loop(set: Set<'_>) -> Result<()> {
 }
 
 pub async fn to_a_batch() -> Result<()> {
+    time_release("a batch's last pod ready, to the next partition", &[]).await?;
+    let freeze = json!({"freeze": {"apiVersion": "v1", "kind": "ConfigMap", "namespace": "default", "name": "freeze"}});
+    let rule = json!({"when": "request.pods.exists(p, p.restarts > 3)", "then": "abort"});
+    let guards = [
+        json!({"plugin": "builtin:soak", "settings": {"seconds": 60}}),
+        json!({"plugin": "builtin:rollout-window", "references": freeze}),
+        json!({"plugin": "builtin:cel", "settings": {"rules": [rule]}}),
+    ];
+    time_release("the same, with three guards", &guards).await
+}
+
+async fn time_release(work: &str, guards: &[Value]) -> Result<()> {
     let plane = cluster(Setup::default()).await?;
     let [ours, bare] = ["ours", "bare"].map(|name| Set { plane: &plane, name });
     for set in [ours, bare] {
@@ -128,6 +140,11 @@ pub async fn to_a_batch() -> Result<()> {
             .await?;
     }
     let _host = host(&plane, &[]).await?;
+    for (number, mut guard) in guards.iter().cloned().enumerate() {
+        (guard["decision"], guard["mode"]) = ("batch".into(), "Guard".into());
+        plane.create_ours(POLICIES, "DecisionPolicy", &format!("guard-{number}"), guard).await?;
+    }
+    all_ready(&plane, POLICIES).await?;
     ours.create_rollout(json!({"numBatches": REPLICAS})).await?;
     ours.reaches("Holding").await?;
     bare.edit(partition(REPLICAS - 1)).await?;
@@ -136,11 +153,11 @@ pub async fn to_a_batch() -> Result<()> {
         tokio::try_join!(time_batches(&plane, [ours.name, bare.name]), bare_loop(bare))?;
     let [own, theirs] = millis.map(median);
     report(
-        "a batch's last pod ready, to the next partition",
+        work,
         format!("{own:.1} ms; a bare loop {theirs:.1} ms"),
         own / theirs,
         "×",
-        Target::AtMost(2.0),
+        Target::AtMost(1.5),
     );
     Ok(())
 }
