@@ -50,7 +50,7 @@ impl From<WrittenPod> for Pod {
     }
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(from = "WrittenSpec")]
 struct Spec {
     node_name: String,
@@ -74,7 +74,7 @@ impl From<WrittenSpec> for Spec {
     }
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(from = "v1::PodStatus")]
 struct Status {
     ready_since: Option<Timestamp>,
@@ -110,6 +110,14 @@ impl Pod {
     /// A pod of which only the metadata could be read. It does not serve.
     pub fn unknown(metadata: &ObjectMeta) -> Self {
         WrittenPod { metadata: metadata.clone(), ..WrittenPod::default() }.into()
+    }
+
+    /// Whether the two differ in nothing that a rollout reads.
+    pub fn is_like(&self, other: &Self) -> bool {
+        let unversioned =
+            |pod: &Self| ObjectMeta { resource_version: None, ..pod.metadata.clone() };
+        (&self.spec, &self.status) == (&other.spec, &other.status)
+            && unversioned(self) == unversioned(other)
     }
 
     pub fn revision(&self) -> &str {

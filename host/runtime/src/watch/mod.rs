@@ -140,11 +140,30 @@ impl<K: Object> Watch<K> {
 
     /// Calls `changed` for ever, with each object that changes or goes, or with None when any may
     /// have, as at the start.
-    pub async fn for_each_change(&self, mut changed: impl FnMut(Option<&K>)) {
+    pub async fn for_each_change(&self, changed: impl FnMut(Option<&K>)) {
+        self.for_each_change_unless(|_, _| false, changed).await;
+    }
+
+    /// As [`Self::for_each_change`], but not for an object that `is_alike` before and after.
+    pub async fn for_each_change_unless(
+        &self,
+        is_alike: fn(&K, &K) -> bool,
+        mut changed: impl FnMut(Option<&K>),
+    ) {
         let mut changes = self.changes.subscribe();
         changed(None);
         loop {
-            changed(changes.recv().await.ok().flatten().as_ref().and_then(Change::object));
+            let change = changes.recv().await.ok().flatten();
+            if let Some(Change {
+                before: Some(before),
+                after: Some(after),
+                is_of_unreadable: false,
+            }) = &change
+                && is_alike(before, after)
+            {
+                continue;
+            }
+            changed(change.as_ref().and_then(Change::object));
         }
     }
 

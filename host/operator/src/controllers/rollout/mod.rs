@@ -124,11 +124,14 @@ async fn wake_on_related_changes(context: &RolloutContext, controller: &Controll
                 });
             }
         }),
-        context.workloads.for_each_change(|set| match set {
-            Some(set) => wake_for_set("StatefulSet", set.namespace(), &set.name_any()),
-            None => wake_all("StatefulSet"),
-        }),
-        context.pods.for_each_change(|pod| {
+        context.workloads.for_each_change_unless(
+            Workload::differs_only_in_counts,
+            |set| match set {
+                Some(set) => wake_for_set("StatefulSet", set.namespace(), &set.name_any()),
+                None => wake_all("StatefulSet"),
+            }
+        ),
+        context.pods.for_each_change_unless(Pod::is_like, |pod| {
             let Some(pod) = pod else { return wake_all("Pod") };
             match pod.name_any().rsplit_once('-') {
                 Some((set, _ordinal)) => wake_for_set("Pod", pod.namespace(), set),

@@ -2,11 +2,11 @@
 
 use std::{sync::Arc, time::Duration};
 
-use serde_json::{from_value, json};
+use serde_json::{Value, from_value, json};
 use trimtab_decision::{Checked, Timestamp, batch};
 
 use super::scene::{NOW, Scene};
-use crate::rollout::{observed::ObservedRollout, progress::LatestAnswer};
+use crate::rollout::{observed::ObservedRollout, pods::Pod, progress::LatestAnswer};
 
 /// Three of six pods are released, and the plugin has just answered about `pods`.
 fn answered(pods: &str, gate: batch::Gate) -> (Scene, LatestAnswer) {
@@ -71,6 +71,29 @@ fn no_pass_waits_after_an_edit_a_crash_or_the_deadline() {
     assert!(!waits(NOW, &|observed| {
         Arc::make_mut(&mut observed.rollout).metadata.resource_version = Some("9".into());
     }));
+}
+
+#[test]
+fn a_pod_s_annotations_are_no_news_but_its_labels_and_its_state_are() {
+    let pod = |metadata: Value, status: Value| -> Pod {
+        from_value(json!({"metadata": metadata, "status": status})).unwrap()
+    };
+    let plain = pod(json!({"resourceVersion": "1"}), json!({}));
+    let ready = json!({"conditions": [{"type": "Ready", "status": "True"}]});
+    for (other, is_like) in [
+        (
+            pod(
+                json!({"resourceVersion": "2", "annotations": {"a": "b"}}),
+                json!({"podIP": "::1"}),
+            ),
+            true,
+        ),
+        (pod(json!({"labels": {"role": "leader"}}), json!({})), false),
+        (pod(json!({"deletionTimestamp": "2026-01-01T00:00:00Z"}), json!({})), false),
+        (pod(json!({}), ready), false),
+    ] {
+        assert_eq!(plain.is_like(&other), is_like, "{other:?}");
+    }
 }
 
 #[test]
