@@ -5,7 +5,6 @@ pub mod replay;
 mod replicas;
 
 use std::{
-    fs::File,
     io,
     path::{Path, PathBuf},
 };
@@ -109,7 +108,7 @@ fn read(path: &Path, mut visit: impl FnMut(Record)) -> Result<(), Failure> {
     } else if path.is_dir() {
         journal::read_folder(path, &mut damage, visit)
     } else {
-        File::open(path).and_then(|file| journal::read_lines(file, &mut damage, visit))
+        journal::read_file(path, &mut damage, visit)
     };
     outcome.map_err(|error| {
         Failure::bad_input(format!("cannot read a journal at {}: {error}", path.display()))

@@ -14,7 +14,7 @@ use trimtab_decision::{
 };
 
 pub use self::{
-    reader::{Damage, read_files, read_folder, read_lines},
+    reader::{Damage, read_file, read_files, read_folder, read_lines},
     writer::Journal,
 };
 use crate::{Limits, Outcome};
@@ -167,8 +167,11 @@ impl Record {
         for field in with_decision!(self.decision, D => D::PROGRESS_FIELDS) {
             request.pointer_mut(field).map(Value::take);
         }
-        let mut answer = json!(self.substance());
-        answer["why"] = json!(self.answer.as_ref().map(|answer| &answer["why"]["reason"]));
+        let mut answer = json!(self.answer);
+        if let Some(why) = answer.get_mut("why") {
+            *why = why["reason"].clone();
+        }
+        remove_messages(&mut answer);
         let fault = self.fault.as_ref().map(|fault| fault.reason);
         json!([self.author, self.others, request, answer, fault])
     }
@@ -187,5 +190,17 @@ impl Record {
     pub fn agrees_with(&self, other: &Self) -> bool {
         let reason = |record: &Self| record.fault.as_ref().map(|fault| fault.reason);
         self.substance() == other.substance() && reason(self) == reason(other)
+    }
+}
+
+/// Messages count pods and name them, where reasons do not.
+fn remove_messages(value: &mut Value) {
+    match value {
+        Value::Object(fields) => {
+            fields.remove("message");
+            fields.values_mut().for_each(remove_messages);
+        }
+        Value::Array(items) => items.iter_mut().for_each(remove_messages),
+        _ => {}
     }
 }

@@ -1,13 +1,14 @@
 //! Reads a journal line by line, past whatever is torn.
 
 use std::{
+    fs::File,
     io::{self, BufRead, BufReader, Read},
     path::Path,
 };
 
 use cap_std::fs::Dir;
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use flate2::read::GzDecoder;
+use flate2::read::MultiGzDecoder;
 use serde::Deserialize;
 use trimtab_decision::document::MAX_BYTES;
 
@@ -31,6 +32,15 @@ pub fn read_folder(
     mut visit: impl FnMut(Record),
 ) -> io::Result<()> {
     read_files(state_dir)?.try_for_each(|file| read_lines(file?.as_slice(), damage, &mut visit))
+}
+
+/// Visits every record in an export, or in one of a journal's files.
+pub fn read_file(path: &Path, damage: &mut Damage, visit: impl FnMut(Record)) -> io::Result<()> {
+    let file = File::open(path)?;
+    if path.extension().is_some_and(|extension| extension == "gz") {
+        return read_lines(MultiGzDecoder::new(file), damage, visit);
+    }
+    read_lines(file, damage, visit)
 }
 
 /// The content of each file, oldest first. It ends in a line break even if its last line is torn.
@@ -58,7 +68,7 @@ fn read_segment(dir: &Dir, number: u64) -> io::Result<Vec<u8>> {
             return Ok(stored);
         }
         let mut content = Vec::new();
-        if GzDecoder::new(stored.as_slice()).read_to_end(&mut content).is_err() {
+        if MultiGzDecoder::new(stored.as_slice()).read_to_end(&mut content).is_err() {
             // What is left of a damaged file is read, and the rest counts as a torn line.
             content.extend(b"damaged");
         }

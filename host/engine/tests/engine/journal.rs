@@ -116,12 +116,37 @@ fn a_busy_rollout_pushes_out_neither_its_own_releases_nor_another_subject() {
 }
 
 #[test]
+fn thinning_keeps_each_reason_for_which_a_rollup_was_degraded() {
+    let degraded = |(number, reason): (usize, &str)| {
+        let mut record = Record { decision: DecisionKind::Conditions, ..record(0, 1) };
+        record.subject.name = "rollup".into();
+        record.request["sources"] = json!([number]);
+        let condition = json!({"type": "Degraded", "status": "True", "reason": reason, "message": number.to_string()});
+        record.answer = Some(json!({"conditions": [condition], "why": {"reason": "FirstFailing"}}));
+        record
+    };
+    let state = tempfile::tempdir().unwrap();
+    let incident = ["DiskFull", "DiskFull", "QuorumLost"].into_iter().enumerate().map(degraded);
+    write(state.path(), 200_000, incident.chain(busy_rollout()));
+    let mut kept = Vec::new();
+    journal::read_folder(state.path(), &mut Damage::default(), |record| {
+        kept.extend(record.request["sources"][0].as_u64());
+    })
+    .unwrap();
+    assert_eq!(kept, [1, 2]);
+}
+
+#[test]
 fn a_file_in_both_forms_is_read_once_and_a_damaged_one_costs_only_itself() {
     let state = tempfile::tempdir().unwrap();
     write(state.path(), 200_000, busy_rollout());
     let (before, _) = replicas_in(state.path());
     let first = state.path().join("journal/0000000001.jsonl.gz");
     let compressed = fs::read(&first).unwrap();
+
+    let mut alone = Vec::new();
+    journal::read_file(&first, &mut Damage::default(), |it| alone.push(it.subject.name)).unwrap();
+    assert_eq!(alone, ["quiet", "db"]);
 
     // A host was killed just before it deleted the plain file.
     let plain = state.path().join("journal/0000000001.jsonl");
