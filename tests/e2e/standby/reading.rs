@@ -3,6 +3,7 @@
 use anyhow::Result;
 use serde_json::json;
 use trimtab_harness::{STANDBYS, faulty_link::FaultyLink};
+use trimtab_operator::cluster::LAST_APPLIED;
 
 use super::{CONFIG_MAPS, SECRETS, two_sites};
 
@@ -46,6 +47,14 @@ async fn a_sync_reads_only_the_objects_that_have_changed_on_either_side() -> Res
     // Drift is seen on the standby, and undone from the source.
     standby.patch(SECRETS, "b", large("y")).await?;
     assert_eq!(reads_of_a_sync().await?, ["Secret b", "Secret b"]);
+
+    // What `kubectl apply` has left there is not kept in memory, and yet outlasts a write.
+    let mut applied = large("y");
+    applied["metadata"] = json!({"annotations": {LAST_APPLIED: large("y").to_string()}});
+    standby.patch(SECRETS, "b", applied.clone()).await?;
+    assert_eq!(reads_of_a_sync().await?, ["Secret b"; 3]);
+    let annotations = &standby.get(SECRETS, "b").await?["metadata"]["annotations"];
+    assert_eq!(*annotations, applied["metadata"]["annotations"]);
 
     source.delete(SECRETS, "c").await?;
     let mut again = large("z");

@@ -22,7 +22,7 @@ use super::{
 use crate::{Cause, fingerprint::Recipe};
 
 /// Fewer bytes of values than this take less room than what would be kept in their place.
-const LEAST_BYTES: usize = 4 << 10;
+pub(super) const LEAST_BYTES: usize = 4 << 10;
 
 /// What a sync needs of an object's values.
 #[derive(Debug)]

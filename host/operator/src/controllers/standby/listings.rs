@@ -46,6 +46,14 @@ impl<'a> Listings<'a> {
         Ok(Slot { target: target(served, namespace, name), occupant: by_name.get(name).cloned() })
     }
 
+    /// Reads what was left out of the `slot` at `address`, which is about to be written.
+    pub async fn restore(&mut self, address: &Address, slot: &mut Slot) -> Result<(), Cause> {
+        let served = &self.kinds.require(self.client, &address.api_version, &address.kind).await?;
+        let list = List { client: self.client, served, namespace: &address.namespace };
+        slot.restore(list.read(&address.name).await?);
+        Ok(())
+    }
+
     /// Spares the next sync the reading of an object that this one has `written`.
     pub fn remember(&mut self, address: &Address, written: Option<DynamicObject>) {
         if let Some(written) = written {

@@ -97,9 +97,14 @@ impl<'a> ObjectWriter<'a> {
         executor: &mut Executor<impl Preconditions>,
         wanted: &Wanted,
     ) -> Result<Option<DynamicObject>, ObjectError> {
-        let slot = self.listings.slot(&wanted.entry.stand_in()).await?;
+        let address = wanted.entry.stand_in();
+        let mut slot = self.listings.slot(&address).await?;
+        let needs_copy = self.plan.needs_copy(wanted, &slot)?;
+        if needs_copy && slot.is_abridged() {
+            self.listings.restore(&address, &mut slot).await?;
+        }
         let restored;
-        let wanted = if wanted.is_abridged() && self.plan.needs_copy(wanted, &slot)? {
+        let wanted = if needs_copy && wanted.is_abridged() {
             restored = self.source.restore(wanted).await?;
             &restored
         } else {

@@ -6,7 +6,8 @@ use crate::{
     effect::Target,
     fingerprint,
     json::{items, str_or_empty},
-    standby::{UNSTASHED, portable},
+    metadata::LAST_APPLIED,
+    standby::{UNSTASHED, abridged::LEAST_BYTES, portable},
 };
 
 /// One name on the standby, and what is under it.
@@ -16,10 +17,28 @@ pub struct Slot {
     pub occupant: Option<Occupant>,
 }
 
+impl Slot {
+    /// Whether it must be [restored](Self::restore) before its occupant is written over.
+    pub fn is_abridged(&self) -> bool {
+        self.occupant.as_ref().is_some_and(|occupant| occupant.is_abridged)
+    }
+
+    /// Takes kubectl's annotation from the object as it is `now`. A write is still guarded by the version
+    /// that was listed.
+    pub fn restore(&mut self, now: Option<DynamicObject>) {
+        let copy = now.and_then(|mut now| now.annotations_mut().remove_entry(LAST_APPLIED));
+        if let Some(occupant) = &mut self.occupant {
+            occupant.metadata.annotations.get_or_insert_default().extend(copy);
+        }
+    }
+}
+
 /// As much of an object on the standby as a sync needs. Whole namespaces of these are kept.
 #[derive(Clone, Debug)]
 pub struct Occupant {
     pub(super) metadata: ObjectMeta,
+    /// Whether `metadata` lacks kubectl's copy of the object, which was too large to keep.
+    is_abridged: bool,
     pub(super) fingerprint: String,
     pub(super) is_headless: bool,
     pub(super) load_balancer_ip: Option<String>,
@@ -42,7 +61,13 @@ impl From<DynamicObject> for Occupant {
     fn from(mut object: DynamicObject) -> Self {
         let fingerprint = fingerprint::fingerprint(&object);
         object.annotations_mut().retain(|key, _| portable::is_local(key));
+        let is_abridged =
+            object.annotations().get(LAST_APPLIED).is_some_and(|copy| copy.len() >= LEAST_BYTES);
+        if is_abridged {
+            object.annotations_mut().remove(LAST_APPLIED);
+        }
         Self {
+            is_abridged,
             fingerprint,
             is_headless: object.data["spec"]["clusterIP"] == "None",
             load_balancer_ip: object.data["spec"]["loadBalancerIP"].as_str().map(Into::into),

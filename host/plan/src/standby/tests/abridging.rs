@@ -6,7 +6,13 @@ use super::{
     cluster::manifest,
     world::{Reply, World, collected},
 };
-use crate::standby::{inventory::Inventory, sync::SyncPlan};
+use crate::{
+    metadata::LAST_APPLIED,
+    standby::{
+        inventory::{Entry, Inventory},
+        sync::SyncPlan,
+    },
+};
 
 fn large(kind: &str, letter: &str) -> Value {
     let mut object = manifest(kind, "big", 1);
@@ -103,4 +109,16 @@ fn a_copy_is_never_written_without_its_values_or_with_more_than_the_plugin_saw()
     assert_eq!(restored_after(|it| it["metadata"]["labels"] = json!({"backup": "no"})), None);
     assert_eq!(restored_after(|it| it["data"]["added"] = "secret".into()), None);
     assert!(world.abridger().restore(&wanted[0], None).is_err());
+}
+
+#[test]
+fn kubectl_s_copy_of_the_values_is_kept_from_neither_cluster() {
+    let mut applied = large("Secret", "a");
+    applied["metadata"]["annotations"][LAST_APPLIED] = applied.to_string().into();
+    let mut world = world_with(applied.clone());
+    world.destination.put(applied);
+    let listed = world.collect().objects.remove(0);
+    let entry =
+        Entry { identity: listed.identity.clone(), api_version: "v1".into(), ..Entry::default() };
+    assert!(!format!("{listed:?} {:?}", world.slot(&entry.address())).contains("aaaaaaaa"));
 }
