@@ -31,7 +31,7 @@ impl Selection {
     pub fn label_query(&self) -> Option<String> {
         let Self::Labels(selector) = self else { return None };
         let mut legal = selector.clone();
-        legal.match_labels.retain(|key, value| is_key(key) && is_name(value));
+        legal.match_labels.retain(|key, value| is_key(key) && (value.is_empty() || is_name(value)));
         legal
             .match_expressions
             .retain(|term| is_key(&term.key) && term.values.iter().all(|value| is_name(value)));
@@ -71,7 +71,8 @@ mod tests {
             (json!({"matchLabels": {"a.test/app": "web-1"}}), Some("a.test/app=web-1")),
             (json!({"matchLabels": {"app": "web,tier=db", "team": "a"}}), Some("team=a")),
             (json!({"matchLabels": {"A.test/app": "web", "!app": "web", "app": "-"}}), None),
-            (json!({"matchLabels": {"app": "x".repeat(64), "a/b/c": "d", "e": ""}}), None),
+            (json!({"matchLabels": {"app": "x".repeat(64), "a/b/c": "d"}}), None),
+            (json!({"matchLabels": {"a.test/leader": "", "b": "c"}}), Some("a.test/leader=,b=c")),
             (term("In", &["db", "web"]), Some("tier in (db,web)")),
             (term("NotIn", &["db", "a b"]), None),
             (term("DoesNotExist", &[]), Some("!tier")),
