@@ -149,7 +149,9 @@ impl PromotionPlan {
             .collect();
 
         let mut queue_lengths = HashMap::<_, usize>::new();
-        for migration in listing.in_phase(Phase::Pending).filter(|it| !is_picked(it)) {
+        for migration in
+            listing.in_phase(Phase::Pending).filter(|it| !it.spec.paused && !is_picked(it))
+        {
             *queue_lengths.entry(&migration.spec.resource).or_default() += 1;
         }
 

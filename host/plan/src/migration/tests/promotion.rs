@@ -278,6 +278,18 @@ proptest! {
 }
 
 #[test]
+fn paused_migrations_make_no_queue_long() {
+    let mut all = vec![migration("runs", "x", "Running"), migration("next", "x", "Pending")];
+    for name in ["a", "b", "c"] {
+        all.push(migration(name, "x", "Pending"));
+        all.last_mut().unwrap().spec.paused = true;
+    }
+    let plan = plan(&Listing::new(all, []), &[], &StartCheck::Unconfirmed);
+    let message = state::health(&plan.updates[0].edited).unwrap().1.message;
+    assert_eq!(message, "waiting for runs, which migrates the same resource");
+}
+
+#[test]
 fn a_queue_takes_a_few_writes_for_each_migration_even_if_a_guard_names_each_start() {
     for count in [10, 40] {
         let name = |number| format!("m{number:02}");
