@@ -19,10 +19,8 @@ logLevel: info
 logFormat: text
 extraArgs: []
 journal:
-  # The most that it may take. Default: the host's, which is 64Mi.
+  # The most that it may take, in Mi or Gi. The pod's state volume grows by as much. Default: 64Mi.
   size: ""
-  # The pod's state volume. It holds the journal, and copies of large plugins.
-  volumeSize: 1Gi
 
 rbac:
   # What migrations, drivers, rollups, standbys and policies' references may touch, as RBAC rules.

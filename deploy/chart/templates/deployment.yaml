@@ -77,7 +77,12 @@ spec:
             {{- end }}
       volumes:
         - name: state
-          emptyDir: {sizeLimit: {{ (.Values.journal).volumeSize | default "1Gi" }}}
+          {{- with (.Values.journal).size }}
+          {{- /* Beside the journal, it has 1Gi for copies of large plugins. */}}
+          emptyDir: {sizeLimit: {{ regexFind "[0-9]+" . | mul (hasSuffix "Gi" . | ternary 1024 1) | add 1024 }}Mi}
+          {{- else }}
+          emptyDir: {sizeLimit: 1Gi}
+          {{- end }}
         {{- with .Values.extraVolumes }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
