@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 use trimtab_harness::{
     ControlPlane, DRIVERS, ROLLUPS,
-    stateful_set::{PODS, Set},
+    stateful_set::{PODS, ROLLOUTS, Set},
     until_within,
 };
 
@@ -53,7 +53,7 @@ pub async fn measure() -> Result<()> {
 async fn peak(set: Set<'_>, round: usize) -> Result<(f64, f64)> {
     let plane = set.plane;
     let host = host(plane, &["--leader-elect=false"]).await?;
-    rest(&host).await?;
+    all_ready(plane, ROLLOUTS).await?;
     realistic::set_image(set, &format!("round-{round}")).await?;
     set.reaches("RolledOut").await?;
     all_ready(plane, ROLLUPS).await?;
