@@ -20,6 +20,12 @@ impl Pace {
         Self { latest, ends: Instant::now() + interval, policy_changes }
     }
 
+    /// How long a pass that can wait keeps the next one off, which is 25 ms at most. The events of a pod
+    /// come in a burst, and even such a pass looks at every pod.
+    pub fn debounce(&self) -> Duration {
+        self.latest.interval() / 200
+    }
+
     /// What is left of the interval. None if it is over, or if a policy or an input has changed.
     pub fn time_left(&self, policy_changes: u64) -> Option<Duration> {
         if policy_changes != self.policy_changes {

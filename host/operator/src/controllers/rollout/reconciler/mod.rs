@@ -201,6 +201,11 @@ impl RolloutReconciler {
         if !pace.latest.lets_pass_wait(observed, &readings, clock::now()) {
             return None;
         }
+        tokio::select! {
+            () = tokio::time::sleep(pace.debounce()) => {}
+            // A new template must be held at once.
+            () = observe::newer_spec(&self.context, observed.set.as_deref()?) => {}
+        }
         self.pace = Some(pace);
         Some(time_left)
     }
