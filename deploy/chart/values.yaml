@@ -53,6 +53,7 @@ grafanaDashboard:
   annotations: {}
 
 podDisruptionBudget: true
+# For a large cluster, see the sizing table in docs/performance.md.
 resources:
   requests: {cpu: 50m, memory: 128Mi}
   # This leaves about 1Gi for compiling plugins. One in Python takes 400Mi of that.
