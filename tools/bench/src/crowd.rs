@@ -17,7 +17,7 @@ const NODES: &str = "/api/v1/nodes";
 pub async fn measure() -> Result<()> {
     let plane = cluster(realistic::FEW_CONTROLLERS).await?;
     let set = Set { plane: &plane, name: "db" };
-    let _kubelet = realistic::kubelet(set);
+    let _kubelet = realistic::kubelet(set, realistic::Duties::StartAndStop);
     realistic::create_set(set, 3).await?;
     set.create_rollout(json!({})).await?;
     idle::create_driver(&plane).await?;

@@ -6,22 +6,21 @@ use anyhow::Result;
 use serde_json::json;
 use trimtab_harness::{
     ControlPlane, DRIVERS, POLICIES, ROLLUPS, STANDBYS, Setup, faulty_link::FaultyLink,
-    kubelet::Kubelet, stateful_set::Set, widgets::Widgets,
+    stateful_set::Set, widgets::Widgets,
 };
 
-use crate::{Target, all_ready, cluster, host, migration, report};
+use crate::{Target, all_ready, cluster, host, migration, realistic, report};
 
 /// How long the host is observed: longer than a Standby's default interval, and than a watch lasts.
 const WINDOW: Duration = Duration::from_secs(90);
 
 pub async fn measure() -> Result<()> {
     let ((plane, standby), link) = (
-        tokio::try_join!(cluster(Setup::default()), cluster(Setup::default()))?,
+        tokio::try_join!(cluster(realistic::FEW_CONTROLLERS), cluster(Setup::default()))?,
         FaultyLink::default(),
     );
     link_both(&link, &plane, &standby).await?;
-    let (host, _kubelet) =
-        (host(&plane, &["--kubeconfig", "counted"]).await?, Kubelet::start(&plane));
+    let host = host(&plane, &["--kubeconfig", "counted"]).await?;
     tokio::time::sleep(Duration::from_secs(5)).await;
     let empty = host.mebibytes("VmRSS")?;
 
@@ -36,8 +35,15 @@ pub async fn measure() -> Result<()> {
     let widgets = Widgets::outdated(&plane, "widgets", 10).await?;
     Widgets::outdated(&standby, "widgets", 0).await?;
     migration::by_trimtab(widgets).await?;
-    let db = Set { plane: &plane, name: "db" }.govern(3, json!({}), json!({})).await?;
-    db.set_image("v2").await?;
+    // Its pods name these two, and a Standby is not Ready without them.
+    plane.kubectl(&["create", "configmap", "shop"])?;
+    plane.kubectl(&["create", "secret", "generic", "db", "--from-literal=password=unused"])?;
+    let db = Set { plane: &plane, name: "db" };
+    let _kubelet = realistic::kubelet(db, realistic::Duties::StartAndStop);
+    realistic::create_set(db, 3).await?;
+    db.create_rollout(json!({})).await?;
+    db.reaches("Holding").await?;
+    realistic::set_image(db, "v2").await?;
     db.reaches("RolledOut").await?;
     let source = json!({"name": "Db", "apiVersion": "apps/v1", "kind": "StatefulSet", "namespace": "default", "objectName": "db"});
     plane.create_ours(ROLLUPS, "StatusRollup", "it", json!({"sources": [source]})).await?;

@@ -6,20 +6,23 @@ use anyhow::{Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use serde_json::json;
 use trimtab_harness::{
-    Setup, condition,
+    ControlPlane, Setup, condition,
     stateful_set::{PODS, ROLLOUTS, Set},
     until_within,
     widgets::Widgets,
 };
 
-use crate::{
-    Target, cluster, host, migration,
-    reaction::{Swapper, make_ready},
-    report,
-};
+use crate::{Target, cluster, host, migration, reaction::Swapper, report};
 
 /// The most growth that still counts as flat.
 const FLAT: Target = Target::AtMost(1.1);
+
+async fn make_ready(plane: &ControlPlane, pod: &str) -> Result<()> {
+    let ready =
+        json!({"type": "Ready", "status": "True", "lastTransitionTime": "2026-01-01T00:00:00Z"});
+    let status = json!({"status": {"phase": "Running", "conditions": [ready]}});
+    plane.patch(PODS, &format!("{pod}/status"), status).await.map(drop)
+}
 
 pub async fn with_rollouts() -> Result<()> {
     let plane =
@@ -31,7 +34,7 @@ pub async fn with_rollouts() -> Result<()> {
         set.create(10, "v1", json!({"podManagementPolicy": "Parallel"})).await?;
         for pod in (0..10).map(|index| format!("{name}-{index}")) {
             plane.wait_for(PODS, &pod, |_| true).await?;
-            make_ready(&plane, PODS, &pod).await?;
+            make_ready(&plane, &pod).await?;
         }
         set.create_rollout(json!({"numBatches": 10, "progressDeadlineSeconds": 86_400})).await?;
         set.reaches("Holding").await?;

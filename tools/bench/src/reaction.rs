@@ -18,7 +18,7 @@ use trimtab_harness::{
     stateful_set::{PODS, SETS, Set, image_of},
 };
 
-use crate::{Target, all_ready, cluster, host, median, report};
+use crate::{Target, all_ready, cluster, host, median, realistic, report};
 
 const REPLICAS: u32 = 31;
 const SWAPS: u32 = 11;
@@ -42,19 +42,6 @@ async fn next(changes: &mut Changes, holds: impl Fn(&Value) -> bool) -> Result<V
         anyhow::bail!("the watch ended")
     };
     tokio::time::timeout(Duration::from_secs(60), found).await?
-}
-
-pub async fn make_ready(plane: &ControlPlane, pods: &str, name: &str) -> Result<()> {
-    let ready =
-        json!({"type": "Ready", "status": "True", "lastTransitionTime": "2026-01-01T00:00:00Z"});
-    plane
-        .patch(
-            pods,
-            &format!("{name}/status"),
-            json!({"status": {"phase": "Running", "conditions": [ready]}}),
-        )
-        .await
-        .map(drop)
 }
 
 fn partition(value: u32) -> Value {
@@ -81,7 +68,7 @@ async fn time_batches(plane: &ControlPlane, names: [&str; 2]) -> Result<[Vec<f64
                 set["metadata"]["name"] == name
                     && set["spec"]["updateStrategy"]["rollingUpdate"]["partition"] == index - 1
             });
-            tokio::try_join!(make_ready(plane, PODS, &pod), released)?;
+            tokio::try_join!(realistic::make_ready(plane, &pod), released)?;
             samples.push(started.elapsed().as_secs_f64() * 1e3);
         }
     }
@@ -127,13 +114,14 @@ pub async fn to_a_batch() -> Result<()> {
 }
 
 async fn time_release(work: &str, guards: &[Value]) -> Result<()> {
-    let plane = cluster(Setup::default()).await?;
+    let plane = cluster(realistic::FEW_CONTROLLERS).await?;
     let [ours, bare] = ["ours", "bare"].map(|name| Set { plane: &plane, name });
+    let _kubelets = [ours, bare].map(|set| realistic::kubelet(set, realistic::Duties::StopOnly));
     for set in [ours, bare] {
-        set.create(REPLICAS, "v1", json!({"podManagementPolicy": "Parallel"})).await?;
+        realistic::create_set(set, REPLICAS).await?;
         for index in 0..REPLICAS {
             plane.wait_for(PODS, &format!("{}-{index}", set.name), |_| true).await?;
-            make_ready(&plane, PODS, &format!("{}-{index}", set.name)).await?;
+            realistic::make_ready(&plane, &format!("{}-{index}", set.name)).await?;
         }
         plane
             .wait_for(SETS, set.name, |set| set["status"]["availableReplicas"] == REPLICAS)
@@ -148,7 +136,7 @@ async fn time_release(work: &str, guards: &[Value]) -> Result<()> {
     ours.create_rollout(json!({"numBatches": REPLICAS})).await?;
     ours.reaches("Holding").await?;
     bare.edit(partition(REPLICAS - 1)).await?;
-    tokio::try_join!(ours.set_image("v2"), bare.set_image("v2"))?;
+    tokio::try_join!(realistic::set_image(ours, "v2"), realistic::set_image(bare, "v2"))?;
     let (millis, ()) =
         tokio::try_join!(time_batches(&plane, [ours.name, bare.name]), bare_loop(bare))?;
     let [own, theirs] = millis.map(median);

@@ -11,8 +11,8 @@ use kube::{
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
 use trimtab_harness::{
-    Setup,
-    stateful_set::{SETS, Set},
+    ControlPlane, Setup,
+    stateful_set::{PODS, SETS, Set},
 };
 
 /// Only these run, as others would delete pods whose nodes and owners do not exist.
@@ -54,14 +54,29 @@ pub async fn set_image(set: Set<'_>, image: &str) -> Result<()> {
     set.edit(json!({"template": template})).await.map(drop)
 }
 
+pub async fn make_ready(plane: &ControlPlane, name: &str) -> Result<()> {
+    plane
+        .patch(PODS, &format!("{name}/status"), json!({"status": pod()?["status"]}))
+        .await
+        .map(drop)
+}
+
+/// What the played kubelet does.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Duties {
+    StartAndStop,
+    /// It finishes deletions, and the caller says when a pod is ready.
+    StopOnly,
+}
+
 /// Plays the kubelet for the pods of one set, until the result is dropped.
-pub fn kubelet(set: Set<'_>) -> JoinSet<Result<()>> {
+pub fn kubelet(set: Set<'_>, duties: Duties) -> JoinSet<Result<()>> {
     let mut task = JoinSet::new();
-    task.spawn(tend(set.plane.client.clone(), format!("app={}", set.name)));
+    task.spawn(tend(set.plane.client.clone(), format!("app={}", set.name), duties));
     task
 }
 
-async fn tend(client: Client, selector: String) -> Result<()> {
+async fn tend(client: Client, selector: String, duties: Duties) -> Result<()> {
     let api = Api::<Pod>::default_namespaced(client);
     let pods = watcher::watcher(api.clone(), watcher::Config::default().labels(&selector));
     let mut pods = std::pin::pin!(pods.default_backoff().applied_objects());
@@ -72,6 +87,9 @@ async fn tend(client: Client, selector: String) -> Result<()> {
             let same = Preconditions { uid: seen.uid(), resource_version: None };
             let params = DeleteParams::default().grace_period(0).preconditions(same);
             let _ = api.delete(&seen.name_any(), &params).await;
+            continue;
+        }
+        if duties == Duties::StopOnly {
             continue;
         }
         let status = match json!(seen.status)["containerStatuses"][0]["ready"].as_bool() {

@@ -59,7 +59,7 @@ async fn writes(plane: &ControlPlane) -> Result<f64> {
 async fn roll(replicas: u32) -> Result<Run> {
     let plane = cluster(realistic::FEW_CONTROLLERS).await?;
     let set = Set { plane: &plane, name: "db" };
-    let _kubelet = realistic::kubelet(set);
+    let _kubelet = realistic::kubelet(set, realistic::Duties::StartAndStop);
     realistic::create_set(set, replicas).await?;
     let status_has = async |collection, field: &str, wanted| {
         until_within(PATIENCE, field, async || {
