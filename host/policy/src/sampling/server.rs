@@ -1,10 +1,10 @@
 //! Sends a query to a source's server, and reads the reply within the limits on time and bytes.
 
-use std::{error::Error, net::IpAddr, time::Duration};
+use std::{error::Error, time::Duration};
 
 use percent_encoding::utf8_percent_encode;
 use reqwest::{
-    Client, Response, Url,
+    Client, Proxy, Response, Url,
     header::{CONTENT_TYPE, LOCATION},
     redirect,
 };
@@ -22,6 +22,7 @@ const IDLE_CONNECTION: Duration = Duration::from_secs(30);
 pub struct Server {
     endpoint: Endpoint,
     client: Client,
+    proxy_address: Option<String>,
 }
 
 impl Server {
@@ -41,11 +42,12 @@ impl Server {
         if !endpoint.authorities.is_empty() || endpoint.url.scheme() == "http" {
             builder = builder.tls_certs_only(endpoint.authorities.clone());
         }
-        if is_loopback(&endpoint.url) {
-            builder = builder.no_proxy();
-        }
+        let unreachable = |why| format!("names a server that cannot be reached: {why}");
+        let proxy = trimtab_proxy::for_service(&endpoint.url).map_err(unreachable)?;
+        let proxy_address = proxy.as_ref().map(trimtab_proxy::address);
+        builder = builder.proxy(Proxy::custom(move |_| proxy.clone()));
         match builder.build() {
-            Ok(client) => Ok(Self { endpoint, client }),
+            Ok(client) => Ok(Self { endpoint, client, proxy_address }),
             Err(error) => Err(format!("needs a usable ca.crt: {}", root_cause(&error))),
         }
     }
@@ -75,7 +77,12 @@ impl Server {
                 .header(CONTENT_TYPE, "application/x-www-form-urlencoded")
                 .body(form.clone());
             let sent = request.send().await;
-            let response = sent.map_err(|error| self.failure("cannot reach it", error))?;
+            let response = sent.map_err(|error| match &self.proxy_address {
+                Some(proxy) => {
+                    self.failure(&format!("cannot reach it through the proxy {proxy}"), error)
+                }
+                None => self.failure("cannot reach it", error),
+            })?;
             let Some(target) = redirect_target(&response) else { return Ok(response) };
             if target.origin() != url.origin() {
                 let origin =
@@ -113,12 +120,6 @@ fn redirect_target(response: &Response) -> Option<Url> {
         return None;
     }
     response.url().join(response.headers().get(LOCATION)?.to_str().ok()?).ok()
-}
-
-/// Go's programs use no proxy for loopback, so people leave it out of `NO_PROXY`.
-fn is_loopback(url: &Url) -> bool {
-    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
 }
 
 fn root_cause(mut error: &dyn Error) -> String {
