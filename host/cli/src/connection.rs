@@ -1,13 +1,10 @@
 //! Finding the cluster as kubectl does, and registries as docker does.
 
-use std::{path::PathBuf, time::Duration};
+use std::{env, path::PathBuf, sync::OnceLock, time::Duration};
 
-use kube::{
-    Client, Config,
-    config::{KubeConfigOptions, Kubeconfig},
-};
-
+use kube::{Client, Config};
 use trimtab_engine::oci::{Access, Artifact, Login};
+use trimtab_runtime::connection::{Connector, kubeconfig};
 
 use crate::failure::Failure;
 
@@ -29,6 +26,9 @@ pub struct Connection {
     /// A registry, besides loopback, that is reached by plain HTTP. May be repeated
     #[arg(long, global = true, value_name = "HOST[:PORT]", value_delimiter = ',')]
     pub insecure_registry: Vec<String>,
+    /// Made once, so that an exec plugin runs once for a command.
+    #[arg(skip)]
+    connected: OnceLock<(Client, String)>,
 }
 
 pub fn namespace_name(text: &str) -> Result<String, &'static str> {
@@ -56,8 +56,16 @@ impl Connection {
     pub fn names_a_kubeconfig(&self) -> bool {
         self.kubeconfig.is_some()
             || self.context.is_some()
-            || std::env::var_os("KUBECONFIG").is_some_and(|paths| !paths.is_empty())
-            || std::env::home_dir().is_some_and(|home| home.join(".kube/config").exists())
+            || !listed_kubeconfigs().is_empty()
+            || default_kubeconfig().exists()
+    }
+
+    fn kubeconfigs(&self) -> Vec<PathBuf> {
+        if let Some(named) = &self.kubeconfig {
+            return vec![named.clone()];
+        }
+        let listed = listed_kubeconfigs();
+        if listed.is_empty() { vec![default_kubeconfig()] } else { listed }
     }
 
     pub fn host_namespace(&self) -> &str {
@@ -65,7 +73,7 @@ impl Connection {
     }
 
     /// The configuration, and the host's namespace.
-    pub async fn resolve(&self) -> Result<(Config, String), Failure> {
+    pub fn resolve(&self) -> Result<(Config, String), Failure> {
         // kube's own `infer` would fall from a broken kubeconfig to the pod's account.
         if !self.names_a_kubeconfig() {
             let config = Config::incluster().map_err(|_| {
@@ -76,24 +84,33 @@ impl Connection {
             return Ok((config, namespace));
         }
 
-        let unusable = |error| Failure::bad_input(format!("cannot use the kubeconfig: {error}"));
-        let file = self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from);
-        let options =
-            KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
-        let mut config = Config::from_custom_kubeconfig(file.map_err(unusable)?, &options)
-            .await
-            .map_err(unusable)?;
-        trimtab_runtime::remote::trim_token(&mut config)
+        let config = kubeconfig::read(&self.kubeconfigs())
+            .and_then(|file| kubeconfig::configure(file, self.context.as_deref()))
             .map_err(|why| Failure::bad_input(format!("cannot use the kubeconfig: {why}")))?;
         Ok((config, self.host_namespace().into()))
     }
 
     /// A client whose default namespace is kubectl's, and the host's namespace.
-    pub async fn client(&self) -> Result<(Client, String), Failure> {
-        let (mut config, namespace) = self.resolve().await?;
+    pub fn client(&self) -> Result<(Client, String), Failure> {
+        if let Some(connected) = self.connected.get() {
+            return Ok(connected.clone());
+        }
+        let (mut config, namespace) = self.resolve()?;
         config.default_namespace = self.namespace.clone().unwrap_or(config.default_namespace);
         config.read_timeout = Some(Duration::from_secs(70));
         config.reset_reader_on_write = true;
-        Ok((Client::try_from(config).map_err(Failure::cannot("make a client"))?, namespace))
+        let client = Connector::new(config)
+            .and_then(|connector| connector.client(Client::try_from))
+            .map_err(Failure::cannot("make a client"))?;
+        Ok(self.connected.get_or_init(|| (client, namespace)).clone())
     }
+}
+
+fn listed_kubeconfigs() -> Vec<PathBuf> {
+    let list = env::var_os("KUBECONFIG").unwrap_or_default();
+    env::split_paths(&list).filter(|path| !path.as_os_str().is_empty()).collect()
+}
+
+fn default_kubeconfig() -> PathBuf {
+    env::home_dir().unwrap_or_default().join(".kube/config")
 }

@@ -128,7 +128,7 @@ pub async fn plugin_bytes(
         PluginRef::Builtin(name) => builtin::bytes(name).map_err(Failure::bad_input)?.to_vec(),
         PluginRef::File(path) => files::read_anywhere(path).map_err(Failure::bad_input)?,
         PluginRef::ConfigMap { name, key } => {
-            let (client, namespace) = connection.client().await?;
+            let (client, namespace) = connection.client()?;
             let place = format!("the ConfigMap {namespace}/{name}");
             let api = Api::<ConfigMap>::namespaced(client, &namespace);
             let cannot_read = || Failure::cannot(format!("read {place}"));

@@ -131,7 +131,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<(), Failure> {
     };
     tracing_subscriber::registry().with(lines).with(ours).init();
 
-    let (config, namespace) = connection.resolve().await?;
+    let (config, namespace) = connection.resolve()?;
     let controllers = if args.controllers.is_empty() {
         ControllerName::value_variants()
     } else {

@@ -19,7 +19,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, connection: &Connection) -> Result<(), Failure> {
-    let (client, namespace) = connection.client().await?;
+    let (client, namespace) = connection.client()?;
     if args.dry_run {
         output::note("dry run: nothing is changed");
     } else if let Some(host) = uninstall::running_host(&client, &namespace)

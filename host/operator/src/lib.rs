@@ -30,6 +30,7 @@ use trimtab_engine::{Engine, EngineError};
 use trimtab_policy::{Policies, PolicyOptions};
 use trimtab_runtime::{
     client::Cluster,
+    connection::Connector,
     fence::Fence,
     leader::{
         ControllerKind, Elector, Term,
@@ -83,7 +84,7 @@ pub struct Resources {
 
 #[derive(Debug, thiserror::Error)]
 pub enum RunError {
-    #[error("cannot make a Kubernetes client: {0}")]
+    #[error("cannot make a Kubernetes client: {}", trimtab_runtime::error::describe(.0))]
     Client(#[from] kube::Error),
     #[error(transparent)]
     Engine(#[from] EngineError),
@@ -121,7 +122,8 @@ pub async fn run_with(
     stop: impl Future<Output = ()>,
 ) -> Result<(), RunError> {
     report_pooling(&resources.engine);
-    let unfenced = Cluster::connect(config.clone(), Fence::default())?;
+    let connector = Connector::new(config.clone())?;
+    let unfenced = Cluster::connect(&connector, Fence::default())?;
     let mut servers = JoinSet::new();
     if let (Some(port), Some(state_dir)) = (options.journal_port, &options.state_dir) {
         let (listener, address) = listen((Ipv4Addr::LOCALHOST, port).into()).await?;
@@ -145,7 +147,7 @@ pub async fn run_with(
     loop {
         let fence = Fence::default();
         let term = async {
-            let cluster = Cluster::connect(config.clone(), fence.clone())?;
+            let cluster = Cluster::connect(&connector, fence.clone())?;
             let Some(elector) = &elector else {
                 let (_unchanging, duties) =
                     watch::channel(Duties::beside(&Roster::new(), &options.controllers, true));

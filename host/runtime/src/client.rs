@@ -12,6 +12,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use tower::{layer::layer_fn, util::MapResponseLayer};
 
 use crate::{
+    connection::Connector,
     fence::{Fence, Fenced},
     sanitize::Sanitizer,
 };
@@ -42,31 +43,18 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    pub fn connect(config: Config, fence: Fence) -> kube::Result<Self> {
-        Self::connect_within(config, fence, REQUEST_TIMEOUT)
+    pub fn connect(connector: &Connector, fence: Fence) -> kube::Result<Self> {
+        Self::connect_within(connector, fence, REQUEST_TIMEOUT)
     }
 
     pub(crate) fn connect_within(
-        mut config: Config,
+        connector: &Connector,
         fence: Fence,
         request_timeout: Duration,
     ) -> kube::Result<Self> {
-        config.default_retry = false;
-        config.reset_reader_on_write = true;
         let client = |timeout, sanitizer: Sanitizer| {
-            let mut config = config.clone();
-            config.read_timeout = Some(timeout);
-            let layer = MapResponseLayer::new(move |response: http::Response<Box<DynBody>>| {
-                let mut sanitizer = sanitizer.clone();
-                response.map(|body| {
-                    body.map_frame(move |frame| {
-                        frame.map_data(|data| Bytes::from(sanitizer.filter(&data)))
-                    })
-                })
-            });
-            let fenced = layer_fn(|inner| Fenced { inner, fence: fence.clone() });
-            ClientBuilder::try_from(config)
-                .map(|builder| builder.with_layer(&layer).with_layer(&fenced).build())
+            let fence = fence.clone();
+            connector.client(move |config| build(config, timeout, sanitizer.clone(), &fence))
         };
         Ok(Self {
             client: client(request_timeout, Sanitizer::default())?,
@@ -75,4 +63,23 @@ impl Cluster {
             fence,
         })
     }
+}
+
+fn build(
+    mut config: Config,
+    timeout: Duration,
+    sanitizer: Sanitizer,
+    fence: &Fence,
+) -> kube::Result<Client> {
+    config.default_retry = false;
+    config.reset_reader_on_write = true;
+    config.read_timeout = Some(timeout);
+    let sanitized = MapResponseLayer::new(move |response: http::Response<Box<DynBody>>| {
+        let mut sanitizer = sanitizer.clone();
+        response.map(|body| {
+            body.map_frame(move |frame| frame.map_data(|data| Bytes::from(sanitizer.filter(&data))))
+        })
+    });
+    let fenced = layer_fn(|inner| Fenced { inner, fence: fence.clone() });
+    Ok(ClientBuilder::try_from(config)?.with_layer(&sanitized).with_layer(&fenced).build())
 }

@@ -5,6 +5,8 @@ use std::error::Error;
 use trimtab_api::Reason;
 use trimtab_plan::{Cause, effect::EffectError};
 
+use crate::connection::ConnectError;
+
 /// Why a pass stopped early. The loop tries again after a backoff.
 #[derive(Debug, thiserror::Error)]
 pub enum ReconcileError {
@@ -73,22 +75,31 @@ pub fn describe(error: &kube::Error) -> String {
     if let kube::Error::Api(status) = error {
         return match status.message.as_str() {
             "" => "the API server's reply cannot be read".into(),
+            "Unauthorized" => {
+                "Unauthorized: the API server does not accept this token or client certificate"
+                    .into()
+            }
             message => match missing_rule(message) {
                 Some(rule) => format!("{message}; the RBAC rule to add is {rule}"),
                 None => message.into(),
             },
         };
     }
-    let mut root: &dyn Error = error;
-    while let Some(source) = root.source() {
-        root = source;
-    }
+    let root = root_cause(error);
     match error {
+        kube::Error::Service(source) if source.is::<ConnectError>() => source.to_string(),
         kube::Error::Service(_) | kube::Error::HyperError(_) => {
             format!("cannot reach the API server: {root}")
         }
         _ => root.to_string(),
     }
+}
+
+pub(crate) fn root_cause<'a>(mut error: &'a (dyn Error + 'static)) -> &'a (dyn Error + 'static) {
+    while let Some(source) = error.source() {
+        error = source;
+    }
+    error
 }
 
 /// The API server names what it refused only in prose.

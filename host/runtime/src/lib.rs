@@ -9,6 +9,7 @@
 pub mod backoff;
 pub mod client;
 pub mod clock;
+pub mod connection;
 pub mod controller;
 pub mod discovery;
 pub mod error;

@@ -73,7 +73,7 @@ impl Difference {
 }
 
 pub async fn run(args: DiffArgs, connection: &Connection) -> Result<(), Failure> {
-    let (client, namespace) = connection.client().await?;
+    let (client, namespace) = connection.client()?;
     let listed = parsed::list_with_remains(
         &Api::<StorageDriver>::all(client.clone()),
         &ListParams::default(),
@@ -162,7 +162,7 @@ impl Cluster {
         let place = format!("the Secret {namespace}/{name}");
         let secret = Api::<Secret>::namespaced(home.clone(), namespace).get(name).await;
         let secret = secret.map_err(Failure::cannot(format!("read {place}")))?;
-        let connected = remote::connect(&secret, Fence::default()).await;
+        let connected = remote::connect(&secret, Fence::default());
         let cluster = connected.map_err(|why| Failure::failed(format!("{place} {why}")))?;
         Ok(Self { client: cluster.managed_fields_client, kinds: Kinds::default() })
     }

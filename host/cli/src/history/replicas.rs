@@ -27,7 +27,7 @@ pub struct Replicas {
 ///
 /// It never searches all namespaces, because any tenant could label a pod and make up a journal.
 pub async fn find(connection: &Connection, namespace: &str) -> Result<Option<Replicas>, Failure> {
-    let (client, _) = connection.client().await?;
+    let (client, _) = connection.client()?;
     let params = ListParams::default().labels(LABEL).fields("status.phase=Running");
     let api = Api::<Pod>::namespaced(client.clone(), namespace);
     let listed = trimtab_operator::cluster::parsed::list_with_remains(&api, &params).await;

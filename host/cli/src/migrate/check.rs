@@ -42,7 +42,7 @@ pub async fn run(
     connection: &Connection,
 ) -> Result<(), Failure> {
     let crds = read(paths, is_recursive)?;
-    let (client, _) = connection.client().await?;
+    let (client, _) = connection.client()?;
     let clashes = |live: &Definition| crds.iter().any(|(next, _)| upgrade::names_clash(live, next));
     let rivals = match definitions::matching(&client, clashes).await {
         Err(failure) if failure.is_forbidden() => {

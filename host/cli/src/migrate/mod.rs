@@ -72,7 +72,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<(), Failure> {
     if args.check {
         return check::run(&args.filename, args.recursive, format, connection).await;
     }
-    let (client, _) = connection.client().await?;
+    let (client, _) = connection.client()?;
     let targets = targets(&client, &args.resources).await?;
     if targets.is_empty() {
         output::note("no CRD has an old stored version");

@@ -56,7 +56,7 @@ impl Change {
             self.note_reach();
             return self.print(delivery.output.as_deref() == Some("json"));
         }
-        let (client, namespace) = connection.client().await?;
+        let (client, namespace) = connection.client()?;
         if self.policy.uid().is_none() && !self.policy.spec.mode.decides() {
             scope::check_mode_is_kept(&Api::all(client.clone()), &self.policy).await?;
         }
@@ -92,7 +92,7 @@ impl Change {
 
     /// Deletes the policy's ConfigMaps that nothing names, or in a dry run says which those would be.
     pub async fn prune(&self, delivery: &Delivery, connection: &Connection) -> Result<(), Failure> {
-        let (client, namespace) = connection.client().await?;
+        let (client, namespace) = connection.client()?;
         for carrier in carriers::unused(&client, &namespace, &self.policy, delivery.dry_run).await?
         {
             let place = format!("the ConfigMap {namespace}/{}", carrier.name_any());

@@ -98,7 +98,7 @@ async fn find(name: &str, client: Client) -> Result<Option<DecisionPolicy>, Fail
 }
 
 async fn existing(name: &str, connection: &Connection) -> Result<DecisionPolicy, Failure> {
-    let found = find(name, connection.client().await?.0).await?;
+    let found = find(name, connection.client()?.0).await?;
     found.ok_or_else(|| Failure::failed(format!("there is no DecisionPolicy {name}")))
 }
 
@@ -111,7 +111,7 @@ async fn apply(args: &ApplyArgs, connection: &Connection) -> Result<Change, Fail
         other => (input::plugin_bytes(other, connection).await?, None),
     };
     let plugin = input::load(&args.plugin, &bytes)?;
-    let client = match connection.client().await {
+    let client = match connection.client() {
         Ok((client, _)) => Some(client),
         // With no cluster at all, manifests can still be written for Git.
         Err(_) if args.named.delivery.dry_run && !connection.names_a_kubeconfig() => None,
@@ -251,7 +251,7 @@ async fn rollback(mut policy: DecisionPolicy, connection: &Connection) -> Result
     policy.spec.revision = pinned(spec, manifest.as_ref());
     let mut carriers = Vec::new();
     if is_overwritten {
-        let (client, namespace) = connection.client().await?;
+        let (client, namespace) = connection.client()?;
         let copy = read_copy(&Api::<ConfigMap>::namespaced(client, &namespace), &wanted).await;
         let copy = copy.map_err(Failure::cannot(format!("read the host's copy of {digest}")))?;
         let bytes = copy.ok_or_else(|| {

@@ -9,7 +9,7 @@ use crate::{failure::Failure, policy_files, selector};
 
 #[derive(clap::Args)]
 pub struct Scope {
-    /// Decide, or Guard for a policy that can only hold things back. It cannot be changed later [default: Decide]
+    /// Decide, or Guard for a policy that can only make an answer stricter. It cannot be changed later [default: Decide]
     #[arg(long, value_parser = mode)]
     mode: Option<PolicyMode>,
     /// The labels of its subjects, as in kubectl; '' removes the selector [default: the one that the policy has]

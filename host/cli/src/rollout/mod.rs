@@ -55,7 +55,7 @@ pub enum Command {
 }
 
 pub async fn run(command: Command, connection: &Connection) -> Result<(), Failure> {
-    let (client, _) = connection.client().await?;
+    let (client, _) = connection.client()?;
     match command {
         Command::List(args) => list::run(args, &client).await,
         Command::Status { name } => watch::show_once(&name, &client).await,

@@ -62,7 +62,7 @@ struct Tally {
 }
 
 pub async fn run(command: Command, connection: &Connection) -> Result<(), Failure> {
-    let (client, namespace) = connection.client().await?;
+    let (client, namespace) = connection.client()?;
     let (standby, dry_run) = match &command {
         Command::Status { name, .. } => (name, true),
         Command::Activate { subject, .. } | Command::Deactivate { subject, .. } => {

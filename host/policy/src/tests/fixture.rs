@@ -47,7 +47,8 @@ impl Fixture {
         let server = ApiServer::default();
         let config =
             kube::Config::new(format!("http://{}", server.listen().await).parse().unwrap());
-        let cluster = Cluster::connect(config, Fence::default()).unwrap();
+        let connector = trimtab_runtime::connection::Connector::new(config).unwrap();
+        let cluster = Cluster::connect(&connector, Fence::default()).unwrap();
         let options = PolicyOptions {
             journal_bytes: 64 << 20,
             namespace: "home".into(),

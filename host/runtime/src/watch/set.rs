@@ -192,7 +192,6 @@ impl WatchSet {
         }
         let connection = Connection {
             cluster: remote::connect(&secret, self.pool.home.cluster.fence.clone())
-                .await
                 .map_err(|why| unusable(&why))?,
             secret: identity,
         };

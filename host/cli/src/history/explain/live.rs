@@ -60,7 +60,7 @@ async fn read_all(connection: &Connection, kind: &str, name: &str) -> Result<Vec
     }
     let resource = trimtab_api::resources().into_iter().find(|other| other.kind == kind);
     let resource = resource.ok_or_else(|| Failure::failed("its kind is not one of trimtab's"))?;
-    let (client, _) = connection.client().await?;
+    let (client, _) = connection.client()?;
     let found = find(&client, &resource, name, connection.namespace.is_none()).await;
 
     let mut all = Vec::new();

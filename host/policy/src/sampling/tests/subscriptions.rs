@@ -31,7 +31,8 @@ impl Sources {
     async fn start() -> Self {
         let api = ApiServer::default();
         let config = kube::Config::new(format!("http://{}", api.listen().await).parse().unwrap());
-        let cluster = Cluster::connect(config, Fence::default()).unwrap();
+        let connector = trimtab_runtime::connection::Connector::new(config).unwrap();
+        let cluster = Cluster::connect(&connector, Fence::default()).unwrap();
         Self { sampler: Sampler::new(&cluster, "home"), api }
     }
 

@@ -1,0 +1,77 @@
+//! Runs a kubeconfig's exec plugin. No error quotes its arguments or its output, which hold credentials.
+
+use std::{
+    io::{self, IsTerminal},
+    process::{Command, Stdio},
+};
+
+use jiff::Timestamp;
+use kube::config::{ExecConfig, ExecInteractiveMode};
+use serde_json::{Value, json};
+use trimtab_decision::document::Document;
+
+use super::{
+    ConnectError,
+    login::{Credentials, clean_token},
+};
+
+/// The credentials that the plugin prints, and when they expire.
+pub fn run(plugin: &ExecConfig) -> Result<(Credentials, Timestamp), ConnectError> {
+    let Some(program) = &plugin.command else {
+        return Err(ConnectError("the exec plugin has no command".into()));
+    };
+    let failed = |why: &str| ConnectError(format!("the exec plugin {program} {why}"));
+    let output = command(program, plugin).output().map_err(|error| {
+        let hint = plugin.install_hint.as_deref().unwrap_or_default();
+        failed(format!("cannot be started: {error}. {hint}").trim_end())
+    })?;
+    if !output.status.success() {
+        return Err(failed(&format!("failed with {}", output.status)));
+    }
+
+    let printed = Document::decode(&output.stdout).and_then(|document| document.parse::<Value>());
+    let printed = printed.map_err(|_| failed("printed no ExecCredential"))?;
+    let field = |name: &str| printed["status"][name].as_str().filter(|text| !text.is_empty());
+    let origin = format!("the token from the exec plugin {program}");
+    let token = field("token").map(|token| clean_token(token, &origin)).transpose()?;
+    let identity = field("clientCertificateData").zip(field("clientKeyData"));
+    if token.is_none() && identity.is_none() {
+        return Err(failed("printed neither a token nor a certificate with its key"));
+    }
+    let expires_at = match field("expirationTimestamp") {
+        Some(text) => {
+            text.parse().map_err(|_| failed("printed a malformed expirationTimestamp"))?
+        }
+        None => Timestamp::MAX,
+    };
+    let identity = identity.map(|(certificate, key)| (certificate.into(), key.into()));
+    Ok((Credentials { token, identity }, expires_at))
+}
+
+fn command(program: &str, plugin: &ExecConfig) -> Command {
+    // Our own standard input may be a manifest, which the plugin must not consume.
+    let is_interactive =
+        plugin.interactive_mode != Some(ExecInteractiveMode::Never) && io::stdin().is_terminal();
+    let mut request = json!({
+        "apiVersion": plugin.api_version,
+        "kind": "ExecCredential",
+        "spec": {"interactive": is_interactive},
+    });
+    if let Some(cluster) = &plugin.cluster {
+        request["spec"]["cluster"] = json!(cluster);
+    }
+
+    let mut command = Command::new(program);
+    command
+        .args(plugin.args.iter().flatten())
+        .envs(
+            plugin.env.iter().flatten().filter_map(|pair| pair.get("name").zip(pair.get("value"))),
+        )
+        .env("KUBERNETES_EXEC_INFO", request.to_string())
+        .stdin(if is_interactive { Stdio::inherit() } else { Stdio::null() })
+        .stderr(Stdio::inherit());
+    for name in plugin.drop_env.iter().flatten() {
+        command.env_remove(name);
+    }
+    command
+}

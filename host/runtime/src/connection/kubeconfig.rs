@@ -1,0 +1,172 @@
+//! Reads kubeconfigs as kubectl does. No error quotes a kubeconfig's values, other than names and paths.
+//!
+//! kube parses each file. Its `Config::from_custom_kubeconfig` is not used, because it fails on values of
+//! `NO_PROXY` that kubectl accepts, and lets that variable override `proxy-url`.
+
+use std::{
+    io::ErrorKind,
+    path::{Path, PathBuf},
+};
+
+use kube::{
+    Config,
+    config::{AuthInfo, Cluster, ExecAuthCluster, Kubeconfig, KubeconfigError},
+};
+use percent_encoding::percent_decode_str;
+use rustls::pki_types::{CertificateDer, pem::PemObject};
+use secrecy::{ExposeSecret, SecretString};
+use trimtab_proxy::Url;
+
+/// Merges files as `KUBECONFIG` does: the first to set a value wins, and a missing file is skipped.
+pub fn read(paths: &[PathBuf]) -> Result<Kubeconfig, String> {
+    let (mut merged, mut is_found) = (Kubeconfig::default(), false);
+    for path in paths {
+        let mut file = match Kubeconfig::read_from(path) {
+            Err(KubeconfigError::ReadConfig(error, _)) if error.kind() == ErrorKind::NotFound => {
+                continue;
+            }
+            read => read.map_err(|error| unreadable(path, error))?,
+        };
+        // `kubectl config` writes an empty `current-context`, and kube compares the other two.
+        (file.kind, file.api_version) = (None, None);
+        file.current_context.take_if(|name| name.is_empty());
+        merged = merged.merge(file).map_err(|error| error.to_string())?;
+        is_found = true;
+    }
+    if !is_found {
+        let names: Vec<_> = paths.iter().map(|path| path.display().to_string()).collect();
+        return Err(format!("there is no file {}", names.join(" or ")));
+    }
+    Ok(merged)
+}
+
+fn unreadable(path: &Path, error: KubeconfigError) -> String {
+    let path = path.display();
+    match error {
+        KubeconfigError::ReadConfig(error, _) => format!("cannot read {path}: {error}"),
+        // The parser's message shows the lines around the mistake, tokens and keys included.
+        KubeconfigError::Parse(error) => match error.location() {
+            Some(at) => {
+                format!("{path} is malformed at line {}, column {}", at.line(), at.column())
+            }
+            None => format!("{path} is malformed"),
+        },
+        other => format!("{path}: {other}"),
+    }
+}
+
+/// The configuration of `context`, or else of the current one.
+pub fn configure(file: Kubeconfig, context: Option<&str>) -> Result<Config, String> {
+    let mut names = [context, file.current_context.as_deref()].into_iter().flatten();
+    let name = names.find(|name| !name.is_empty()).ok_or("it has no current context")?;
+    let context = file.contexts.into_iter().find(|context| context.name == name);
+    let context =
+        context.and_then(|named| named.context).ok_or(format!("it has no context {name:?}"))?;
+    let cluster = file.clusters.into_iter().find(|cluster| cluster.name == context.cluster);
+    let mut cluster = cluster
+        .and_then(|named| named.cluster)
+        .ok_or(format!("it has no cluster {:?}", context.cluster))?;
+    let user = file.auth_infos.into_iter().find(|user| Some(&user.name) == context.user.as_ref());
+    let mut user = user.and_then(|named| named.auth_info).unwrap_or_default();
+    tidy(&mut cluster, &mut user);
+
+    // This is kube's public way to load the authority, from either of its fields.
+    let loaded = ExecAuthCluster::try_from(&cluster).map_err(|error| error.to_string())?;
+    let server = server(&cluster, &mut user)?;
+    let uri =
+        server.as_str().parse().map_err(|error| format!("its server is not a URL: {error}"))?;
+    let mut config = Config::new(uri);
+    config.proxy_url = proxy(&cluster, &server)?;
+    config.root_cert = loaded.certificate_authority_data.as_deref().map(authorities).transpose()?;
+    config.accept_invalid_certs = cluster.insecure_skip_tls_verify == Some(true);
+    config.disable_compression = cluster.disable_compression == Some(true);
+    config.tls_server_name = cluster.tls_server_name;
+    if let Some(namespace) = context.namespace.filter(|name| !name.is_empty()) {
+        config.default_namespace = namespace;
+    }
+    if let Some(plugin) = &mut user.exec {
+        plugin.cluster = if plugin.provide_cluster_info { Some(loaded) } else { None };
+    }
+    config.auth_info = user;
+    Ok(config)
+}
+
+/// To kubectl an empty field is an absent one, and base64 may be wrapped.
+fn tidy(cluster: &mut Cluster, user: &mut AuthInfo) {
+    let unwrap = |base64: &str| base64.split_whitespace().collect::<String>();
+    for data in [&mut cluster.certificate_authority_data, &mut user.client_certificate_data] {
+        *data = data.as_deref().map(unwrap).filter(|data| !data.is_empty());
+    }
+    if let Some(key) = &mut user.client_key_data {
+        *key = unwrap(key.expose_secret()).into();
+    }
+    for secret in [&mut user.client_key_data, &mut user.token, &mut user.password] {
+        secret.take_if(|secret| secret.expose_secret().is_empty());
+    }
+    for text in [
+        &mut cluster.server,
+        &mut cluster.proxy_url,
+        &mut cluster.tls_server_name,
+        &mut user.username,
+        &mut user.impersonate,
+    ] {
+        text.take_if(|text| text.is_empty());
+    }
+    for path in [
+        &mut cluster.certificate_authority,
+        &mut user.client_certificate,
+        &mut user.client_key,
+        &mut user.token_file,
+    ] {
+        // kube has put the kubeconfig's folder before each relative path, the empty one too.
+        path.take_if(|path| path.is_empty() || path.ends_with('/'));
+    }
+}
+
+/// The server's URL. A login in it moves to `user`, because the URL is logged.
+fn server(cluster: &Cluster, user: &mut AuthInfo) -> Result<Url, String> {
+    let text = cluster.server.as_deref().ok_or("its cluster has no server")?;
+    let mut text = text.to_owned();
+    // kubectl takes a bare address for plain HTTP, as of `kubectl proxy`, and sends no credentials there.
+    if !text.contains("://") {
+        text.insert_str(0, "http://");
+        *user = AuthInfo::default();
+    }
+    let mut url = Url::parse(&text).map_err(|error| format!("its server is not a URL: {error}"))?;
+    if let Some(password) = url.password()
+        && user.token.is_none()
+        && user.token_file.is_none()
+    {
+        let decode = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
+        user.username.get_or_insert(decode(url.username()));
+        user.password.get_or_insert(SecretString::from(decode(password)));
+    }
+    // These fail only for a URL without a host.
+    let _ = (url.set_username(""), url.set_password(None));
+    Ok(url)
+}
+
+fn proxy(cluster: &Cluster, server: &Url) -> Result<Option<http::Uri>, String> {
+    let proxy = match &cluster.proxy_url {
+        Some(text) => Some(trimtab_proxy::parse(text).map_err(|why| format!("proxy-url {why}"))?),
+        None => trimtab_proxy::for_cluster(server)?,
+    };
+    let Some(proxy) = proxy else { return Ok(None) };
+    let address = trimtab_proxy::address(&proxy);
+    if proxy.scheme().starts_with("socks") && !proxy.username().is_empty() {
+        return Err(format!(
+            "the SOCKS proxy {address} has a login, which only an HTTP proxy can be sent"
+        ));
+    }
+    let uri = proxy.as_str().parse();
+    uri.map(Some).map_err(|error| format!("the URL of the proxy {address} is malformed: {error}"))
+}
+
+fn authorities(pem: &[u8]) -> Result<Vec<Vec<u8>>, String> {
+    let certificates: Vec<_> =
+        CertificateDer::pem_slice_iter(pem).flatten().map(|der| der.to_vec()).collect();
+    if certificates.is_empty() {
+        return Err("its certificate authority has no certificate in PEM".into());
+    }
+    Ok(certificates)
+}

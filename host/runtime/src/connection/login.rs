@@ -1,0 +1,163 @@
+//! Credentials that change while we run: those of a token file, and those of an exec plugin.
+
+use std::{fs, sync::Arc};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use jiff::{SignedDuration, Timestamp};
+use kube::config::{AuthInfo, ExecConfig};
+use parking_lot::Mutex;
+use secrecy::ExposeSecret;
+
+use super::{ConnectError, exec};
+
+/// The kubelet replaces a pod's token long before it expires. client-go looks as often.
+const TOKEN_FILE_AGE: SignedDuration = SignedDuration::from_secs(60);
+/// The least time between two renewals, so that a plugin that fails is not run for every request.
+const RENEWAL_GAP: SignedDuration = SignedDuration::from_secs(2);
+
+/// What the API server is shown. It is not `Debug`, so that it cannot be logged.
+#[derive(Default, PartialEq, Eq)]
+pub struct Credentials {
+    pub token: Option<String>,
+    /// A client certificate and its key, in PEM.
+    pub identity: Option<(String, String)>,
+}
+
+impl Credentials {
+    pub fn put_into(&self, user: &mut AuthInfo) {
+        user.token = self.token.as_deref().map(Into::into);
+        if let Some((certificate, key)) = &self.identity {
+            user.client_certificate_data = Some(BASE64_STANDARD.encode(certificate));
+            user.client_key_data = Some(BASE64_STANDARD.encode(key).into());
+        }
+    }
+}
+
+/// Takes off the line break that a file or `token: |` leaves. kube panics on a token that no header can hold.
+pub fn clean_token(text: &str, origin: &str) -> Result<String, ConnectError> {
+    let token = text.trim_start_matches('\u{feff}').trim();
+    if token.is_empty() {
+        return Err(ConnectError(format!("{origin} is empty")));
+    }
+    if !token.chars().all(|c| c == ' ' || c.is_ascii_graphic()) {
+        return Err(ConnectError(format!(
+            "{origin} has a line break or another character that a token cannot have"
+        )));
+    }
+    Ok(token.into())
+}
+
+enum Source {
+    TokenFile(String),
+    Plugin(Box<ExecConfig>),
+}
+
+impl Source {
+    /// The credentials, and when to get them again. It blocks.
+    fn fetch(&self) -> Result<(Credentials, Timestamp), ConnectError> {
+        let path = match self {
+            Self::Plugin(plugin) => return exec::run(plugin),
+            Self::TokenFile(path) => path,
+        };
+        let text = fs::read_to_string(path)
+            .map_err(|error| ConnectError(format!("cannot read the tokenFile {path}: {error}")))?;
+        let token = clean_token(&text, &format!("the tokenFile {path}"))?;
+        Ok((Credentials { token: Some(token), identity: None }, Timestamp::now() + TOKEN_FILE_AGE))
+    }
+}
+
+struct State {
+    credentials: Arc<Credentials>,
+    fetched_at: Timestamp,
+    expires_at: Timestamp,
+    /// Why the latest renewal failed.
+    failure: Option<ConnectError>,
+}
+
+impl State {
+    fn is_due(&self) -> bool {
+        let now = Timestamp::now();
+        now >= self.expires_at && now.duration_since(self.fetched_at).abs() >= RENEWAL_GAP
+    }
+}
+
+/// The credentials of one user, which all clients of a cluster share.
+pub struct Login {
+    source: Source,
+    state: Mutex<State>,
+    /// Held during a renewal, so that many requests cause one.
+    renewing: Arc<tokio::sync::Mutex<()>>,
+}
+
+impl Login {
+    /// Takes the token file or the exec plugin out of `user`, and gets its first credentials. Returns
+    /// None if `user` has credentials that never change.
+    pub fn take_from(user: &mut AuthInfo) -> Result<Option<Self>, ConnectError> {
+        if let Some(token) = &mut user.token {
+            *token = clean_token(token.expose_secret(), "the token")?.into();
+        }
+        // As in kubectl, any other credentials win over a plugin, and a readable file over a token.
+        let has_others = user.token.is_some()
+            || user.username.is_some()
+            || user.client_certificate.is_some()
+            || user.client_certificate_data.is_some();
+        let source = match (user.token_file.take(), user.exec.take()) {
+            (Some(path), _) => Source::TokenFile(path),
+            (None, Some(plugin)) if !has_others => Source::Plugin(Box::new(plugin)),
+            (None, _) => return Ok(None),
+        };
+        let (credentials, expires_at) = match source.fetch() {
+            Ok(fetched) => fetched,
+            Err(_) if user.token.is_some() => return Ok(None),
+            Err(error) => return Err(error),
+        };
+        let credentials = Arc::new(credentials);
+        let state = State { credentials, fetched_at: Timestamp::now(), expires_at, failure: None };
+        Ok(Some(Self { source, state: Mutex::new(state), renewing: Arc::default() }))
+    }
+
+    /// The credentials that were fetched last, which may have expired.
+    pub fn latest(&self) -> Arc<Credentials> {
+        self.state.lock().credentials.clone()
+    }
+
+    /// The credentials to send now. They are renewed first if they have expired.
+    pub async fn current(self: &Arc<Self>) -> Result<Arc<Credentials>, ConnectError> {
+        if self.state.lock().is_due() {
+            let (turn, login) = (self.renewing.clone().lock_owned().await, self.clone());
+            // The turn goes with the work, which carries on if this request is given up.
+            let renewal = tokio::task::spawn_blocking(move || {
+                login.renew_if_due();
+                drop(turn);
+            });
+            renewal.await.map_err(|error| ConnectError(format!("cannot log in again: {error}")))?;
+        }
+        let state = self.state.lock();
+        match &state.failure {
+            Some(failure) => Err(failure.clone()),
+            None => Ok(state.credentials.clone()),
+        }
+    }
+
+    /// After a 401 the credentials may have been revoked, so the next request gets new ones.
+    pub fn was_refused(&self) {
+        self.state.lock().expires_at = Timestamp::MIN;
+    }
+
+    fn renew_if_due(&self) {
+        if !self.state.lock().is_due() {
+            return;
+        }
+        let fetched = self.source.fetch();
+        let mut state = self.state.lock();
+        (state.fetched_at, state.failure) = (Timestamp::now(), None);
+        match (fetched, &self.source) {
+            (Ok((credentials, expires_at)), _) => {
+                (state.credentials, state.expires_at) = (Arc::new(credentials), expires_at);
+            }
+            // Some programs remove the file once it has been read. client-go keeps the token too.
+            (Err(_), Source::TokenFile(_)) => {}
+            (Err(failure), Source::Plugin(_)) => state.failure = Some(failure),
+        }
+    }
+}
