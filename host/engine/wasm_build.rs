@@ -22,8 +22,12 @@ pub fn embed_plugins(folders: &[(&str, &str)]) -> Result<(), Box<dyn Error>> {
     }
 
     // The outer cargo holds the lock on its own folder. Staying out of OUT_DIR, which is
-    // TARGET/PROFILE/build/CRATE/out, lets clippy, tests and release builds share the work.
-    let target_dir = out.ancestors().nth(4).unwrap_or(&out).join("plugins");
+    // target/[TRIPLE/]PROFILE/build/CRATE/out, lets clippy, tests and release builds share the work.
+    let mut outer = out.ancestors().nth(4).unwrap_or(&out);
+    if outer.ends_with(env::var("TARGET")?) {
+        outer = outer.parent().unwrap_or(outer);
+    }
+    let target_dir = outer.join("plugins");
     let mut table = String::from("[");
     for (folder, target) in folders {
         let mut plugins = Vec::new();

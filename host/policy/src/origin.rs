@@ -12,7 +12,7 @@ use trimtab_api::{
 };
 use trimtab_engine::{
     Digest, PluginRef,
-    oci::{self, Access, Artifact, Login, PublicKey},
+    oci::{self, Access, Artifact, Login, OciError, PublicKey, Pulled},
 };
 use trimtab_plan::Cause;
 use trimtab_runtime::{backoff::Backoff, error::failure};
@@ -137,11 +137,8 @@ impl Origin {
         })?;
         let pinned = self.pin.as_ref().and_then(|pin| pin.manifest.parse().ok());
         let wanted = pinned.map_or(artifact.clone(), |manifest| artifact.pinned_to(manifest));
-        let access = Access {
-            login: self.login(policy, artifact).await?,
-            insecure: self.context.insecure_registries.clone(),
-        };
-        let pulled = oci::pull(&wanted, &access, key.as_ref()).await;
+        let logins = self.logins(policy, artifact).await?;
+        let pulled = self.pull_with_any(logins, &wanted, key.as_ref()).await;
         let pulled = pulled.map_err(|error| {
             Cause::new(reasons::of_pull(&error), format!("{artifact}: {error}"))
         })?;
@@ -154,12 +151,25 @@ impl Origin {
         Ok(self.pulled.insert(fetched).clone())
     }
 
-    async fn login(
+    /// Tries each login in turn, as the kubelet does. Some registries refuse one with 404.
+    async fn pull_with_any(
         &self,
-        policy: &PolicySpec,
+        logins: Vec<Login>,
         artifact: &Artifact,
-    ) -> Result<Option<Login>, Cause> {
-        let Some(name) = &policy.pull_secret else { return Ok(None) };
+        key: Option<&PublicKey>,
+    ) -> Result<Pulled, OciError> {
+        let mut logins = logins.into_iter().peekable();
+        loop {
+            let insecure = self.context.insecure_registries.clone();
+            match oci::pull(artifact, &Access { login: logins.next(), insecure }, key).await {
+                Err(OciError::Unauthorized | OciError::NotFound) if logins.peek().is_some() => {}
+                pulled => return pulled,
+            }
+        }
+    }
+
+    async fn logins(&self, policy: &PolicySpec, artifact: &Artifact) -> Result<Vec<Login>, Cause> {
+        let Some(name) = &policy.pull_secret else { return Ok(Vec::new()) };
         let place = format!("the pull secret {}/{name}", self.context.namespace);
         let unusable = |why: &str| Cause::new(Reason::PluginUnavailable, format!("{place}: {why}"));
         let secrets =
@@ -171,7 +181,8 @@ impl Origin {
         let data = secret.ok_or_else(|| unusable("it does not exist"))?.data.unwrap_or_default();
         let config = data
             .get(".dockerconfigjson")
+            .or(data.get(".dockercfg"))
             .ok_or_else(|| unusable("it has no key .dockerconfigjson"))?;
-        Login::from_config(&config.0, artifact.registry()).map_err(|why| unusable(&why))
+        Login::from_pull_secret(&config.0, artifact).map_err(|why| unusable(&why))
     }
 }

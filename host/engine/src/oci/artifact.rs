@@ -38,7 +38,7 @@ impl Artifact {
     }
 }
 
-fn host_of(registry: &str) -> &str {
+pub(super) fn host_of(registry: &str) -> &str {
     let with_port = registry.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok());
     with_port.map_or(registry, |(host, _)| host)
 }

@@ -1,24 +1,26 @@
 //! Plugins in OCI registries, in the CNCF's layout for Wasm artifacts.
 
 mod artifact;
+mod http;
+mod keyring;
 mod login;
+mod manifest;
 mod session;
 mod signature;
+mod token;
 
 use std::time::Duration;
 
-use oci_client::{
-    client::{Config, ImageLayer},
-    manifest::{OCI_IMAGE_MEDIA_TYPE, OciImageManifest},
-};
 use serde_json::json;
 
-use self::session::Session;
 pub use self::{artifact::Artifact, login::Login, signature::PublicKey};
+use self::{
+    manifest::{LAYER_TYPE, MANIFEST_TYPE},
+    session::Session,
+};
 use crate::{Digest, MAX_PLUGIN_BYTES};
 
 const CONFIG_TYPE: &str = "application/vnd.wasm.config.v0+json";
-const LAYER_TYPE: &str = "application/wasm";
 const DEADLINE: Duration = Duration::from_secs(120);
 
 #[derive(Debug, thiserror::Error)]
@@ -63,6 +65,7 @@ pub struct Access {
 }
 
 pub struct Pulled {
+    /// What the tag named, which may be an image index.
     pub manifest: Digest,
     pub bytes: Vec<u8>,
 }
@@ -74,20 +77,19 @@ pub async fn pull(
     key: Option<&PublicKey>,
 ) -> Result<Pulled, OciError> {
     within_deadline(async {
-        let session = Session::open(artifact, access).await?;
-        let (digest, manifest) = session.manifest::<OciImageManifest>(&artifact.version()).await?;
+        let session = Session::new(artifact, access, "pull")?;
+        let (digest, mut manifest) = session.manifest(&artifact.version()).await?;
         if let Some(key) = key {
             signature::verify(&session, &digest, key).await?;
         }
-        let layers: Vec<_> =
-            manifest.layers.iter().filter(|layer| layer.media_type == LAYER_TYPE).collect();
-        let [layer] = layers[..] else {
-            let count = layers.len();
-            return Err(OciError::Layout(format!(
-                "it needs one layer of type {LAYER_TYPE}, and has {count}"
-            )));
-        };
-        Ok(Pulled { manifest: digest, bytes: session.blob(layer, MAX_PLUGIN_BYTES).await? })
+        if let Some(index) = &manifest.manifests {
+            // By digest alone, so that the index's signature covers what it leads to.
+            let entry = manifest::entry_for_wasm(index)?;
+            let inner: Digest = entry.digest.parse().map_err(OciError::Layout)?;
+            (_, manifest) = session.manifest(&inner.to_string()).await?;
+        }
+        let bytes = session.blob(manifest.plugin()?, MAX_PLUGIN_BYTES).await?;
+        Ok(Pulled { manifest: digest, bytes })
     })
     .await
 }
@@ -109,22 +111,25 @@ pub async fn push(
     if is_component {
         config["component"] = json!(interfaces);
     }
-    let config = Config::new(config.to_string(), CONFIG_TYPE.into(), None);
+    let config = config.to_string();
+    let descriptor = |media_type: &str, blob: &[u8]| json!({"mediaType": media_type, "digest": Digest::of(blob).to_string(), "size": blob.len()});
+    let mut layer = descriptor(LAYER_TYPE, &bytes);
     // Without a title, `oras pull` writes no file.
-    let title = [("org.opencontainers.image.title".into(), "plugin.wasm".into())];
-    let layers = [ImageLayer::new(bytes, LAYER_TYPE.into(), Some(title.into()))];
-    let mut manifest = OciImageManifest::build(&layers, &config, None);
-    manifest.media_type = Some(OCI_IMAGE_MEDIA_TYPE.into());
-    let manifest = json!(manifest).to_string();
+    layer["annotations"] = json!({"org.opencontainers.image.title": "plugin.wasm"});
+    let manifest = json!({
+        "schemaVersion": 2,
+        "mediaType": MANIFEST_TYPE,
+        "config": descriptor(CONFIG_TYPE, config.as_bytes()),
+        "layers": [layer],
+    })
+    .to_string();
 
     within_deadline(async {
-        let (client, reference, auth) = session::client(artifact, access)?;
-        client.auth(&reference, &auth, oci_client::RegistryOperation::Push).await?;
-        for blob in [&layers[0].data, &config.data] {
-            client.push_blob(&reference, blob.clone(), &Digest::of(blob).to_string()).await?;
-        }
-        let media_type = reqwest::header::HeaderValue::from_static(OCI_IMAGE_MEDIA_TYPE);
-        client.push_manifest_raw(&reference, manifest.clone(), media_type).await?;
+        let session = Session::new(artifact, access, "pull,push")?;
+        // The small one goes first, so that a refused login costs no upload.
+        session.put_blob(config.as_bytes()).await?;
+        session.put_blob(&bytes).await?;
+        session.put_manifest(&artifact.version(), manifest.as_bytes()).await?;
         Ok(Digest::of(manifest.as_bytes()))
     })
     .await

@@ -3,7 +3,6 @@
 use std::str::FromStr;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use oci_client::manifest::OciImageManifest;
 use ring::signature::{ECDSA_P256_SHA256_ASN1, UnparsedPublicKey};
 use rustls::pki_types::{SubjectPublicKeyInfoDer, pem::PemObject};
 use serde_json::Value;
@@ -60,9 +59,9 @@ pub async fn verify(session: &Session, subject: &Digest, key: &PublicKey) -> Res
     let mut places = vec![format!("sha256-{}.sig", subject.hex())];
     places.extend(referrers.iter().take(MOST_LOOKED_AT).map(Digest::to_string));
     for place in places {
-        let manifest = session.manifest::<OciImageManifest>(&place).await.map_err(&mut pass_over);
+        let manifest = session.manifest(&place).await.map_err(&mut pass_over);
         for layer in manifest
-            .map(|(_, manifest)| manifest.layers)
+            .map(|(_, manifest)| manifest.layers.unwrap_or_default())
             .unwrap_or_default()
             .into_iter()
             .take(MOST_LOOKED_AT)
