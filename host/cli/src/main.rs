@@ -9,6 +9,7 @@ mod eval;
 mod failure;
 mod follow;
 mod history;
+mod hold_policy;
 mod input;
 mod migrate;
 mod output;
@@ -28,6 +29,11 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::failure::Failure;
+
+/// musl's own allocator has one lock for all threads.
+#[cfg(target_env = "musl")]
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// A Kubernetes operator for risky day-two changes. Plugins decide; the host checks and acts.
 #[derive(Parser)]

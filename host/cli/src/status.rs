@@ -14,6 +14,7 @@ use trimtab_plan::{migration::definition::Definition, policy::outranked};
 use crate::{
     connection::Connection,
     failure::{Failure, is_forbidden},
+    hold_policy,
     migrate::definitions,
     output::{self, Format},
 };
@@ -57,8 +58,11 @@ struct Row {
 }
 
 pub async fn run(args: Args, connection: &Connection) -> Result<(), Failure> {
-    let (client, _) = connection.client().await?;
+    let (client, _) = connection.client()?;
     let mut rows = readable_rows(&client).await?;
+    if let Some(note) = hold_policy::note(&client).await {
+        output::note(&format!("note: {note}"));
+    }
     let count = rows.len();
     rows.retain(|row| args.all || !row.ready || row.kind == "DecisionPolicy");
     if args.output == Format::Json {
