@@ -2,11 +2,14 @@
 ---
 # Source: trimtab/templates/hold-policy.yaml
 # Keeps a governed StatefulSet held within the very write that would let pods out, with no webhook.
-# Needs MutatingAdmissionPolicy. On 1.34 that is a feature gate, with
-# --runtime-config=admissionregistration.k8s.io/v1beta1=true.
+# Kubernetes 1.36 serves MutatingAdmissionPolicy as v1. On 1.34 and 1.35 it is v1beta1, and needs the feature gate
+# of that name with --runtime-config=admissionregistration.k8s.io/v1beta1=true.
 apiVersion: admissionregistration.k8s.io/v1beta1
 kind: MutatingAdmissionPolicy
-metadata: {name: trimtab-hold}
+metadata:
+  name: trimtab-hold
+  labels:
+    app.kubernetes.io/name: trimtab
 spec:
   failurePolicy: Fail
   reinvocationPolicy: Never
@@ -15,7 +18,7 @@ spec:
   matchConditions:
     - name: governed
       expression: has(oldObject.metadata.annotations) && 'trimtab.dev/rollout' in oldObject.metadata.annotations
-    # A guard against accidents, not a permission: anyone may name this field manager.
+    # This prevents accidents, and is no permission: anyone may name this field manager.
     - name: not-the-host
       expression: "!has(request.options.fieldManager) || request.options.fieldManager != 'trimtab'"
     - name: rolling
@@ -41,14 +44,20 @@ spec:
 # Source: trimtab/templates/hold-policy.yaml
 apiVersion: admissionregistration.k8s.io/v1beta1
 kind: MutatingAdmissionPolicyBinding
-metadata: {name: trimtab-hold}
+metadata:
+  name: trimtab-hold
+  labels:
+    app.kubernetes.io/name: trimtab
 spec: {policyName: trimtab-hold}
 ---
 # Source: trimtab/templates/hold-policy.yaml
 # With no pods, Kubernetes makes a new template current at once, whatever the partition.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
-metadata: {name: trimtab-untried-template}
+metadata:
+  name: trimtab-untried-template
+  labels:
+    app.kubernetes.io/name: trimtab
 spec:
   failurePolicy: Ignore
   matchConstraints:
@@ -63,7 +72,10 @@ spec:
 # Source: trimtab/templates/hold-policy.yaml
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
-metadata: {name: trimtab-untried-template}
+metadata:
+  name: trimtab-untried-template
+  labels:
+    app.kubernetes.io/name: trimtab
 # Deny closes this leak, at the price of refusing such edits.
 spec: {policyName: trimtab-untried-template, validationActions: [Warn]}
 

@@ -6,6 +6,7 @@ kind: Namespace
 metadata:
   name: "trimtab-system"
   labels:
+    app.kubernetes.io/name: trimtab
     pod-security.kubernetes.io/enforce: restricted
 
 ---
@@ -36,7 +37,10 @@ metadata:
 # Source: trimtab/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
-metadata: {name: trimtab}
+metadata:
+  name: trimtab
+  labels:
+    app.kubernetes.io/name: trimtab
 rules:
   - {apiGroups: [trimtab.dev], resources: [decisionpolicies], verbs: [get, list, watch]}
   - {apiGroups: [trimtab.dev], resources: [decisionpolicies/status], verbs: [update]}
@@ -84,7 +88,10 @@ rules:
 # What the host may touch on its users' behalf: the rules of every ClusterRole with this label.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
-metadata: {name: trimtab-targets}
+metadata:
+  name: trimtab-targets
+  labels:
+    app.kubernetes.io/name: trimtab
 aggregationRule:
   clusterRoleSelectors:
     - matchLabels: {trimtab.dev/aggregate-to-host: "true"}
@@ -94,7 +101,10 @@ aggregationRule:
 # Kubernetes' write of the new rules can create the aggregate again.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
-metadata: {name: trimtab-granted}
+metadata:
+  name: trimtab-granted
+  labels:
+    app.kubernetes.io/name: trimtab
 rules: []
 ---
 # Source: trimtab/templates/user-roles.yaml
@@ -102,7 +112,9 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: trimtab-view
-  labels: {rbac.authorization.k8s.io/aggregate-to-view: "true"}
+  labels:
+    app.kubernetes.io/name: trimtab
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - {apiGroups: [trimtab.dev], resources: [batchrollouts], verbs: [get, list, watch]}
 ---
@@ -111,7 +123,9 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: trimtab-edit
-  labels: {rbac.authorization.k8s.io/aggregate-to-edit: "true"}
+  labels:
+    app.kubernetes.io/name: trimtab
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
 rules:
   - {apiGroups: [trimtab.dev], resources: [batchrollouts], verbs: [get, list, watch, create, update, patch, delete, deletecollection]}
 
@@ -119,7 +133,10 @@ rules:
 # Source: trimtab/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
-metadata: {name: trimtab}
+metadata:
+  name: trimtab
+  labels:
+    app.kubernetes.io/name: trimtab
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: trimtab}
 subjects:
   - {kind: ServiceAccount, name: trimtab, namespace: "trimtab-system"}
@@ -127,7 +144,10 @@ subjects:
 # Source: trimtab/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
-metadata: {name: trimtab-targets}
+metadata:
+  name: trimtab-targets
+  labels:
+    app.kubernetes.io/name: trimtab
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: trimtab-targets}
 subjects:
   - {kind: ServiceAccount, name: trimtab, namespace: "trimtab-system"}
@@ -135,7 +155,10 @@ subjects:
 # Source: trimtab/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
-metadata: {name: trimtab-granted}
+metadata:
+  name: trimtab-granted
+  labels:
+    app.kubernetes.io/name: trimtab
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: trimtab-granted}
 subjects:
   - {kind: ServiceAccount, name: trimtab, namespace: "trimtab-system"}
@@ -195,7 +218,8 @@ spec:
     matchLabels: {app.kubernetes.io/name: trimtab}
   template:
     metadata:
-      labels: {app.kubernetes.io/name: trimtab}
+      labels:
+        app.kubernetes.io/name: trimtab
     spec:
       serviceAccountName: trimtab
       securityContext:
@@ -203,14 +227,15 @@ spec:
         seccompProfile:
           type: RuntimeDefault
       topologySpreadConstraints:
-        - maxSkew: 1
+        - labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: trimtab
+          maxSkew: 1
           topologyKey: kubernetes.io/hostname
           whenUnsatisfiable: ScheduleAnyway
-          labelSelector:
-            matchLabels: {app.kubernetes.io/name: trimtab}
       containers:
         - name: trimtab
-          image: "localhost/trimtab:0.1.0"
+          image: "localhost/trimtab:0.2.0"
           imagePullPolicy: "IfNotPresent"
           args:
             - run

@@ -3,6 +3,8 @@ image:
   repository: localhost/trimtab
   # Default: the chart's appVersion.
   tag: ""
+  # Such as sha256:…, which then decides what runs.
+  digest: ""
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
@@ -10,7 +12,7 @@ replicas: 2
 
 # Each brings its own permissions, and no others.
 controllers: [migration, rollout, rollup, driver, standby]
-# Decisions whose subjects hold unless a DecisionPolicy matches them.
+# Decisions whose subjects stall unless a DecisionPolicy matches them.
 requirePolicy: []
 # Registries that plugins are pulled from by plain HTTP.
 insecureRegistries: []
@@ -21,6 +23,18 @@ extraArgs: []
 journal:
   # The most that it may take, in Mi or Gi. The pod's state volume grows by as much. Default: 64Mi.
   size: ""
+  # Keeps each replica's journal on a PersistentVolumeClaim. The host then runs as a StatefulSet.
+  persistence:
+    enabled: false
+    # Default: the cluster's. Kubernetes does not let this or the size change later.
+    storageClass: ""
+    # It should be 1Gi more than journal.size.
+    size: 2Gi
+
+# Labels for every object of the chart, the pods included.
+commonLabels: {}
+serviceAccount:
+  annotations: {}
 
 rbac:
   # What migrations, drivers, rollups, standbys and policies' references may touch, as RBAC rules.
@@ -52,6 +66,13 @@ grafanaDashboard:
   labels: {grafana_dashboard: "1"}
   annotations: {}
 
+networkPolicy:
+  enabled: false
+  # The peers that may reach the metrics port, which is the only one left open. Default: all.
+  metricsFrom: []
+  # Egress rules. They must allow the API server, and DNS and whatever else policies and standbys name. Default: all.
+  egress: []
+
 podDisruptionBudget: true
 # For a large cluster, see the sizing table in docs/performance.md.
 resources:
@@ -62,9 +83,13 @@ resources:
 podSecurityContext:
   runAsNonRoot: true
   seccompProfile: {type: RuntimeDefault}
+podLabels: {}
 podAnnotations: {}
 priorityClassName: ""
 nodeSelector: {}
+affinity: {}
+# Default: the replicas prefer different nodes. An entry without a labelSelector gets the host's.
+topologySpreadConstraints: []
 tolerations: []
 extraEnv: []
 # Mount one at /etc/trimtab/plugins for file: plugins.

@@ -1,14 +1,14 @@
 {{- if .Values.approvalPolicy }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
-metadata: {name: trimtab-approver}
+{{ include "trimtab.clusterMetadata" (list . "trimtab-approver") }}
 rules:
   - {apiGroups: [trimtab.dev], resources: [batchrollouts], verbs: [get, list, watch, patch, approve]}
   - {apiGroups: [apps], resources: [daemonsets, statefulsets], verbs: [get]}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
-metadata: {name: trimtab-approval}
+{{ include "trimtab.clusterMetadata" (list . "trimtab-approval") }}
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -41,6 +41,6 @@ spec:
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
-metadata: {name: trimtab-approval}
+{{ include "trimtab.clusterMetadata" (list . "trimtab-approval") }}
 spec: {policyName: trimtab-approval, validationActions: [Deny]}
 {{- end }}

@@ -1,34 +1,57 @@
+{{- /* After `helm upgrade --reuse-values` from an older chart, the newer keys are absent. */}}
+{{- $persistence := ((.Values.journal).persistence) | default dict }}
+{{- $selector := dict "matchLabels" (dict "app.kubernetes.io/name" "trimtab") -}}
 apiVersion: apps/v1
-kind: Deployment
+kind: {{ $persistence.enabled | default false | ternary "StatefulSet" "Deployment" }}
 metadata:
-  {{- include "trimtab.metadata" . | nindent 2 }}
+  {{- include "trimtab.metadata" (list . dict) | nindent 2 }}
 spec:
   replicas: {{ .Values.replicas }}
   selector:
     matchLabels: {app.kubernetes.io/name: trimtab}
+  {{- if $persistence.enabled }}
+  serviceName: trimtab
+  # A replica that is down must not keep the other from starting.
+  podManagementPolicy: Parallel
+  # This has no commonLabels, because Kubernetes refuses any change here.
+  volumeClaimTemplates:
+    - metadata: {name: state}
+      spec:
+        accessModes: [ReadWriteOnce]
+        {{- with $persistence.storageClass }}
+        storageClassName: {{ quote . }}
+        {{- end }}
+        resources:
+          requests: {storage: {{ $persistence.size | default "2Gi" | quote }}}
+  {{- end }}
   template:
     metadata:
-      labels: {app.kubernetes.io/name: trimtab}
+      {{- include "trimtab.labels" (list . .Values.podLabels) | nindent 6 }}
       {{- with .Values.podAnnotations }}
       annotations: {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
       serviceAccountName: trimtab
-      securityContext: {{- toYaml .Values.podSecurityContext | nindent 8 }}
-      {{- range $field := list "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" }}
+      {{- $security := .Values.podSecurityContext | default dict | deepCopy }}
+      {{- /* The host may write to a new volume only through its group. OpenShift assigns one itself. */}}
+      {{- if and $persistence.enabled (not (hasKey $security "fsGroup")) (not (.Capabilities.APIVersions.Has "security.openshift.io/v1")) }}
+      {{- $_ := set $security "fsGroup" 65532 }}
+      {{- end }}
+      securityContext: {{- toYaml $security | nindent 8 }}
+      {{- range $field := list "imagePullSecrets" "priorityClassName" "nodeSelector" "affinity" "tolerations" }}
       {{- with get $.Values $field }}
       {{ $field }}: {{ toJson . }}
       {{- end }}
       {{- end }}
+      {{- $byNode := dict "maxSkew" 1 "topologyKey" "kubernetes.io/hostname" "whenUnsatisfiable" "ScheduleAnyway" }}
       topologySpreadConstraints:
-        - maxSkew: 1
-          topologyKey: kubernetes.io/hostname
-          whenUnsatisfiable: ScheduleAnyway
-          labelSelector:
-            matchLabels: {app.kubernetes.io/name: trimtab}
+        {{- range .Values.topologySpreadConstraints | default (list $byNode) }}
+        - {{ hasKey . "labelSelector" | ternary . (set (deepCopy .) "labelSelector" $selector) | toYaml | nindent 10 | trim }}
+        {{- end }}
       containers:
         - name: trimtab
-          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+          {{- $image := printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) }}
+          image: {{ list $image .Values.image.digest | compact | join "@" | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy | quote }}
           args:
             - run
@@ -75,23 +98,22 @@ spec:
             {{- with .Values.extraVolumeMounts }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
+      {{- if or .Values.extraVolumes (not $persistence.enabled) }}
       volumes:
+        {{- if not $persistence.enabled }}
         - name: state
-          {{- with (.Values.journal).size }}
-          {{- /* Beside the journal, it has 1Gi for copies of large plugins. */}}
-          emptyDir: {sizeLimit: {{ regexFind "[0-9]+" . | mul (hasSuffix "Gi" . | ternary 1024 1) | add 1024 }}Mi}
-          {{- else }}
-          emptyDir: {sizeLimit: 1Gi}
-          {{- end }}
+          emptyDir: {sizeLimit: {{ include "trimtab.stateSize" . }}}
+        {{- end }}
         {{- with .Values.extraVolumes }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
+      {{- end }}
 {{- if and .Values.podDisruptionBudget (gt (int .Values.replicas) 1) }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
-  {{- include "trimtab.metadata" . | nindent 2 }}
+  {{- include "trimtab.metadata" (list . dict) | nindent 2 }}
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow

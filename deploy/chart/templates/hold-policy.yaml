@@ -1,14 +1,11 @@
-{{- $api := "" }}
-{{- range list "admissionregistration.k8s.io/v1beta1" "admissionregistration.k8s.io/v1" }}
-{{- if $.Capabilities.APIVersions.Has (printf "%s/MutatingAdmissionPolicy" .) }}{{ $api = . }}{{ end }}
-{{- end }}
+{{- $api := include "trimtab.holdPolicyApi" . }}
 {{- if and $api .Values.holdPolicy (has "rollout" .Values.controllers) }}
 # Keeps a governed StatefulSet held within the very write that would let pods out, with no webhook.
-# Needs MutatingAdmissionPolicy. On 1.34 that is a feature gate, with
-# --runtime-config=admissionregistration.k8s.io/v1beta1=true.
+# Kubernetes 1.36 serves MutatingAdmissionPolicy as v1. On 1.34 and 1.35 it is v1beta1, and needs the feature gate
+# of that name with --runtime-config=admissionregistration.k8s.io/v1beta1=true.
 apiVersion: {{ $api }}
 kind: MutatingAdmissionPolicy
-metadata: {name: trimtab-hold}
+{{ include "trimtab.clusterMetadata" (list . "trimtab-hold") }}
 spec:
   failurePolicy: Fail
   reinvocationPolicy: Never
@@ -17,7 +14,7 @@ spec:
   matchConditions:
     - name: governed
       expression: has(oldObject.metadata.annotations) && 'trimtab.dev/rollout' in oldObject.metadata.annotations
-    # A guard against accidents, not a permission: anyone may name this field manager.
+    # This prevents accidents, and is no permission: anyone may name this field manager.
     - name: not-the-host
       expression: "!has(request.options.fieldManager) || request.options.fieldManager != 'trimtab'"
     - name: rolling
@@ -42,13 +39,13 @@ spec:
 ---
 apiVersion: {{ $api }}
 kind: MutatingAdmissionPolicyBinding
-metadata: {name: trimtab-hold}
+{{ include "trimtab.clusterMetadata" (list . "trimtab-hold") }}
 spec: {policyName: trimtab-hold}
 ---
 # With no pods, Kubernetes makes a new template current at once, whatever the partition.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
-metadata: {name: trimtab-untried-template}
+{{ include "trimtab.clusterMetadata" (list . "trimtab-untried-template") }}
 spec:
   failurePolicy: Ignore
   matchConstraints:
@@ -62,7 +59,7 @@ spec:
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
-metadata: {name: trimtab-untried-template}
+{{ include "trimtab.clusterMetadata" (list . "trimtab-untried-template") }}
 # Deny closes this leak, at the price of refusing such edits.
 spec: {policyName: trimtab-untried-template, validationActions: [Warn]}
 {{- end }}

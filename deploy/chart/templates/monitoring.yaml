@@ -1,7 +1,7 @@
 apiVersion: v1
 kind: Service
 metadata:
-  {{- include "trimtab.metadata" . | nindent 2 }}
+  {{- include "trimtab.metadata" (list . dict) | nindent 2 }}
 spec:
   clusterIP: None
   selector: {app.kubernetes.io/name: trimtab}
@@ -12,10 +12,7 @@ spec:
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
 metadata:
-  {{- include "trimtab.metadata" . | nindent 2 }}
-    {{- with .Values.serviceMonitor.labels }}
-    {{- toYaml . | nindent 4 }}
-    {{- end }}
+  {{- include "trimtab.metadata" (list . .Values.serviceMonitor.labels) | nindent 2 }}
 spec:
   selector:
     matchLabels: {app.kubernetes.io/name: trimtab}
@@ -27,10 +24,7 @@ spec:
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
-  {{- include "trimtab.metadata" . | nindent 2 }}
-    {{- with .Values.prometheusRule.labels }}
-    {{- toYaml . | nindent 4 }}
-    {{- end }}
+  {{- include "trimtab.metadata" (list . .Values.prometheusRule.labels) | nindent 2 }}
 spec: {{- .Files.Get "files/alerts.yaml" | nindent 2 }}
 {{- end }}
 {{- /* After `helm upgrade --reuse-values` from an older chart, the key is absent. */}}
@@ -41,11 +35,7 @@ kind: ConfigMap
 metadata:
   name: trimtab-dashboard
   namespace: {{ .Release.Namespace | quote }}
-  labels:
-    app.kubernetes.io/name: trimtab
-    {{- range $key, $value := .Values.grafanaDashboard.labels }}
-    {{ $key }}: {{ $value | quote }}
-    {{- end }}
+  {{- include "trimtab.labels" (list . .Values.grafanaDashboard.labels) | nindent 2 }}
   {{- with .Values.grafanaDashboard.annotations }}
   annotations: {{- toYaml . | nindent 4 }}
   {{- end }}

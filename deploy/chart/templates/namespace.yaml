@@ -3,6 +3,5 @@ apiVersion: v1
 kind: Namespace
 metadata:
   name: {{ .Release.Namespace | quote }}
-  labels:
-    pod-security.kubernetes.io/enforce: restricted
+  {{- include "trimtab.labels" (list . (dict "pod-security.kubernetes.io/enforce" "restricted")) | nindent 2 }}
 {{- end }}

@@ -1,12 +1,15 @@
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  {{- include "trimtab.metadata" . | nindent 2 }}
+  {{- include "trimtab.metadata" (list . dict) | nindent 2 }}
+  {{- with (.Values.serviceAccount).annotations }}
+  annotations: {{- include "trimtab.strings" . | nindent 4 }}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  {{- include "trimtab.metadata" . | nindent 2 }}
+  {{- include "trimtab.metadata" (list . dict) | nindent 2 }}
 rules:
   - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, delete]}
   - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch]}
@@ -15,13 +18,13 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  {{- include "trimtab.metadata" . | nindent 2 }}
+  {{- include "trimtab.metadata" (list . dict) | nindent 2 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: trimtab}
 {{ include "trimtab.subjects" . }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
-metadata: {name: trimtab}
+{{ include "trimtab.clusterMetadata" (list . "trimtab") }}
 rules:
   - {apiGroups: [trimtab.dev], resources: [decisionpolicies], verbs: [get, list, watch]}
   - {apiGroups: [trimtab.dev], resources: [decisionpolicies/status], verbs: [update]}
@@ -89,7 +92,7 @@ rules:
 # What the host may touch on its users' behalf: the rules of every ClusterRole with this label.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
-metadata: {name: trimtab-targets}
+{{ include "trimtab.clusterMetadata" (list . "trimtab-targets") }}
 aggregationRule:
   clusterRoleSelectors:
     - matchLabels: {trimtab.dev/aggregate-to-host: "true"}
@@ -98,7 +101,7 @@ aggregationRule:
 # Kubernetes' write of the new rules can create the aggregate again.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
-metadata: {name: trimtab-granted}
+{{ include "trimtab.clusterMetadata" (list . "trimtab-granted") }}
 rules:
   {{- if not (or .Values.rbac.grantEverything .Values.rbac.extraRules) }} []{{ end }}
   {{- if .Values.rbac.grantEverything }}
@@ -112,7 +115,7 @@ rules:
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
-metadata: {name: {{ . }}}
+{{ include "trimtab.clusterMetadata" (list $ .) }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ . }}}
 {{ include "trimtab.subjects" $ }}
 {{- end }}

@@ -3,7 +3,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: trimtab-view
-  labels: {rbac.authorization.k8s.io/aggregate-to-view: "true"}
+  {{- include "trimtab.labels" (list . (dict "rbac.authorization.k8s.io/aggregate-to-view" "true")) | nindent 2 }}
 rules:
   - {apiGroups: [trimtab.dev], resources: [batchrollouts], verbs: [get, list, watch]}
 ---
@@ -11,7 +11,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: trimtab-edit
-  labels: {rbac.authorization.k8s.io/aggregate-to-edit: "true"}
+  {{- include "trimtab.labels" (list . (dict "rbac.authorization.k8s.io/aggregate-to-edit" "true")) | nindent 2 }}
 rules:
   - {apiGroups: [trimtab.dev], resources: [batchrollouts], verbs: [get, list, watch, create, update, patch, delete, deletecollection]}
 {{- end }}
