@@ -1,13 +1,20 @@
 WASM_TARGETS := wasm32-unknown-unknown wasm32-wasip2
 TARGET_DIR := $(or $(CARGO_TARGET_DIR),target)
-PACKAGING := cargo run --locked --quiet --package trimtab-packaging --
-HELM ?= helm
+MACHINE := $(shell uname -m)
+# Not `cargo run`, whose variables would make the cargo within build some crates again.
+PACKAGING := cargo build --locked --quiet --package trimtab-packaging && $(TARGET_DIR)/debug/trimtab-packaging
+E2E := cargo test --locked --workspace --test e2e --
+# What `make dist` builds, and the repository that its chart and manifests name.
+ARCHITECTURES ?= amd64 arm64
+PROFILE ?= shipped
+IMAGE ?= localhost/trimtab
 # End-to-end tests mostly wait, but each runs a control plane of its own.
 export RUST_TEST_THREADS ?= 4
 # Their errors say what was awaited, and a backtrace through the runtime only buries that.
 export RUST_LIB_BACKTRACE ?= 0
 
-.PHONY: build release demo unit test test-cluster soak bench lint image dist manifests toolchain
+.PHONY: build release tour demo playground unit test test-install test-dist test-cluster soak bench lint
+.PHONY: image dist publish manifests toolchain
 
 build: toolchain
 	cargo build --locked --workspace
@@ -15,30 +22,51 @@ build: toolchain
 release: toolchain
 	cargo build --locked --release --package trimtab
 
-demo: build
-	@exec $(TARGET_DIR)/debug/trimtab-demo
+# Only what the demo runs.
+tour: toolchain
+	cargo build --locked --profile demo --package trimtab --package trimtab-demo
+
+demo: tour
+	@exec $(TARGET_DIR)/demo/trimtab-demo
+
+# A throwaway cluster with a host, which stays up until it is interrupted.
+playground: tour
+	@exec $(TARGET_DIR)/demo/trimtab-demo playground $(TARGET_DIR)/playground.env
 
 # The tests that need no cluster. Of the commands' tests, two are left out as they build crates.
 unit: toolchain
 	cargo test --locked --workspace --no-fail-fast --lib --bins --test decision --test engine
-	cargo test --locked --workspace --test e2e -- cli:: guarantees::each structure:: --skip the_tutorial --skip source_written
+	$(E2E) cli:: guarantees::each manual:: structure:: --skip the_tutorial --skip source_written
 
 test: toolchain
 	cargo test --locked --workspace --no-fail-fast
+ifdef TRIMTAB_OUTSIDE
+	$(E2E) --ignored ::outside_
+endif
 
-# Needs root, and installs containerd and its helpers with apt.
+# `make demo`, `make playground` and `cargo install`, as the README has them.
+test-install: toolchain
+	$(E2E) --ignored --test-threads 1 deploy::from_source
+
+test-dist: dist
+	TRIMTAB_DIST=$(abspath $(TARGET_DIR))/dist TRIMTAB_IMAGE=$(IMAGE) TRIMTAB_ARCHITECTURES="$(ARCHITECTURES)" \
+		$(E2E) --ignored deploy::dist
+
+# Needs root, and installs containerd and its helpers with apt. An unoptimised image will do.
 test-cluster: toolchain
-	cargo test --locked --workspace --test e2e -- --ignored deploy::on_a_node
+	@$(PACKAGING) image $(TARGET_DIR)/dist-dev dev $(MACHINE)
+	TRIMTAB_DIST=$(abspath $(TARGET_DIR))/dist-dev $(E2E) --ignored deploy::on_a_node
 
 # Every fault at every write, where `make test` draws one write for each fault.
 soak: release
 	TRIMTAB_SOAK=1 TRIMTAB_BIN=$(abspath $(TARGET_DIR))/release/trimtab \
-		cargo test --locked --workspace --test e2e -- --test-threads 5 withstand
+		$(E2E) --test-threads 5 withstand
 
 # ROWS="decision batch" measures only those.
 bench: toolchain
-	cargo build --locked --release --package trimtab --package trimtab-bench
-	@exec $(TARGET_DIR)/release/trimtab-bench $(ROWS)
+	@$(PACKAGING) binary trimtab $(PROFILE) $(MACHINE)
+	@$(PACKAGING) binary trimtab-bench $(PROFILE) $(MACHINE)
+	@exec $(TARGET_DIR)/$(MACHINE)-unknown-linux-musl/$(PROFILE)/trimtab-bench $(ROWS)
 
 # The source under languages/ is linted by the tests that make projects of it.
 lint: toolchain
@@ -49,12 +77,19 @@ lint: toolchain
 	cargo clippy --locked --target wasm32-unknown-unknown --target-dir $(TARGET_DIR)/plugins \
 		--package trimtab-sdk --no-default-features -- -D warnings
 
-image dist: release
-	@$(PACKAGING) $@ $(TARGET_DIR)/release/trimtab $(TARGET_DIR)/dist
+# For this machine's architecture, unless ARCHITECTURES names others.
+image: toolchain
+	@$(PACKAGING) image $(TARGET_DIR)/dist $(PROFILE) $(if $(filter file,$(origin ARCHITECTURES)),$(MACHINE),$(ARCHITECTURES))
+
+dist: toolchain
+	@$(PACKAGING) dist $(TARGET_DIR)/dist $(IMAGE) $(PROFILE) $(ARCHITECTURES)
+
+publish: dist
+	@$(PACKAGING) publish $(TARGET_DIR)/dist $(IMAGE)
 
 # Run it after changing a custom resource or the chart.
 manifests: build
-	@$(TARGET_DIR)/debug/trimtab-packaging manifests $(TARGET_DIR)/debug/trimtab $(HELM)
+	@$(PACKAGING) manifests $(TARGET_DIR)/debug/trimtab
 
 toolchain:
 	@command -v cargo >/dev/null || { echo "Rust 1.95 or later is needed: see https://rustup.rs" >&2; exit 1; }

@@ -25,11 +25,16 @@ use crate::{
     until,
 };
 
-/// Extra flags for the servers.
+/// How a control plane differs from the usual one.
 #[derive(Clone, Copy, Default)]
 pub struct Setup<'a> {
+    /// Extra flags.
     pub api_server: &'a [&'a str],
     pub controller_manager: &'a [&'a str],
+    /// Another release of Kubernetes.
+    pub release: Option<&'static str>,
+    /// What etcd has before the API server starts, by key.
+    pub stored: &'a [(String, Value)],
 }
 
 impl Setup<'_> {
@@ -48,6 +53,8 @@ pub struct ControlPlane {
     binaries: PathBuf,
     etcd_url: String,
     pub api_port: u16,
+    /// As in its [`Setup`].
+    pub release: Option<&'static str>,
     pub(crate) lease_reaper: Mutex<Weak<LeaseReaper>>,
     folder: TempDir,
 }
@@ -71,7 +78,8 @@ impl ControlPlane {
                 config
             })?,
             processes: Vec::new(),
-            binaries: binaries::folder()?,
+            binaries: setup.release.map_or_else(binaries::folder, binaries::folder_of)?,
+            release: setup.release,
             etcd_url: format!("http://127.0.0.1:{etcd_port}"),
             api_port,
             lease_reaper: Mutex::default(),
@@ -84,6 +92,9 @@ impl ControlPlane {
             "--data-dir etcd --unsafe-no-fsync --listen-client-urls {etcd} --advertise-client-urls {etcd}
              --listen-peer-urls http://127.0.0.1:{peer_port}"
         ), &[])?;
+        for pairs in setup.stored.chunks(20) {
+            until("etcd to take what is stored", async || plane.put_all(pairs).await).await?;
+        }
         plane.spawn("kube-apiserver", &format!(
             "--etcd-servers {etcd} --secure-port {api_port} --bind-address 127.0.0.1 --advertise-address 127.0.0.1
              --endpoint-reconciler-type none --tls-cert-file tls.crt --tls-private-key-file tls.key
@@ -166,6 +177,21 @@ impl ControlPlane {
         self.run(&self.binaries.join("kubectl"), args)
     }
 
+    pub fn apply_yaml(&self, manifests: &str) -> Result<()> {
+        fs::write(self.path("applied.yaml"), manifests)?;
+        self.kubectl(&["apply", "-f", "applied.yaml"]).map(drop)
+    }
+
+    /// Runs kubectl with `line`, which is split at spaces.
+    pub fn kubectl_line(&self, line: &str) -> Result<String> {
+        self.kubectl(&line.split(' ').collect::<Vec<_>>())
+    }
+
+    /// The folder that has `kubectl`.
+    pub fn programs(&self) -> &Path {
+        &self.binaries
+    }
+
     pub(crate) fn kubectl_command(&self) -> Command {
         self.command(&self.binaries.join("kubectl"))
     }
@@ -194,16 +220,20 @@ impl ControlPlane {
     /// As [`Self::store`], for up to 100 objects of a kind such as `pods`. That is many times as fast as
     /// creating them.
     pub async fn store_all(&self, resource: &str, objects: &[Value]) -> Result<()> {
-        let put = |object: &Value| {
+        let pair = |object: &Value| {
             let path = ["namespace", "name"].map(|key| object["metadata"][key].as_str());
-            let key = format!(
-                "/registry/{resource}/{}",
-                Vec::from_iter(path.into_iter().flatten()).join("/")
-            );
-            let [key, value] = [key, object.to_string()].map(|text| BASE64_STANDARD.encode(text));
+            let path = Vec::from_iter(path.into_iter().flatten()).join("/");
+            (format!("/registry/{resource}/{path}"), object.clone())
+        };
+        self.put_all(&Vec::from_iter(objects.iter().map(pair))).await
+    }
+
+    async fn put_all(&self, pairs: &[(String, Value)]) -> Result<()> {
+        let put = |(key, object): &(String, Value)| {
+            let [key, value] = [key, &object.to_string()].map(|text| BASE64_STANDARD.encode(text));
             json!({"requestPut": {"key": key, "value": value}})
         };
-        let transaction = json!({"success": Vec::from_iter(objects.iter().map(put))});
+        let transaction = json!({"success": Vec::from_iter(pairs.iter().map(put))});
         let request =
             http::Request::post("/v3/kv/txn").body(transaction.to_string().into_bytes())?;
         Client::try_from(Config::new(self.etcd_url.parse()?))?.request_text(request).await?;

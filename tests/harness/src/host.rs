@@ -41,7 +41,7 @@ impl ControlPlane {
     /// Installs the CRDs as a user would.
     pub async fn install_crds(&self, trimtab: &Path) -> Result<()> {
         fs::write(self.path("crds.yaml"), self.run(trimtab, &["crds"])?)?;
-        self.kubectl(&["apply", "--server-side", "-f", "crds.yaml"])?;
+        self.kubectl(&["apply", "--server-side", "--force-conflicts", "-f", "crds.yaml"])?;
         until("the CRDs to be established", async || {
             self.kubectl(&["wait", "--for=condition=Established", "-f", "crds.yaml"])
         })
@@ -70,9 +70,13 @@ impl ControlPlane {
     /// Starts a host with an empty state folder and leader election on, and waits until it listens.
     /// A test that passes `--lease-duration` is about the Lease, so the harness leaves that alone.
     pub async fn start_host(&self, trimtab: &Path, flags: &[&str]) -> Result<Host> {
+        self.start_host_by(self.command(trimtab), flags).await
+    }
+
+    /// As [`Self::start_host`], from a [`Self::command`] with an environment of the test's.
+    pub async fn start_host_by(&self, mut command: Command, flags: &[&str]) -> Result<Host> {
         fs::create_dir_all(self.plugin_dir())?;
         let state = tempfile::tempdir_in(self.path(""))?;
-        let mut command = self.command(trimtab);
         command
             .args(["run", "--listen", "127.0.0.1:0", "--plugin-dir", "plugins", "--state-dir"])
             .arg(state.path());

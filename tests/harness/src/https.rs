@@ -63,5 +63,8 @@ async fn serve(listener: TcpListener, tls: TlsAcceptor, answer: Arc<Answer>) {
 async fn reply(request: Request<Incoming>, answer: Arc<Answer>) -> Result<Response<String>> {
     let (head, body) = request.into_parts();
     let body = answer(Request::from_parts(head, body.collect().await?.to_bytes()))?;
-    Ok(Response::builder().header("content-type", "application/json").body(body.to_string())?)
+    // An answer that is only a number is an HTTP status.
+    let status = body.as_u64().map_or(Ok(200), u16::try_from)?;
+    let response = Response::builder().status(status).header("content-type", "application/json");
+    Ok(response.body(body.to_string())?)
 }

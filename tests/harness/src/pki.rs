@@ -21,9 +21,10 @@ impl ServerIdentity {
 
         let key = KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?;
         let issuer = Issuer::new(authority, authority_key);
-        let certificate =
-            CertificateParams::new(["127.0.0.1", crate::node::API_SERVICE].map(String::from))?
-                .signed_by(&key, &issuer)?;
+        let certificate = CertificateParams::new(
+            ["127.0.0.1", crate::node::API_SERVICE, crate::proxy::FAR_HOST].map(String::from),
+        )?
+        .signed_by(&key, &issuer)?;
         Ok(Self { ca_pem, certificate, key })
     }
 }

@@ -11,12 +11,22 @@ const RBAC: &str = "/apis/rbac.authorization.k8s.io/v1";
 impl ControlPlane {
     /// Installs the namespace and the roles of the plain manifests, and writes the kubeconfig `host`.
     pub fn install_roles(&self) -> Result<()> {
-        let documents = include_str!("../../../deploy/trimtab.yaml").split("\n---\n");
+        self.install_roles_of(include_str!("../../../deploy/trimtab.yaml"))
+    }
+
+    /// As [`Self::install_roles`], for the plain manifests of another release.
+    pub fn install_roles_of(&self, manifests: &str) -> Result<()> {
+        let documents = manifests.split("\n---\n");
         let wanted = documents.filter(|text| {
             text.contains("templates/rbac.yaml") || text.contains("templates/namespace.yaml")
         });
         std::fs::write(self.path("roles.yaml"), wanted.collect::<Vec<_>>().join("\n---\n"))?;
         self.kubectl(&["apply", "--server-side", "-f", "roles.yaml"])?;
+        self.write_host_kubeconfig()
+    }
+
+    /// Writes the kubeconfig `host`, which acts as the chart's service account.
+    pub fn write_host_kubeconfig(&self) -> Result<()> {
         self.write_kubeconfig("host", |config| config["users"][0]["user"]["as"] = HOST_USER.into())
     }
 

@@ -19,6 +19,11 @@ use std::{path::PathBuf, time::Duration};
 use anyhow::{Result, bail, ensure};
 use trimtab_harness::{ControlPlane, Host, Setup, condition, until_within};
 
+/// The one that `trimtab` has, for the rows that call the engine in this process.
+#[cfg(target_env = "musl")]
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 const ROWS: [&str; 17] = [
     "decision",
     "guard",

@@ -92,7 +92,9 @@ async fn rate(
 }
 
 pub async fn nearby() -> Result<()> {
-    let plane = cluster(Setup { api_server: API_SERVER, controller_manager: &[GATES] }).await?;
+    let plane =
+        cluster(Setup { api_server: API_SERVER, controller_manager: &[GATES], ..Setup::default() })
+            .await?;
     let _host = host(&plane, &[]).await?;
     let (mut ours, mut theirs, mut bare) = (Vec::new(), Vec::new(), Vec::new());
     for round in 0..ROUNDS {
@@ -127,6 +129,7 @@ pub async fn distant() -> Result<()> {
     let plane = ControlPlane::start(Setup {
         api_server: API_SERVER,
         controller_manager: &[GATES, "--master", &url],
+        ..Setup::default()
     })
     .await?;
     let link = tokio::spawn(slow_link::serve(listener, plane.api_port, Duration::from_millis(20)));

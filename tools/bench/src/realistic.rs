@@ -16,8 +16,12 @@ use trimtab_harness::{
 };
 
 /// Only these run, as others would delete pods whose nodes and owners do not exist.
-pub const FEW_CONTROLLERS: Setup =
-    Setup { api_server: &[], controller_manager: &["--controllers=serviceaccount,statefulset"] };
+pub const FEW_CONTROLLERS: Setup = Setup {
+    api_server: &[],
+    controller_manager: &["--controllers=serviceaccount,statefulset"],
+    release: None,
+    stored: &[],
+};
 
 /// With the API server's defaults and `managedFields`, it is about 8 kB.
 pub fn pod() -> Result<Value> {

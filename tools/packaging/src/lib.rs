@@ -1,8 +1,10 @@
-//! What is shipped. The Makefile runs this on the release binary, and the tests on the one they have.
+//! What is shipped. The Makefile runs this, and the tests check what it made.
 
 pub mod archive;
+pub mod binary;
 pub mod image;
 pub mod manifests;
+pub mod release;
 
 use std::{
     path::{Path, PathBuf},
@@ -12,6 +14,13 @@ use std::{
 use anyhow::{Context, Result, ensure};
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+/// The image that the chart and the plain manifests name, unless a release names its own.
+pub const LOCAL_IMAGE: &str = "localhost/trimtab";
+
+fn sha256(bytes: &[u8]) -> String {
+    let digest = ring::digest::digest(&ring::digest::SHA256, bytes);
+    digest.as_ref().iter().map(|byte| format!("{byte:02x}")).collect()
+}
 
 fn in_repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)

@@ -1,20 +1,40 @@
+//! The steps behind `make image`, `dist`, `publish`, `bench` and `manifests`.
+
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
-use trimtab_packaging::{archive, image, manifests};
+use trimtab_packaging::{
+    binary::{self, Architecture},
+    image, manifests, release,
+};
+
+const USAGE: &str = "usage: trimtab-packaging TASK, which is one of
+  binary PACKAGE PROFILE ARCHITECTURE
+  image FOLDER PROFILE ARCHITECTURE...
+  dist FOLDER IMAGE PROFILE ARCHITECTURE...
+  publish FOLDER IMAGE
+  manifests TRIMTAB";
+
+fn binaries(profile: &str, names: &[&str]) -> Result<Vec<(Architecture, PathBuf)>> {
+    let architectures = names.iter().map(|name| name.parse()).collect::<Result<Vec<_>>>()?;
+    let build = |architecture| Ok((architecture, binary::build("trimtab", architecture, profile)?));
+    architectures.into_iter().map(build).collect()
+}
 
 fn main() -> Result<()> {
     let args: Vec<_> = std::env::args().skip(1).collect();
-    let [task, binary, place] = &args[..] else {
-        bail!("usage: trimtab-packaging image|dist|root TRIMTAB FOLDER, or manifests TRIMTAB HELM");
-    };
-    let (binary, place) = (Path::new(binary), Path::new(place));
-    let made: PathBuf = match task.as_str() {
-        "image" => image::build(binary, place)?,
-        "root" => image::fill_root(binary, place).map(|()| place.into())?,
-        "dist" => archive::build(binary, place)?,
-        "manifests" => manifests::write(binary, place)?,
-        _ => bail!("there is no task {task:?}"),
+    let made = match &args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        ["binary", package, profile, name] => binary::build(package, name.parse()?, profile)?,
+        ["image", folder, profile, names @ ..] => {
+            image::build(&binaries(profile, names)?, Path::new(folder))?
+        }
+        ["dist", folder, image, profile, names @ ..] => {
+            release::build(&binaries(profile, names)?, image, Path::new(folder))?;
+            folder.into()
+        }
+        ["publish", folder, image] => return release::publish(Path::new(folder), image),
+        ["manifests", trimtab] => manifests::write(Path::new(trimtab))?,
+        _ => bail!(USAGE),
     };
     println!("{}", made.display());
     Ok(())

@@ -15,6 +15,8 @@ use crate::{
 
 pub const USER: &str = "robot";
 pub const PASSWORD: &str = "secret";
+/// The user's refresh token, for a hosted registry.
+pub const IDENTITY_TOKEN: &str = "refresh-me";
 pub const HOSTED_REPOSITORY: &str = "team/hosted";
 const PASSWORD_BCRYPT: &str = "$2y$05$abcdefghijklmnopqrstuuOQiyCxlgf/oeuTqixKmWdcYUh4Hjl0a";
 
@@ -84,7 +86,7 @@ impl Registry {
         self.folder.path().join(name)
     }
 
-    /// Runs `oras` or `cosign`, with `REGISTRY` in `line` standing for the address.
+    /// Runs `oras`, `cosign` or `helm`, with `REGISTRY` in `line` standing for the address.
     pub fn run(&self, line: &str) -> Result<String> {
         let line = line.replace("REGISTRY", &self.address);
         let mut words = line.split(' ');

@@ -1,4 +1,4 @@
-//! Finds the real programs that tests run, installing them into a cache the first time.
+//! Finds the real programs that tests and packaging run, installing them into a cache the first time.
 
 use std::{
     env,
@@ -11,10 +11,13 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 
 const KUBERNETES: &str = "1.34.3";
+/// The oldest release that trimtab supports.
+pub const OLDEST_KUBERNETES: &str = "1.31.4";
 const ETCD: &str = "3.4.16";
 const NEEDED: [&str; 5] =
     ["etcd", "etcdctl", "kube-apiserver", "kube-controller-manager", "kubectl"];
 
+/// The folder with the control plane's programs, of the release that most tests use.
 pub fn folder() -> Result<PathBuf> {
     if let Some(named) = env::var_os("K8S_BIN").filter(|named| !named.is_empty()) {
         let named = std::path::absolute(named)?;
@@ -29,17 +32,21 @@ pub fn folder() -> Result<PathBuf> {
         return Ok(named);
     }
 
-    let packages = [
-        format!("kubernetes-server={KUBERNETES}"),
-        format!("kubernetes-client={KUBERNETES}"),
-        format!("etcd={ETCD}"),
-    ];
-    let prefix = cached(&format!("kubernetes-{KUBERNETES}"), |prefix| install(prefix, &packages));
     let alternative = format!(
         "K8S_BIN may name a folder that holds {} (Kubernetes {KUBERNETES})",
         NEEDED.join(", ")
     );
-    Ok(prefix.context(alternative)?.join("bin"))
+    folder_of(KUBERNETES).context(alternative)
+}
+
+/// As [`folder`], for one release of Kubernetes.
+pub fn folder_of(release: &str) -> Result<PathBuf> {
+    let packages = [
+        format!("kubernetes-server={release}"),
+        format!("kubernetes-client={release}"),
+        format!("etcd={ETCD}"),
+    ];
+    Ok(cached(&format!("kubernetes-{release}"), |prefix| install(prefix, &packages))?.join("bin"))
 }
 
 /// A program from conda-forge, in the version that the tests are known to work with, or from Debian.
@@ -50,6 +57,16 @@ pub fn tool(program: &str) -> Result<PathBuf> {
         "helm" => "kubernetes-helm=4.2.0".into(),
         "promtool" => return from_debian("promtool prometheus", program),
         "docker-registry" | "prometheus" => return from_debian(program, program),
+        "actionlint" => "actionlint=1.7.12".into(),
+        "shellcheck" => "shellcheck=0.11.0".into(),
+        "cargo-deny" => "cargo-deny=0.19.0".into(),
+        "cargo-auditable" => return from_cargo(program, "0.7"),
+        "openssl" => "openssl=3.5".into(),
+        "syft" => "syft=1.44.0".into(),
+        "zig" => "zig=0.13.0".into(),
+        "qemu-aarch64-static" | "qemu-x86_64-static" => {
+            return from_debian("qemu-user-static", program);
+        }
         "opa" => "opa=1.17.0".into(),
         "lua" => "lua=5.4".into(),
         "go" => "go-nocgo=1.26".into(),
@@ -62,6 +79,22 @@ pub fn tool(program: &str) -> Result<PathBuf> {
     Ok(cached(&package.replace('=', "-"), |prefix| install(prefix, &[package]))?
         .join("bin")
         .join(program))
+}
+
+/// Mozilla's certificate authorities in PEM. The machine's own file may have a company's in it too.
+pub fn public_authorities() -> Result<PathBuf> {
+    let prefix =
+        cached("ca-certificates-2026", |prefix| install(prefix, &["ca-certificates=2026".into()]));
+    Ok(prefix?.join("ssl/cacert.pem"))
+}
+
+fn from_cargo(program: &str, version: &str) -> Result<PathBuf> {
+    let prefix = cached(&format!("{program}-{version}"), |prefix| {
+        let mut cargo = Command::new("cargo");
+        cargo.args(["install", "--locked", "--debug", program, &format!("--version=^{version}")]);
+        succeed(cargo.arg("--root").arg(prefix))
+    });
+    Ok(prefix?.join("bin").join(program))
 }
 
 /// Installed, or else unpacked into the cache from the first of `packages` that this release has.
