@@ -1,4 +1,4 @@
-//! A freeze in CEL and a soak hold a rollout, beside the policy that decides for it.
+//! A freeze in CEL and a soak delay a rollout, beside the policy that decides for it.
 
 use anyhow::Result;
 use trimtab_harness::{POLICIES, stateful_set::Set};
@@ -7,7 +7,9 @@ use crate::stage::{Stage, say, show};
 
 pub async fn play(stage: &Stage) -> Result<()> {
     let db = Set { plane: &stage.plane, name: "db" };
-    say("Guards bind whoever decides, and can only hold back. These two need no compiler:");
+    say(
+        "Guards bind whoever decides, and can only make an answer stricter. These two need no compiler:",
+    );
     stage.apply(include_str!("../../freeze.yaml"))?;
     stage.plane.wait_for_reason(POLICIES, "freeze", "Active").await?;
     stage.trimtab(

@@ -4,6 +4,7 @@ mod driver;
 mod eviction;
 mod guards;
 mod migration;
+mod playground;
 mod policy;
 mod rollout;
 mod rollup;
@@ -30,6 +31,16 @@ async fn tour() -> Result<()> {
     standby::play(stage).await
 }
 
+async fn play() -> Result<()> {
+    match &std::env::args().skip(1).collect::<Vec<_>>()[..] {
+        [] => tour().await,
+        [task, shell_file] if task == "playground" => {
+            playground::keep_open(shell_file.into()).await
+        }
+        _ => anyhow::bail!("usage: trimtab-demo [playground SHELL_FILE]"),
+    }
+}
+
 #[tokio::main]
 async fn main() -> Result<ExitCode> {
     let mut interrupt = signal(SignalKind::interrupt())?;
@@ -41,7 +52,7 @@ async fn main() -> Result<ExitCode> {
         _ = interrupt.recv() => 130,
         _ = terminate.recv() => 143,
         _ = hang_up.recv() => 129,
-        ended = tour() => ended.map(|()| 0)?,
+        ended = play() => ended.map(|()| 0)?,
     };
     println!("\nEverything is stopped, and its files are removed.");
     Ok(ExitCode::from(status))

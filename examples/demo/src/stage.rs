@@ -2,7 +2,7 @@
 
 use std::{
     io::{IsTerminal, stdout},
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, ensure};
@@ -44,6 +44,10 @@ impl Stage {
             host.pid()
         ));
         Ok(Self { host: Some(host), kubelet: Kubelet::start(&plane), plane, trimtab })
+    }
+
+    pub fn binary(&self) -> &Path {
+        &self.trimtab
     }
 
     pub fn kubectl(&self, line: &str) -> Result<()> {
