@@ -1,11 +1,10 @@
 use std::{
-    io::Write,
     ops::Deref,
     path::{Path, PathBuf},
     sync::LazyLock,
 };
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 use trimtab_harness::{
@@ -28,18 +27,11 @@ pub fn in_repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)
 }
 
-/// A path among other projects' unmodified files, or None, loudly, where there are none.
-pub fn outside(path: &str) -> Option<PathBuf> {
-    let Some(folder) = std::env::var_os("TRIMTAB_OUTSIDE") else {
-        let test = std::thread::current().name().unwrap_or_default().to_owned();
-        // Past the test runner, which hides what a passing test prints.
-        let _ = writeln!(
-            std::io::stderr(),
-            "SKIPPED {test}: set TRIMTAB_OUTSIDE to a folder with {path}"
-        );
-        return None;
-    };
-    Some(Path::new(&folder).join(path))
+/// A path among other projects' unmodified files. A test that needs one is ignored, and its name starts
+/// with `outside_`, by which `make test` finds it when `TRIMTAB_OUTSIDE` is set.
+pub fn outside(path: &str) -> Result<PathBuf> {
+    let folder = std::env::var_os("TRIMTAB_OUTSIDE");
+    Ok(Path::new(&folder.context("set TRIMTAB_OUTSIDE; CONTRIBUTING.md says to what")?).join(path))
 }
 
 pub struct Ran {

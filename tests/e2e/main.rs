@@ -2,12 +2,14 @@
 
 mod cascade;
 mod cli;
+mod connections;
 mod deploy;
 mod driver;
 mod faults;
 mod fixture;
 mod guarantees;
 mod languages;
+mod manual;
 mod migration;
 mod monitoring;
 mod policy;

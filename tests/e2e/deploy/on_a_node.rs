@@ -1,14 +1,10 @@
 //! The host as pods, on a real kubelet.
 
-use std::process::Command;
-
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use trimtab_engine::{Digest, Engine, builtin};
 use trimtab_harness::{
-    ControlPlane, POLICIES, Setup,
-    binaries::succeed,
-    condition, costly,
+    ControlPlane, POLICIES, Setup, condition, costly,
     history::History,
     node::{self, Node},
     stateful_set::{PODS, ROLLOUTS, Set},
@@ -54,8 +50,7 @@ async fn the_chart_s_pods_roll_real_pods_swap_plugins_and_fail_over() -> Result<
     let node = Node::start(Setup::MUTATING_POLICIES).await?;
     let plane = &node.plane;
     let run = |line: &str| plane.run(trimtab(), &line.split(' ').collect::<Vec<_>>());
-    succeed(Command::new("strip").arg(trimtab()).arg("-o").arg(plane.path("stripped")))?;
-    node.import(&trimtab_packaging::image::build(&plane.path("stripped"), &plane.path(""))?)?;
+    node.import(&super::dist::folder()?.join(trimtab_packaging::image::file_name()))?;
     plane.create("/api/v1/namespaces", &json!({"metadata": {"name": "trimtab-system", "labels": {"pod-security.kubernetes.io/enforce": "restricted"}}})).await?;
     install_chart(plane, "--set rbac.hooks=true")?;
     let first_hosts = hosts(plane).await?;
@@ -161,8 +156,48 @@ async fn the_chart_s_pods_roll_real_pods_swap_plugins_and_fail_over() -> Result<
         (&json!([1, 2, 4]), &json!(digest))
     );
 
+    the_journal_outlasts_its_pod(plane).await?;
+
     uninstall_chart(plane)?;
     run("uninstall")?;
     assert_eq!(db.partition().await?, 0);
+    Ok(())
+}
+
+async fn the_journal_outlasts_its_pod(plane: &ControlPlane) -> Result<()> {
+    for name in ["a", "b"] {
+        // As a new disk is, it is root's until the kubelet gives it to the pod's group.
+        std::fs::create_dir(plane.path(name))?;
+        let anywhere =
+            json!({"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "Exists"}]});
+        let spec = json!({
+            "capacity": {"storage": "2Gi"},
+            "accessModes": ["ReadWriteOnce"],
+            "local": {"path": plane.path(name)},
+            "nodeAffinity": {"required": {"nodeSelectorTerms": [anywhere]}},
+        });
+        plane
+            .create("/api/v1/persistentvolumes", &json!({"metadata": {"name": name}, "spec": spec}))
+            .await?;
+    }
+    install_chart(plane, "--set journal.persistence.enabled=true")?;
+    plane.kubectl(&[
+        "-n",
+        "trimtab-system",
+        "rollout",
+        "status",
+        "statefulset/trimtab",
+        "--timeout=2m",
+    ])?;
+    let first = hosts(plane).await?;
+    let db = Set { plane, name: "db" };
+    db.set_image("localhost/sleep:2").await?;
+    db.reaches("RolledOut").await?;
+    let before = plane.run(trimtab(), &["journal"])?;
+    assert_mentions(&before, r#""decision":"batch""#);
+
+    plane.kubectl(&["-n", "trimtab-system", "delete", "pods", "--all"])?;
+    assert!(hosts(plane).await?.iter().all(|uid| !first.contains(uid)));
+    assert!(plane.run(trimtab(), &["journal"])?.starts_with(&before));
     Ok(())
 }

@@ -10,13 +10,13 @@ use trimtab_harness::{
     stateful_set::{ROLLOUTS, Set},
     widgets::Widgets,
 };
-use trimtab_packaging::{VERSION, archive, manifests};
+use trimtab_packaging::{LOCAL_IMAGE, VERSION, archive, manifests};
 
 use crate::fixture::{Ran, assert_mentions, in_repository, trimtab};
 
 #[test]
 fn the_committed_crds_and_manifests_match_the_code_and_the_chart() -> Result<()> {
-    for (path, text) in manifests::render(trimtab(), &tool("helm")?)? {
+    for (path, text) in manifests::render(trimtab())? {
         assert!(
             fs::read_to_string(&path)? == text,
             "{} is out of date; run `make manifests`",
@@ -27,7 +27,7 @@ fn the_committed_crds_and_manifests_match_the_code_and_the_chart() -> Result<()>
         &fs::read_to_string(in_repository("deploy/chart/Chart.yaml"))?,
         &format!("appVersion: {VERSION}\n"),
     );
-    let everything = "--set=serviceMonitor.enabled=true,serviceMonitor.labels.a=b,prometheusRule.enabled=true,grafanaDashboard.enabled=true,approvalPolicy=true,rbac.grantEverything=true,nodeSelector.a=b";
+    let everything = "--set=serviceMonitor.enabled=true,serviceMonitor.labels.a=b,prometheusRule.enabled=true,grafanaDashboard.enabled=true,approvalPolicy=true,rbac.grantEverything=true,nodeSelector.a=b,networkPolicy.enabled=true,journal.persistence.enabled=true";
     succeed(
         Command::new(tool("helm")?)
             .args(["lint", "--strict", "--kubeconfig=/dev/null", everything])
@@ -57,7 +57,8 @@ async fn the_unpacked_archive_installs_its_manifests_and_migrates() -> Result<()
     let plane = ControlPlane::start(Setup::default()).await?;
     let stripped = plane.path("stripped");
     succeed(Command::new("strip").arg(trimtab()).arg("-o").arg(&stripped))?;
-    let packed = archive::build(&stripped, &plane.path(""))?;
+    let packed =
+        archive::build(&stripped, std::env::consts::ARCH.parse()?, LOCAL_IMAGE, &plane.path(""))?;
     succeed(
         Command::new("tar")
             .args(["--strip-components=1", "-xf"])
@@ -165,4 +166,20 @@ fn argo_cd_s_health_check_reads_each_state() -> Result<()> {
         }
     }
     Ok(())
+}
+
+#[test]
+fn actionlint_accepts_the_workflows_and_shellcheck_the_script_that_they_run() -> Result<()> {
+    let workflows = ["ci.yaml", "release.yaml"].map(|name| format!(".github/workflows/{name}"));
+    let mut actionlint = Command::new(tool("actionlint")?);
+    actionlint.arg("-shellcheck").arg(tool("shellcheck")?).args(workflows);
+    succeed(actionlint.current_dir(in_repository("")))?;
+    succeed(Command::new(tool("shellcheck")?).arg(in_repository(".ci/run")))
+}
+
+#[test]
+fn cargo_deny_accepts_the_dependencies() -> Result<()> {
+    let mut deny = Command::new(tool("cargo-deny")?);
+    deny.args(["--locked", "--workspace", "check", "licenses", "bans", "sources"]);
+    succeed(deny.current_dir(in_repository("")))
 }

@@ -42,9 +42,10 @@ fn node_plugin(name: &str, os: &str, image: &str) -> Value {
 }
 
 #[tokio::test]
-async fn ebs_keeps_its_linux_node_plugin_when_only_the_windows_one_stays() -> Result<()> {
+#[ignore = "needs other projects' files in TRIMTAB_OUTSIDE"]
+async fn outside_ebs_keeps_its_linux_node_plugin_when_only_the_windows_one_stays() -> Result<()> {
     const EBS: &str = "ebs.csi.aws.com";
-    let Some(folder) = outside("aws-ebs-csi-driver") else { return Ok(()) };
+    let folder = outside("aws-ebs-csi-driver")?;
     let cluster = Cluster::start().await?;
     cluster.grant("*", "*.*").await?;
     let _host = cluster.host().await?;

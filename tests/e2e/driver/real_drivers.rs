@@ -28,10 +28,10 @@ pub async fn load_folder(cluster: &Cluster, name: &str, folder: &Path) -> Result
 }
 
 #[tokio::test]
-async fn nfs_and_ebs_install_by_the_nodes_platform_and_then_nothing_is_rewritten() -> Result<()> {
-    let Some((nfs, ebs)) = outside("csi-driver-nfs").zip(outside("aws-ebs-csi-driver")) else {
-        return Ok(());
-    };
+#[ignore = "needs other projects' files in TRIMTAB_OUTSIDE"]
+async fn outside_nfs_and_ebs_install_by_the_nodes_platform_and_then_nothing_is_rewritten()
+-> Result<()> {
+    let (nfs, ebs) = (outside("csi-driver-nfs")?, outside("aws-ebs-csi-driver")?);
     let cluster = Cluster::start().await?;
     cluster.grant("*", "*.*").await?;
     let host = cluster.host().await?;
@@ -106,8 +106,10 @@ async fn nfs_and_ebs_install_by_the_nodes_platform_and_then_nothing_is_rewritten
 }
 
 #[tokio::test]
-async fn openshift_gives_the_platform_and_a_gate_starts_a_driver_with_no_restart() -> Result<()> {
-    let Some(api) = outside("openshift-api") else { return Ok(()) };
+#[ignore = "needs other projects' files in TRIMTAB_OUTSIDE"]
+async fn outside_openshift_gives_the_platform_and_a_gate_starts_a_driver_with_no_restart()
+-> Result<()> {
+    let api = outside("openshift-api")?;
     let cluster = Cluster::start().await?;
     cluster.grant("*", "*.*").await?;
     let _host = cluster.host().await?;

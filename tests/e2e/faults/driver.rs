@@ -2,7 +2,9 @@ use anyhow::Result;
 use serde_json::{Value, json};
 use trimtab_harness::{DRIVERS, faulty_link::FaultyLink, history::History, until};
 
-use super::{Scenario, conditions, patiently, remove, withstands_faults};
+use super::{
+    Scenario, conditions, patiently, plays_on_the_oldest_kubernetes, remove, withstands_faults,
+};
 use crate::{
     driver::{ACCOUNTS, CSI_DRIVERS, DAEMON_SETS, small_driver},
     fixture::Cluster,
@@ -78,4 +80,9 @@ impl Scenario for Driver {
 #[tokio::test]
 async fn a_driver_withstands_faults() -> Result<()> {
     withstands_faults::<Driver>().await
+}
+
+#[tokio::test]
+async fn a_driver_works_on_the_oldest_kubernetes() -> Result<()> {
+    plays_on_the_oldest_kubernetes::<Driver>().await
 }

@@ -9,7 +9,9 @@ use trimtab_harness::{
     until,
 };
 
-use super::{Scenario, conditions, patiently, remove, withstands_faults};
+use super::{
+    Scenario, conditions, patiently, plays_on_the_oldest_kubernetes, remove, withstands_faults,
+};
 use crate::{fixture::Cluster, rollout::evicting::evictions};
 
 /// One node, an approval, and then two more, one at a time.
@@ -55,4 +57,9 @@ impl Scenario for Eviction {
 #[tokio::test]
 async fn a_rollout_by_eviction_withstands_faults() -> Result<()> {
     withstands_faults::<Eviction>().await
+}
+
+#[tokio::test]
+async fn a_rollout_by_eviction_works_on_the_oldest_kubernetes() -> Result<()> {
+    plays_on_the_oldest_kubernetes::<Eviction>().await
 }

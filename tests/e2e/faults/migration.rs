@@ -4,7 +4,9 @@ use trimtab_harness::{
     CRDS, MIGRATIONS, condition, faulty_link::FaultyLink, history::History, widgets::Widgets,
 };
 
-use super::{Scenario, conditions, patiently, remove, withstands_faults};
+use super::{
+    Scenario, conditions, patiently, plays_on_the_oldest_kubernetes, remove, withstands_faults,
+};
 use crate::fixture::Cluster;
 
 /// Two migrations of one resource.
@@ -77,4 +79,9 @@ impl Scenario for Migrations {
 #[tokio::test]
 async fn migrations_withstand_faults() -> Result<()> {
     withstands_faults::<Migrations>().await
+}
+
+#[tokio::test]
+async fn migrations_work_on_the_oldest_kubernetes() -> Result<()> {
+    plays_on_the_oldest_kubernetes::<Migrations>().await
 }

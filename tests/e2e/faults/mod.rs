@@ -19,6 +19,7 @@ use serde_json::Value;
 use trimtab_engine::Digest;
 use trimtab_harness::{
     Host, Setup,
+    binaries::OLDEST_KUBERNETES,
     faulty_link::{Fault, FaultyLink},
     until,
 };
@@ -97,9 +98,9 @@ struct Rig<S> {
 }
 
 impl<S: Scenario> Rig<S> {
-    async fn start() -> Result<Self> {
+    async fn start(release: Option<&'static str>) -> Result<Self> {
         // So that watches come from etcd, and history outlasts a restart.
-        let setup = Setup { api_server: &["--watch-cache=false"], ..Setup::default() };
+        let setup = Setup { api_server: &["--watch-cache=false"], release, ..Setup::default() };
         let (cluster, link) = (Cluster::start_with(setup).await?, FaultyLink::default());
         cluster.write_kubeconfig_through(&link).await?;
         Ok(Self { scenario: S::prepare(&cluster, &link).await?, link, cluster })
@@ -195,11 +196,18 @@ fn commit() -> Option<String> {
     Some(String::from_utf8_lossy(&output.stdout).chars().take(12).collect())
 }
 
+/// Plays the scenario undisturbed, on the oldest release of Kubernetes that trimtab supports.
+async fn plays_on_the_oldest_kubernetes<S: Scenario>() -> Result<()> {
+    let rig = Rig::<S>::start(Some(OLDEST_KUBERNETES)).await?;
+    assert_eq!(rig.cluster.client.apiserver_version().await?.minor.trim_end_matches('+'), "31");
+    rig.run("calms", None).await.map(drop)
+}
+
 async fn withstands_faults<S: Scenario>() -> Result<()> {
     let (seed, is_soak) = (seed(), std::env::var_os("TRIMTAB_SOAK").is_some());
     // Past the test runner, which hides what a passing test prints.
     writeln!(std::io::stderr(), "{}: TRIMTAB_SEED={seed}", S::CONTROLLER)?;
-    let rig = Rig::<S>::start().await?;
+    let rig = Rig::<S>::start(None).await?;
     let undisturbed = rig.run("calms", None).await?;
     let writes = rig.link.targets();
     let mut plans = Vec::new();

@@ -8,7 +8,9 @@ use trimtab_harness::{
     until,
 };
 
-use super::{Scenario, conditions, patiently, remove, withstands_faults};
+use super::{
+    Scenario, conditions, patiently, plays_on_the_oldest_kubernetes, remove, withstands_faults,
+};
 use crate::{fixture::Cluster, rollout::releases};
 
 /// A claim, one pod, an approval, the rest, and letting go.
@@ -69,4 +71,9 @@ impl Scenario for Rollout {
 #[tokio::test]
 async fn a_rollout_withstands_faults() -> Result<()> {
     withstands_faults::<Rollout>().await
+}
+
+#[tokio::test]
+async fn a_rollout_works_on_the_oldest_kubernetes() -> Result<()> {
+    plays_on_the_oldest_kubernetes::<Rollout>().await
 }

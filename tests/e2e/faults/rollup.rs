@@ -2,7 +2,9 @@ use anyhow::Result;
 use serde_json::{Value, json};
 use trimtab_harness::{ROLLUPS, condition, faulty_link::FaultyLink, history::History};
 
-use super::{Scenario, conditions, patiently, remove, withstands_faults};
+use super::{
+    Scenario, conditions, patiently, plays_on_the_oldest_kubernetes, remove, withstands_faults,
+};
 use crate::fixture::Cluster;
 
 const CONFIG_MAPS: &str = "/api/v1/namespaces/default/configmaps";
@@ -112,4 +114,9 @@ impl Scenario for Rollup {
 #[tokio::test]
 async fn a_rollup_withstands_faults() -> Result<()> {
     withstands_faults::<Rollup>().await
+}
+
+#[tokio::test]
+async fn a_rollup_works_on_the_oldest_kubernetes() -> Result<()> {
+    plays_on_the_oldest_kubernetes::<Rollup>().await
 }

@@ -1,8 +1,10 @@
 use anyhow::Result;
 use serde_json::{Value, json};
-use trimtab_harness::{STANDBYS, faulty_link::FaultyLink, history::History, until};
+use trimtab_harness::{STANDBYS, Setup, faulty_link::FaultyLink, history::History, until};
 
-use super::{Scenario, conditions, patiently, remove, withstands_faults};
+use super::{
+    Scenario, conditions, patiently, plays_on_the_oldest_kubernetes, remove, withstands_faults,
+};
 use crate::fixture::Cluster;
 
 /// A sync, a prune, and an activation. The link leads to both clusters.
@@ -12,7 +14,8 @@ impl Scenario for Standby {
     const CONTROLLER: &str = "standby";
 
     async fn prepare(source: &Cluster, link: &FaultyLink) -> Result<Self> {
-        let standby = Cluster::start().await?;
+        let standby =
+            Cluster::start_with(Setup { release: source.release, ..Setup::default() }).await?;
         for cluster in [source, &standby] {
             cluster.define_kind("Database", false).await?;
         }
@@ -89,4 +92,9 @@ impl Scenario for Standby {
 #[tokio::test]
 async fn a_standby_withstands_faults() -> Result<()> {
     withstands_faults::<Standby>().await
+}
+
+#[tokio::test]
+async fn a_standby_works_on_the_oldest_kubernetes() -> Result<()> {
+    plays_on_the_oldest_kubernetes::<Standby>().await
 }

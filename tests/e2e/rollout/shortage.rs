@@ -67,7 +67,9 @@ async fn a_parallel_set_loses_no_second_pod_without_consent() -> Result<()> {
 #[tokio::test]
 async fn unblock_works_with_the_max_unavailable_gate_on() -> Result<()> {
     let gate = &["--feature-gates=MaxUnavailableStatefulSet=true"];
-    let site = Site::start_with(Setup { api_server: gate, controller_manager: gate }).await?;
+    let site =
+        Site::start_with(Setup { api_server: gate, controller_manager: gate, ..Setup::default() })
+            .await?;
     keeps_its_quorum_until_it_is_unblocked(&site).await?;
 
     // The batch tolerates the pod that is down, and Kubernetes does not.

@@ -6,12 +6,10 @@ use super::{DOWN, UP, gateway_source, states};
 use crate::fixture::{Cluster, assert_mentions, outside};
 
 #[tokio::test]
-async fn a_cluster_operator_is_created_and_kept_right() -> Result<()> {
-    let Some(crd) =
-        outside("openshift-api/0000_00_cluster-version-operator_01_clusteroperators.crd.yaml")
-    else {
-        return Ok(());
-    };
+#[ignore = "needs other projects' files in TRIMTAB_OUTSIDE"]
+async fn outside_a_cluster_operator_is_created_and_kept_right() -> Result<()> {
+    let crd =
+        outside("openshift-api/0000_00_cluster-version-operator_01_clusteroperators.crd.yaml")?;
     let cluster = Cluster::start().await?;
     cluster.grant("get list watch", "namespaces configmaps").await?;
     cluster

@@ -66,16 +66,6 @@ impl Ran {
 }
 
 impl Cluster {
-    fn apply_yaml(&self, manifests: &str) -> Result<()> {
-        std::fs::write(self.path("applied.yaml"), manifests)?;
-        self.kubectl(&["apply", "-f", "applied.yaml"]).map(drop)
-    }
-
-    /// Runs kubectl with `line`, which is split at spaces.
-    fn kubectl_line(&self, line: &str) -> Result<String> {
-        self.kubectl(&line.split(' ').collect::<Vec<_>>())
-    }
-
     /// Creates the Standby `shop`. `spec` has what differs from a plain copy of the namespace `default`.
     async fn create_standby_with(&self, mut spec: Value) -> Result<()> {
         spec["destination"] = json!({"kubeconfigSecret": "dr-site"});
