@@ -6,7 +6,7 @@ use kube::{Client, Config};
 use trimtab_engine::oci::{Access, Artifact, Login};
 use trimtab_runtime::connection::{Connector, kubeconfig};
 
-use crate::failure::Failure;
+use crate::{failure::Failure, output};
 
 pub const DEFAULT_HOST_NAMESPACE: &str = "trimtab-system";
 
@@ -43,14 +43,14 @@ pub fn namespace_name(text: &str) -> Result<String, &'static str> {
 }
 
 impl Connection {
-    pub fn access_to(&self, artifact: &Artifact) -> Result<Access, Failure> {
-        let login = Login::of_this_user(artifact.registry()).map_err(|why| {
-            Failure::bad_input(format!(
-                "cannot use docker's login for {}: {why}",
-                artifact.registry()
-            ))
-        })?;
-        Ok(Access { login, insecure: self.insecure_registry.clone() })
+    /// A login that cannot be had is only a warning, since the registry may well be public.
+    pub fn access_to(&self, artifact: &Artifact) -> Access {
+        let registry = artifact.registry();
+        let login = Login::of_this_user(registry).unwrap_or_else(|why| {
+            output::note(&format!("warning: cannot use docker's login for {registry}: {why}"));
+            None
+        });
+        Access { login, insecure: self.insecure_registry.clone() }
     }
 
     pub fn names_a_kubeconfig(&self) -> bool {

@@ -146,7 +146,7 @@ pub async fn pull(
     key: Option<&oci::PublicKey>,
     connection: &Connection,
 ) -> Result<oci::Pulled, Failure> {
-    let pulled = oci::pull(artifact, &connection.access_to(artifact)?, key).await;
+    let pulled = oci::pull(artifact, &connection.access_to(artifact), key).await;
     pulled.map_err(|error| Failure::failed(format!("{artifact}: {error}")))
 }
 

@@ -171,3 +171,48 @@ async fn a_pull_secret_matches_by_path_and_wildcard_and_each_match_is_tried() ->
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn docker_configs_that_oras_logs_in_with_work_and_a_broken_one_is_named() -> Result<()> {
+    let registry = Registry::start(true).await?;
+    let address = &registry.address;
+    let reply = json!({"Username": USER, "Secret": PASSWORD});
+    let helper = registry.path("docker-credential-trimtab-test");
+    fs::write(&helper, format!("#!/bin/sh\nread -r server\necho '{reply}'\n"))?;
+    fs::set_permissions(&helper, std::os::unix::fs::PermissionsExt::from_mode(0o755))?;
+    // Only this test's helper can be found.
+    let path = registry.folder.path().to_string_lossy();
+    let run = async |config: &str, line: &str| {
+        fs::write(registry.path("config.json"), config)?;
+        run(&registry, line, &[("PATH", &path), ("DOCKER_CONFIG", ".")]).await
+    };
+    let push = format!("plugin push builtin:union oci://{address}/canary:1");
+    let auth = BASE64_STANDARD.encode(format!("{USER}:{PASSWORD}"));
+    let stale = BASE64_STANDARD.encode("robot:hunter2");
+    for config in [
+        json!({"auths": {address: {"auth": format!("{}\n{}\n", &auth[..8], &auth[8..])}}}),
+        json!({"auths": {format!("{address}/"): {"auth": auth}, "other": null}}),
+        json!({"auths": {address: {"auth": auth, "username": "old", "password": "hunter2"}}}),
+        json!({"auths": {address: {"auth": stale}}, "credsStore": "trimtab-test"}),
+    ] {
+        for line in [&push, &format!("oras tag --plain-http {address}/canary:1 2")] {
+            let ran = run(&config.to_string(), line).await?;
+            assert_eq!(ran.status, Some(0), "{line} with {config}: {}", ran.stderr);
+        }
+    }
+    for (config, cause) in [
+        (
+            r#"{"credsStore": "trimtab-absent"}"#,
+            "docker-credential-trimtab-absent cannot be started",
+        ),
+        (r#"{"auths": {"hunter2": {},}}"#, "config.json: it is not JSON"),
+    ] {
+        // The second message shows that the registry was still tried.
+        let said = run(config, &push).await?.stderr;
+        assert!(
+            said.contains(cause) && said.contains("wants a login") && !said.contains(SECRET),
+            "{said}"
+        );
+    }
+    Ok(())
+}

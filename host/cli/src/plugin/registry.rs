@@ -43,7 +43,7 @@ pub async fn push(
     }
     let bytes = input::plugin_bytes(&plugin, connection).await?;
     let interfaces = input::load(&plugin, &bytes)?.interfaces();
-    let pushed = oci::push(&artifact, &connection.access_to(&artifact)?, bytes, &interfaces).await;
+    let pushed = oci::push(&artifact, &connection.access_to(&artifact), bytes, &interfaces).await;
     let manifest = pushed.map_err(|error| Failure::failed(format!("{artifact}: {error}")))?;
     output::result(&artifact.pinned_to(manifest).to_string())
 }

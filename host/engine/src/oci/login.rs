@@ -2,6 +2,7 @@
 
 use std::{env, fs, path::PathBuf};
 
+use base64::{Engine, prelude::BASE64_STANDARD_NO_PAD};
 use docker_credential::{CredentialRetrievalError as Error, DockerCredential};
 use serde_json::{Map, Value, json};
 use trimtab_decision::document::Document;
@@ -24,80 +25,115 @@ pub(super) enum Secret {
 }
 
 impl Login {
-    /// What `docker login` or `oras login` stored for this user, in a file or with a helper.
+    /// What `docker login` or `oras login` stored for this user, with a helper or else in the file.
     pub fn of_this_user(registry: &str) -> Result<Option<Self>, String> {
         let named = env::var_os("DOCKER_CONFIG").filter(|folder| !folder.is_empty());
         let folder = named.map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".docker")));
-        let file = folder.and_then(|folder| fs::read(folder.join("config.json")).ok());
-        match file.map(|bytes| parse(&bytes)) {
-            Some(Ok(config)) => Self::find(config, registry),
-            // The registry may well be public.
-            Some(Err(_)) | None => Ok(None),
+        let file = folder.unwrap_or_default().join("config.json");
+        let bytes = fs::read(&file).unwrap_or_default();
+        if bytes.trim_ascii().is_empty() {
+            return Ok(None);
+        }
+        let config = parse(&bytes).map_err(|why| format!("{}: {why}", file.display()))?;
+
+        let from_helper = Self::from_helper(&config, docker_name(registry));
+        if let Ok(Some(login)) = from_helper {
+            return Ok(Some(login));
+        }
+        // docker reads any key as its host alone.
+        let keys = config["auths"].as_object().into_iter().flat_map(Map::keys);
+        let mut keys: Vec<_> = keys.filter(|key| keyring::is_for_registry(key, registry)).collect();
+        keys.sort_by_key(|key| *key != docker_name(registry));
+        match Self::from_entries(&config["auths"], &keys)?.into_iter().next() {
+            Some(login) => Ok(Some(login)),
+            None => from_helper,
         }
     }
 
     /// From a pull secret's `.dockerconfigjson`, by the registry alone. The credential helpers that it
     /// names never run.
     pub fn from_config(config: &[u8], registry: &str) -> Result<Option<Self>, String> {
-        Self::find(json!({"auths": parse(config)?["auths"]}), registry)
+        Ok(Self::for_repository(config, registry, "")?.into_iter().next())
     }
 
     /// The logins of a pull secret that the kubelet would try for `artifact`, in its order. `config` is
     /// a `.dockerconfigjson` or a `.dockercfg`.
     pub fn from_pull_secret(config: &[u8], artifact: &Artifact) -> Result<Vec<Self>, String> {
-        let config = parse(config)?;
-        let auths = config.get("auths").unwrap_or(&config);
-        let keys = auths.as_object().into_iter().flat_map(Map::keys);
-        let registry = artifact.registry();
-        let mut logins = Vec::new();
-        for key in keyring::matching(keys, artifact) {
-            let mut entry = auths[key].clone();
-            // To the kubelet, `auth` overrides the other two.
-            if let Some(entry) = entry.as_object_mut()
-                && entry.get("auth").is_some_and(|auth| auth != "")
-            {
-                entry.remove("username");
-                entry.remove("password");
-            }
-            logins.extend(Self::find(json!({"auths": {docker_name(registry): entry}}), registry)?);
-        }
-        if logins.is_empty() {
-            // docker reads `https://host/anything` as the host alone.
-            logins.extend(Self::find(json!({"auths": auths}), registry)?);
-        }
-        Ok(logins)
+        Self::for_repository(config, artifact.registry(), &artifact.repository)
     }
 
-    fn find(mut config: Value, registry: &str) -> Result<Option<Self>, String> {
-        let name = docker_name(registry);
-        // Many tools write every field, and an empty one would hide the login beside it.
-        let entries = config.get_mut("auths").and_then(Value::as_object_mut);
-        for entry in entries.into_iter().flat_map(Map::values_mut).filter_map(Value::as_object_mut)
-        {
-            entry.retain(|_, value| value != "");
+    fn for_repository(
+        config: &[u8],
+        registry: &str,
+        repository: &str,
+    ) -> Result<Vec<Self>, String> {
+        let config = parse(config)?;
+        let auths = config.get("auths").unwrap_or(&config);
+        let keys = || auths.as_object().into_iter().flat_map(Map::keys);
+        let mut matching = keyring::matching(keys(), registry, repository);
+        if matching.is_empty() {
+            // Some tools write a URL with a path of their own, such as `https://host/artifactory`.
+            matching.extend(
+                keys().filter(|key| key.contains("://") && keyring::is_for_registry(key, registry)),
+            );
         }
-        if let Some(config) = config.as_object_mut() {
-            config.retain(|_, value| value != "");
+        Self::from_entries(auths, &matching)
+    }
+
+    fn from_entries(auths: &Value, keys: &[&String]) -> Result<Vec<Self>, String> {
+        keys.iter().filter_map(|key| Self::from_entry(&auths[key]).transpose()).collect()
+    }
+
+    fn from_entry(entry: &Value) -> Result<Option<Self>, String> {
+        // Many tools write every field, and an empty one must not hide the login beside it.
+        let field =
+            |name: &str| entry[name].as_str().filter(|text| !text.is_empty()).map(String::from);
+        if let Some(token) = field("identitytoken") {
+            return Ok(Some(Self(Secret::IdentityToken(token))));
         }
-        if let Some(token) = config["auths"][name]["registrytoken"].as_str() {
-            return Ok(Some(Self(Secret::RegistryToken(token.into()))));
+        if let Some(token) = field("registrytoken") {
+            return Ok(Some(Self(Secret::RegistryToken(token))));
         }
-        match docker_credential::get_credential_from_reader(config.to_string().as_bytes(), name) {
+        let login = match field("auth") {
+            Some(auth) => Some(decode(&auth).ok_or("its `auth` is not USER:PASSWORD in base64")?),
+            None => field("username").zip(field("password")),
+        };
+        Ok(login.map(|(user, password)| Self(Secret::Password { user, password })))
+    }
+
+    fn from_helper(config: &Value, server: &str) -> Result<Option<Self>, String> {
+        let names = [&config["credHelpers"][server], &config["credsStore"]];
+        let Some(name) = names.into_iter().filter_map(Value::as_str).find(|name| !name.is_empty())
+        else {
+            return Ok(None);
+        };
+        let only_the_helper = json!({"credsStore": name}).to_string();
+        match docker_credential::get_credential_from_reader(only_the_helper.as_bytes(), server) {
             Ok(DockerCredential::UsernamePassword(user, password)) => {
                 Ok(Some(Self(Secret::Password { user, password })))
             }
             Ok(DockerCredential::IdentityToken(token)) => {
                 Ok(Some(Self(Secret::IdentityToken(token))))
             }
-            // A helper fails when it has nothing for a registry, which may well be public.
-            Err(
-                Error::NoCredentialConfigured
-                | Error::ConfigReadError
-                | Error::HelperFailure { .. },
-            ) => Ok(None),
-            Err(error) => Err(error.to_string()),
+            // This is how a helper says that it has nothing for a registry.
+            Err(Error::HelperFailure { stdout, .. })
+                if stdout.contains("credentials not found") =>
+            {
+                Ok(None)
+            }
+            Err(Error::HelperCommunicationError) => {
+                Err(format!("docker-credential-{name} cannot be started"))
+            }
+            Err(_) => Err(format!("`docker-credential-{name} get` failed")),
         }
     }
+}
+
+/// The user and the password in an `auth`, which `base64` wraps and some tools do not pad.
+fn decode(auth: &str) -> Option<(String, String)> {
+    let auth = auth.replace(|c: char| c.is_whitespace() || c == '=', "");
+    let login = String::from_utf8(BASE64_STANDARD_NO_PAD.decode(auth).ok()?).ok()?;
+    login.split_once(':').map(|(user, password)| (user.into(), password.into()))
 }
 
 fn parse(config: &[u8]) -> Result<Value, &'static str> {
