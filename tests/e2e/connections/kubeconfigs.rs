@@ -80,8 +80,25 @@ async fn files_that_kubectl_accepts_are_accepted_and_a_broken_one_is_not_quoted(
         "users:\n- name: u\n  user:\n    token: hunter2\n   as: [\n",
     )?;
     assert_mentions(&refusal(&cluster, &EDITED).await?, "edited is malformed at line 5");
-    write_user(&cluster, json!({"token": "hunter2"}))?;
-    assert_mentions(&refusal(&cluster, &EDITED).await?, "does not accept this token");
+    for (user, cause) in [
+        (json!({"token": "hunter2"}), "does not accept this token"),
+        (json!({"tokenFile": "hunter2"}), "cannot read the tokenFile"),
+        (
+            json!({"client-key": "hunter2", "client-certificate": "ca.crt"}),
+            "client key cannot be loaded",
+        ),
+        (
+            json!({"exec": {"command": cluster.path("absent --key=hunter2")}}),
+            "absent cannot be started",
+        ),
+        (
+            json!({"auth-provider": {"name": "oidc", "config": {"id-token": "hunter2\n"}}}),
+            "does not accept",
+        ),
+    ] {
+        write_user(&cluster, user)?;
+        assert_mentions(&refusal(&cluster, &EDITED).await?, cause);
+    }
     Ok(())
 }
 
@@ -104,7 +121,7 @@ async fn an_exec_plugin_runs_once_for_a_command_and_once_for_a_host() -> Result<
 /// Makes `NAME.key` and the self-signed `NAME.crt` of an administrator.
 fn make_identity(folder: &Path, name: &str, flags: &str) -> Result<()> {
     let line = format!(
-        "req -x509 -subj /O=system:masters/CN={name} -keyout {name}.key -out {name}.crt {flags}"
+        "req -quiet -x509 -subj /O=system:masters/CN={name} -keyout {name}.key -out {name}.crt {flags}"
     );
     succeed(Command::new(tool("openssl")?).args(line.split(' ')).current_dir(folder))
 }

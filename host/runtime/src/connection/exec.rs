@@ -20,7 +20,9 @@ pub fn run(plugin: &ExecConfig) -> Result<(Credentials, Timestamp), ConnectError
     let Some(program) = &plugin.command else {
         return Err(ConnectError("the exec plugin has no command".into()));
     };
-    let failed = |why: &str| ConnectError(format!("the exec plugin {program} {why}"));
+    // People put arguments into `command` by mistake.
+    let name = program.split(" -").next().unwrap_or(program);
+    let failed = |why: &str| ConnectError(format!("the exec plugin {name} {why}"));
     let output = command(program, plugin).output().map_err(|error| {
         let hint = plugin.install_hint.as_deref().unwrap_or_default();
         failed(format!("cannot be started: {error}. {hint}").trim_end())
@@ -31,8 +33,8 @@ pub fn run(plugin: &ExecConfig) -> Result<(Credentials, Timestamp), ConnectError
 
     let printed = Document::decode(&output.stdout).and_then(|document| document.parse::<Value>());
     let printed = printed.map_err(|_| failed("printed no ExecCredential"))?;
-    let field = |name: &str| printed["status"][name].as_str().filter(|text| !text.is_empty());
-    let origin = format!("the token from the exec plugin {program}");
+    let field = |key: &str| printed["status"][key].as_str().filter(|text| !text.is_empty());
+    let origin = format!("the token from the exec plugin {name}");
     let token = field("token").map(|token| clean_token(token, &origin)).transpose()?;
     let identity = field("clientCertificateData").zip(field("clientKeyData"));
     if token.is_none() && identity.is_none() {

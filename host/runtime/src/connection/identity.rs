@@ -1,7 +1,10 @@
 //! Says which of a kubeconfig's keys and certificates cannot be used. The libraries' own words, such as
 //! "invalid peer certificate", point at the server.
 
-use kube::{client::RustlsTlsError, config::KubeconfigError};
+use kube::{
+    client::RustlsTlsError,
+    config::{KubeconfigError, LoadDataError},
+};
 
 use super::ConnectError;
 
@@ -12,10 +15,10 @@ pub fn name_the_cause(error: kube::Error) -> kube::Error {
     let why = match &error {
         kube::Error::RustlsTls(error) => of_tls(error),
         kube::Error::InferKubeconfig(KubeconfigError::LoadClientKey(why)) => {
-            format!("the client key cannot be loaded: {why}")
+            format!("the client key cannot be loaded: {}", without_path(why))
         }
         kube::Error::InferKubeconfig(KubeconfigError::LoadClientCertificate(why)) => {
-            format!("the client certificate cannot be loaded: {why}")
+            format!("the client certificate cannot be loaded: {}", without_path(why))
         }
         // Its text has all that the program printed.
         kube::Error::Auth(kube::client::AuthError::AuthExecRun { cmd, out }) => {
@@ -24,6 +27,14 @@ pub fn name_the_cause(error: kube::Error) -> kube::Error {
         _ => return error,
     };
     ConnectError(why).into()
+}
+
+/// What stands for a path may be the key itself, pasted into the wrong field.
+fn without_path(error: &LoadDataError) -> String {
+    match error {
+        LoadDataError::ReadFile(error, _) => format!("its file cannot be read: {error}"),
+        other => other.to_string(),
+    }
 }
 
 fn of_tls(error: &RustlsTlsError) -> String {

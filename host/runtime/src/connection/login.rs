@@ -59,8 +59,9 @@ impl Source {
             Self::Plugin(plugin) => return exec::run(plugin),
             Self::TokenFile(path) => path,
         };
+        // A path that leads nowhere may be the token itself, so it is not quoted.
         let text = fs::read_to_string(path)
-            .map_err(|error| ConnectError(format!("cannot read the tokenFile {path}: {error}")))?;
+            .map_err(|error| ConnectError(format!("cannot read the tokenFile: {error}")))?;
         let token = clean_token(&text, &format!("the tokenFile {path}"))?;
         Ok((Credentials { token: Some(token), identity: None }, Timestamp::now() + TOKEN_FILE_AGE))
     }
@@ -95,6 +96,15 @@ impl Login {
     pub fn take_from(user: &mut AuthInfo) -> Result<Option<Self>, ConnectError> {
         if let Some(token) = &mut user.token {
             *token = clean_token(token.expose_secret(), "the token")?.into();
+        }
+        if let Some(provider) = &mut user.auth_provider {
+            for (name, token) in provider
+                .config
+                .iter_mut()
+                .filter(|(name, token)| name.ends_with("-token") && !token.is_empty())
+            {
+                *token = clean_token(token, &format!("the auth-provider's {name}"))?;
+            }
         }
         // As in kubectl, any other credentials win over a plugin, and a readable file over a token.
         let has_others = user.token.is_some()
