@@ -28,7 +28,7 @@ spec:
     metadata:
       {{- include "trimtab.labels" (list . .Values.podLabels) | nindent 6 }}
       {{- with .Values.podAnnotations }}
-      annotations: {{- toYaml . | nindent 8 }}
+      annotations: {{- include "trimtab.strings" . | nindent 8 }}
       {{- end }}
     spec:
       serviceAccountName: trimtab
@@ -38,10 +38,13 @@ spec:
       {{- $_ := set $security "fsGroup" 65532 }}
       {{- end }}
       securityContext: {{- toYaml $security | nindent 8 }}
-      {{- range $field := list "imagePullSecrets" "priorityClassName" "nodeSelector" "affinity" "tolerations" }}
+      {{- range $field := list "imagePullSecrets" "priorityClassName" "affinity" "tolerations" }}
       {{- with get $.Values $field }}
       {{ $field }}: {{ toJson . }}
       {{- end }}
+      {{- end }}
+      {{- with .Values.nodeSelector }}
+      nodeSelector: {{- include "trimtab.strings" . | nindent 8 }}
       {{- end }}
       {{- $byNode := dict "maxSkew" 1 "topologyKey" "kubernetes.io/hostname" "whenUnsatisfiable" "ScheduleAnyway" }}
       topologySpreadConstraints:

@@ -37,7 +37,7 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   {{- include "trimtab.labels" (list . .Values.grafanaDashboard.labels) | nindent 2 }}
   {{- with .Values.grafanaDashboard.annotations }}
-  annotations: {{- toYaml . | nindent 4 }}
+  annotations: {{- include "trimtab.strings" . | nindent 4 }}
   {{- end }}
 data:
   trimtab.json: | {{- .Files.Get "files/dashboard.json" | trim | nindent 4 }}

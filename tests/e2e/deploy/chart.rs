@@ -52,11 +52,14 @@ async fn the_values_of_a_platform_team_reach_the_oldest_kubernetes() -> Result<(
         "commonLabels": {"cost-centre": 12345678, "app.kubernetes.io/name": "other"},
         "podLabels": {"sidecar.istio.io/inject": false},
         "serviceAccount": {"annotations": {"example.test/role": "arn:1: {{ x }}"}},
+        "podAnnotations": {"prometheus.io/port": 9464},
+    "nodeSelector": {"spot": true},
+    "enabled": true,
         "affinity": affinity,
         "topologySpreadConstraints": [{"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule"}],
         "networkPolicy": {"enabled": true, "metricsFrom": scrapers, "egress": egress},
         "approvalPolicy": true,
-        "grafanaDashboard": {"enabled": true},
+        "grafanaDashboard": {"enabled": true, "annotations": {"folder": 1}},
     });
     fs::write(plane.path("values.yaml"), values.to_string())?;
     let notes = install_chart(&plane, "--values values.yaml")?;
@@ -79,6 +82,8 @@ async fn the_values_of_a_platform_team_reach_the_oldest_kubernetes() -> Result<(
     let pod = &template["spec"];
     assert_eq!((&template["metadata"]["labels"], &pod["affinity"]), (&labels, &affinity));
     assert_eq!(pod["containers"][0]["image"], format!("registry.example/trimtab:1@{digest}"));
+    assert_eq!(template["metadata"]["annotations"]["prometheus.io/port"], "9464");
+    assert_eq!(pod["nodeSelector"]["spot"], "true");
     let ours = json!({"matchLabels": {"app.kubernetes.io/name": "trimtab"}});
     assert_eq!(
         pod["topologySpreadConstraints"],
