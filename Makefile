@@ -64,9 +64,8 @@ soak: release
 
 # ROWS="decision batch" measures only those.
 bench: toolchain
-	@$(PACKAGING) binary trimtab $(PROFILE) $(MACHINE)
-	@$(PACKAGING) binary trimtab-bench $(PROFILE) $(MACHINE)
-	@exec $(TARGET_DIR)/$(MACHINE)-unknown-linux-musl/$(PROFILE)/trimtab-bench $(ROWS)
+	cargo build --locked --release --package trimtab-bench
+	@binary=$$($(PACKAGING) binary $(PROFILE) $(MACHINE)) && TRIMTAB_BIN=$$binary exec $(TARGET_DIR)/release/trimtab-bench $(ROWS)
 
 # The source under languages/ is linted by the tests that make projects of it.
 lint: toolchain

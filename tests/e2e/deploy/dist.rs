@@ -52,12 +52,16 @@ fn each_binary_is_static_lists_its_crates_and_runs_the_released_plugins() -> Res
         let place = tempfile::tempdir()?;
         let binary = unpack(architecture, place.path())?;
         let headers = stdout_of(
-            Command::new("readelf").args(["--program-headers", "--dynamic"]).arg(&binary),
+            Command::new("readelf")
+                .args(["--program-headers", "--dynamic", "--sections"])
+                .arg(&binary),
         )?;
         assert!(
             headers.contains("LOAD") && !headers.contains("INTERP") && !headers.contains("NEEDED"),
             "{headers}"
         );
+
+        assert!(!headers.contains(".symtab"), "it is not stripped");
 
         let mut syft = Command::new(tool("syft")?);
         syft.env_clear().env("HOME", place.path()).env("SYFT_CHECK_FOR_APP_UPDATE", "false");

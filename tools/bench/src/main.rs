@@ -19,11 +19,6 @@ use std::{path::PathBuf, time::Duration};
 use anyhow::{Result, bail, ensure};
 use trimtab_harness::{ControlPlane, Host, Setup, condition, until_within};
 
-/// The one that `trimtab` has, for the rows that call the engine in this process.
-#[cfg(target_env = "musl")]
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 const ROWS: [&str; 17] = [
     "decision",
     "guard",
@@ -44,7 +39,11 @@ const ROWS: [&str; 17] = [
     "swap-memory",
 ];
 
+/// The binary to measure: `TRIMTAB_BIN`, an absolute path, or else the one beside this program.
 fn trimtab() -> Result<PathBuf> {
+    if let Some(named) = std::env::var_os("TRIMTAB_BIN") {
+        return Ok(named.into());
+    }
     Ok(std::env::current_exe()?.with_file_name("trimtab"))
 }
 

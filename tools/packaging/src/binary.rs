@@ -37,9 +37,9 @@ impl FromStr for Architecture {
     }
 }
 
-/// Builds the binary of `package`, and returns its path. cargo-auditable puts the list of its crates into
+/// Builds `trimtab`, and returns its path. cargo-auditable puts the list of its crates into
 /// it, where scanners look for one.
-pub fn build(package: &str, architecture: Architecture, profile: &str) -> Result<PathBuf> {
+pub fn build(architecture: Architecture, profile: &str) -> Result<PathBuf> {
     let triple = format!("{}-unknown-linux-musl", architecture.machine);
     let library =
         stdout_of(Command::new("rustc").args(["--print=target-libdir", "--target", &triple]))?;
@@ -52,7 +52,7 @@ pub fn build(package: &str, architecture: Architecture, profile: &str) -> Result
 
     let mut cargo = Command::new(tool("cargo-auditable")?);
     cargo
-        .args(["auditable", "build", "--locked", "--package", package, "--profile", profile])
+        .args(["auditable", "build", "--locked", "--package=trimtab", "--profile", profile])
         .args(["--target", &triple, "--target-dir"])
         .arg(&target_dir)
         .current_dir(in_repository(""))
@@ -61,7 +61,7 @@ pub fn build(package: &str, architecture: Architecture, profile: &str) -> Result
         .env(format!("CARGO_TARGET_{}_LINKER", triple.replace('-', "_").to_uppercase()), "rust-lld")
         .env(format!("CARGO_PROFILE_{}_STRIP", profile.to_uppercase()), "true");
     succeed(&mut cargo)?;
-    Ok(output.join(if profile == "dev" { "debug" } else { profile }).join(package))
+    Ok(output.join(if profile == "dev" { "debug" } else { profile }).join("trimtab"))
 }
 
 /// ring, wasmtime and mimalloc have some C. Zig compiles it for any target, with musl's headers.

@@ -9,7 +9,7 @@ use trimtab_packaging::{
 };
 
 const USAGE: &str = "usage: trimtab-packaging TASK, which is one of
-  binary PACKAGE PROFILE ARCHITECTURE
+  binary PROFILE ARCHITECTURE
   image FOLDER PROFILE ARCHITECTURE...
   dist FOLDER IMAGE PROFILE ARCHITECTURE...
   publish FOLDER IMAGE
@@ -17,14 +17,14 @@ const USAGE: &str = "usage: trimtab-packaging TASK, which is one of
 
 fn binaries(profile: &str, names: &[&str]) -> Result<Vec<(Architecture, PathBuf)>> {
     let architectures = names.iter().map(|name| name.parse()).collect::<Result<Vec<_>>>()?;
-    let build = |architecture| Ok((architecture, binary::build("trimtab", architecture, profile)?));
+    let build = |architecture| Ok((architecture, binary::build(architecture, profile)?));
     architectures.into_iter().map(build).collect()
 }
 
 fn main() -> Result<()> {
     let args: Vec<_> = std::env::args().skip(1).collect();
     let made = match &args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        ["binary", package, profile, name] => binary::build(package, name.parse()?, profile)?,
+        ["binary", profile, name] => binary::build(name.parse()?, profile)?,
         ["image", folder, profile, names @ ..] => {
             image::build(&binaries(profile, names)?, Path::new(folder))?
         }
