@@ -15,7 +15,7 @@ pub async fn note(client: &Client) -> Option<String> {
     match why_not_in_force(client).await {
         Ok(None) => None,
         Ok(Some(why)) => Some(format!(
-            "the hold policy is not in force, because {why}; see \"Leaks\" in docs/rollouts.md"
+            "the hold policy is not in force, because {why}. It keeps other tools' writes to a StatefulSet from updating pods early; see \"Leaks\" in docs/rollouts.md"
         )),
         Err(error) if crate::failure::is_forbidden(&error) => Some(
             "the hold policy is unchecked, because you may not read it or its feature gate".into(),

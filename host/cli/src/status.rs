@@ -76,6 +76,8 @@ pub async fn run(args: Args, connection: &Connection) -> Result<(), Failure> {
         let [agreed, diverged, faults] =
             ["agreed", "diverged", "faults"].map(|count| &row.candidate[count]);
         let message = match (row.ready, row.candidate.is_null()) {
+            // A refused policy's message ends with the mistake, and with the revision that stays active.
+            (false, _) if row.kind == "DecisionPolicy" => row.message.clone(),
             (false, _) => text::cut(&row.message, MESSAGE_BYTES).into(),
             (true, false) => {
                 format!("candidate: {agreed} agreed, {diverged} diverged, {faults} faults")
@@ -207,6 +209,10 @@ fn row(kind: &str, object: DynamicObject) -> Row {
     let (ready, reason, message) = match condition("Ready") {
         Some(ready) if is_current => {
             (ready["status"] == "True", text(&ready["reason"]), text(&ready["message"]))
+        }
+        _ if kind == "DecisionPolicy" => {
+            let why = "no host has seen its latest spec, or a host is still compiling its plugin";
+            (false, NOT_OBSERVED.into(), why.into())
         }
         _ => (false, NOT_OBSERVED.into(), "no host has seen its latest spec".into()),
     };

@@ -96,6 +96,18 @@ async fn the_readme_leads_to_a_guarded_rollout_in_the_playground() -> Result<()>
     for words in ["CanaryUnchecked", "1/4 updated", "RolledOut"] {
         assert_mentions(&output, words);
     }
+    // A rule with a mistake is refused whole, and `status` shows the mistake and what stays in force.
+    let mistake = r#"{"spec": {"settings": {"rules": [{"when": "request.images.absent == \"\"", "then": "wait"}]}}}"#;
+    let script = format!(
+        "source target/playground.env
+         kubectl patch decisionpolicy my-rule --type=merge --patch='{mistake}'
+         kubectl wait --for=condition=Ready=False decisionpolicy/my-rule --timeout=2m
+         trimtab status 2>&1"
+    );
+    let status = shell(in_the_clone("bash"), script).await?;
+    assert_mentions(&status, r#"there is no key "absent""#);
+    assert_mentions(&status, "stays active");
+    assert!(!status.contains("hold policy"), "{status}");
     drop(playground);
     assert!(!shell_file.exists());
     Ok(())

@@ -45,7 +45,10 @@ impl Place {
         match (found, local) {
             (Some(found), _) => found.read(visit).await,
             (None, Some(folder)) => {
-                output::note(&format!("found no host in a cluster; reading {}", folder.display()));
+                output::note(&format!(
+                    "no host runs as a pod; reading the local journal in {}",
+                    folder.display()
+                ));
                 read(&folder, visit)
             }
             (None, None) => Err(Failure::failed(format!(

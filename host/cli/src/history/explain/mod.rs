@@ -32,8 +32,10 @@ pub struct Args {
 }
 
 fn kind_and_name(text: &str) -> Result<(&'static str, String), String> {
-    let (kind, name) =
-        text.split_once('/').filter(|(_, name)| !name.is_empty()).ok_or("write KIND/NAME")?;
+    let (kind, name) = text
+        .split_once('/')
+        .filter(|(_, name)| !name.is_empty())
+        .ok_or("write KIND/NAME, such as batchrollout/db")?;
     let kind = kind.trim_end_matches(".trimtab.dev").trim_end_matches('s');
     for decision in DecisionKind::ALL {
         let full = decision.subject_kind();
@@ -43,7 +45,10 @@ fn kind_and_name(text: &str) -> Result<(&'static str, String), String> {
         }
     }
     let known: Vec<_> = DecisionKind::ALL.iter().map(|decision| decision.subject_kind()).collect();
-    Err(format!("the kinds with decisions are {}", known.join(", ")))
+    Err(format!(
+        "the kinds with decisions are {}; for a policy, run `trimtab status`",
+        known.join(", ")
+    ))
 }
 
 /// With no namespace, it explains the rollouts of that name in every one.
