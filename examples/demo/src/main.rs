@@ -15,11 +15,12 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use tokio::signal::unix::{SignalKind, signal};
+use trimtab_harness::Setup;
 
 use crate::stage::Stage;
 
 async fn tour() -> Result<()> {
-    let stage = Stage::set_up().await?;
+    let stage = Stage::set_up(Setup::default()).await?;
     migration::play(&stage).await?;
     rollout::play(&stage).await?;
     policy::play(&stage).await?;
@@ -31,8 +32,8 @@ async fn tour() -> Result<()> {
     standby::play(stage).await
 }
 
-async fn play() -> Result<()> {
-    match &std::env::args().skip(1).collect::<Vec<_>>()[..] {
+async fn play(args: &[String]) -> Result<()> {
+    match args {
         [] => tour().await,
         [task, shell_file] if task == "playground" => {
             playground::keep_open(shell_file.into()).await
@@ -43,6 +44,7 @@ async fn play() -> Result<()> {
 
 #[tokio::main]
 async fn main() -> Result<ExitCode> {
+    let args: Vec<_> = std::env::args().skip(1).collect();
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut terminate = signal(SignalKind::terminate())?;
     let mut hang_up = signal(SignalKind::hangup())?;
@@ -52,8 +54,9 @@ async fn main() -> Result<ExitCode> {
         _ = interrupt.recv() => 130,
         _ = terminate.recv() => 143,
         _ = hang_up.recv() => 129,
-        ended = play() => ended.map(|()| 0)?,
+        ended = play(&args) => ended.map(|()| 0)?,
     };
     println!("\nEverything is stopped, and its files are removed.");
-    Ok(ExitCode::from(status))
+    // A signal is how a playground is meant to end.
+    Ok(ExitCode::from(if args.is_empty() { status } else { 0 }))
 }

@@ -3,6 +3,7 @@
 use std::{fs, path::PathBuf};
 
 use anyhow::Result;
+use trimtab_harness::Setup;
 
 use crate::stage::{Stage, say, show};
 
@@ -18,8 +19,10 @@ impl Drop for ShellFile {
 
 /// Runs until it is dropped.
 pub async fn keep_open(shell_file: PathBuf) -> Result<()> {
-    let stage = Stage::set_up().await?;
+    let stage =
+        Stage::set_up(Setup { api_server: Setup::MUTATING_POLICIES, ..Setup::default() }).await?;
     let plane = &stage.plane;
+    plane.apply_yaml(include_str!("../../../deploy/hold-policy.yaml"))?;
     plane.ensure_host_namespace().await?;
     plane.wait_for("/api/v1/namespaces/default/serviceaccounts", "default", |_| true).await?;
 
@@ -28,6 +31,7 @@ pub async fn keep_open(shell_file: PathBuf) -> Result<()> {
     fs::create_dir(&programs)?;
     fs::create_dir(&state)?;
     std::os::unix::fs::symlink(plane.path(&stage.state_dir()?), state.join("trimtab"))?;
+    fs::create_dir_all(state.join("trimtab/journal"))?;
     for program in [stage.binary().into(), plane.programs().join("kubectl")] {
         std::os::unix::fs::symlink(
             &program,

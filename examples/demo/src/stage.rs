@@ -30,13 +30,13 @@ pub fn show(text: &str) {
 }
 
 impl Stage {
-    pub async fn set_up() -> Result<Self> {
+    pub async fn set_up(setup: Setup<'_>) -> Result<Self> {
         let trimtab = std::env::current_exe()?.with_file_name("trimtab");
         ensure!(trimtab.exists(), "{} is not built; run `make demo`", trimtab.display());
         say(
             "Starting etcd, kube-apiserver and kube-controller-manager on loopback. Your kubeconfig is not used.",
         );
-        let plane = ControlPlane::start(Setup::default()).await?;
+        let plane = ControlPlane::start(setup).await?;
         plane.install_crds(&trimtab).await?;
         let host = plane.start_host(&trimtab, &["--migration-settle", "1s"]).await?;
         show(&format!(
