@@ -100,7 +100,8 @@ pub fn describe(error: &kube::Error) -> String {
     }
 }
 
-pub(crate) fn root_cause<'a>(mut error: &'a (dyn Error + 'static)) -> &'a (dyn Error + 'static) {
+/// The innermost error, which is the only one that says what happened.
+pub fn root_cause<'a>(mut error: &'a (dyn Error + 'static)) -> &'a (dyn Error + 'static) {
     while let Some(source) = error.source() {
         error = source;
     }

@@ -166,3 +166,16 @@ async fn a_hold_policy_that_is_stored_while_its_feature_gate_is_off_is_not_in_fo
     assert_mentions(&status_notes(&plane, &[])?, &format!("{NOT_IN_FORCE} the feature gate"));
     Ok(())
 }
+
+#[test]
+fn the_state_volume_has_room_for_the_journal_and_a_size_that_the_host_would_refuse_is_refused()
+-> Result<()> {
+    let render = |size: &str| template(&[&format!("--set=journal.size={size}")]);
+    for (size, volume) in [("200Mi", "1224Mi"), ("2Gi", "3072Mi")] {
+        let rendered = render(size)?.stdout;
+        assert_mentions(&rendered, &format!("--journal-size={size}"));
+        assert_mentions(&rendered, &format!("sizeLimit: {volume}"));
+    }
+    assert_mentions(&render("64MB")?.stderr, "journal");
+    Ok(())
+}

@@ -9,7 +9,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use trimtab_harness::{
-    binaries::{succeed, tool},
+    binaries::{stdout_of, succeed, tool},
     registry::Registry,
 };
 use trimtab_packaging::{VERSION, archive, binary::Architecture, release};
@@ -24,12 +24,6 @@ fn architectures() -> Result<Vec<Architecture>> {
     let names = env::var("TRIMTAB_ARCHITECTURES")?;
     ensure!(!names.trim().is_empty(), "no architecture is named");
     names.split_whitespace().map(str::parse).collect()
-}
-
-fn stdout_of(command: &mut Command) -> Result<String> {
-    let output = command.output()?;
-    ensure!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
-    Ok(String::from_utf8(output.stdout)?)
 }
 
 /// Unpacks an archive, and returns the path of its binary.

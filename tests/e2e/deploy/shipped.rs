@@ -12,7 +12,7 @@ use trimtab_harness::{
 };
 use trimtab_packaging::{LOCAL_IMAGE, VERSION, archive, manifests};
 
-use crate::fixture::{Ran, assert_mentions, in_repository, trimtab};
+use crate::fixture::{assert_mentions, in_repository, trimtab};
 
 #[test]
 fn the_committed_crds_and_manifests_match_the_code_and_the_chart() -> Result<()> {
@@ -33,23 +33,6 @@ fn the_committed_crds_and_manifests_match_the_code_and_the_chart() -> Result<()>
             .args(["lint", "--strict", "--kubeconfig=/dev/null", everything])
             .arg(in_repository("deploy/chart")),
     )
-}
-
-#[test]
-fn the_state_volume_has_room_for_the_journal_and_a_size_that_the_host_would_refuse_is_refused()
--> Result<()> {
-    let render = |size: &str| -> Result<Ran> {
-        let mut helm = Command::new(tool("helm")?);
-        helm.args(["template", "--kubeconfig=/dev/null", &format!("--set=journal.size={size}")]);
-        helm.arg(in_repository("deploy/chart")).output()?.try_into()
-    };
-    for (size, volume) in [("200Mi", "1224Mi"), ("2Gi", "3072Mi")] {
-        let rendered = render(size)?.stdout;
-        assert_mentions(&rendered, &format!("--journal-size={size}"));
-        assert_mentions(&rendered, &format!("sizeLimit: {volume}"));
-    }
-    assert_mentions(&render("64MB")?.stderr, "journal");
-    Ok(())
 }
 
 #[tokio::test]

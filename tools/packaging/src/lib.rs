@@ -11,7 +11,8 @@ use std::{
     process::Command,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
+use trimtab_programs::stdout_of;
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// The image that the chart and the plain manifests name, unless a release names its own.
@@ -24,14 +25,6 @@ fn sha256(bytes: &[u8]) -> String {
 
 fn in_repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)
-}
-
-fn stdout_of(command: &mut Command) -> Result<String> {
-    let output = command
-        .output()
-        .with_context(|| format!("cannot start {}", command.get_program().display()))?;
-    ensure!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
-    Ok(String::from_utf8(output.stdout)?)
 }
 
 /// The same files give the same archive, whoever packs them. Its name says how it is compressed.

@@ -1,6 +1,6 @@
 //! Sends a query to a source's server, and reads the reply within the limits on time and bytes.
 
-use std::{error::Error, time::Duration};
+use std::time::Duration;
 
 use percent_encoding::utf8_percent_encode;
 use reqwest::{
@@ -9,6 +9,7 @@ use reqwest::{
     redirect,
 };
 use trimtab_decision::Series;
+use trimtab_runtime::error::root_cause;
 
 use super::{credentials::RESERVED, endpoint::Endpoint, reply, resolver::Resolver};
 
@@ -111,7 +112,10 @@ impl Server {
     }
 
     fn failure(&self, what: &str, error: reqwest::Error) -> String {
-        format!("{what}: {}", self.endpoint.credentials.quote(&root_cause(&error.without_url())))
+        format!(
+            "{what}: {}",
+            self.endpoint.credentials.quote(&root_cause(&error.without_url()).to_string())
+        )
     }
 }
 
@@ -120,11 +124,4 @@ fn redirect_target(response: &Response) -> Option<Url> {
         return None;
     }
     response.url().join(response.headers().get(LOCATION)?.to_str().ok()?).ok()
-}
-
-fn root_cause(mut error: &dyn Error) -> String {
-    while let Some(source) = error.source() {
-        error = source;
-    }
-    error.to_string()
 }
