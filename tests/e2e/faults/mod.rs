@@ -51,8 +51,8 @@ const DISTURBANCES: [Disturbance; 10] = [
 
 trait Scenario: Sized {
     const CONTROLLER: &str;
-    /// The path of the writes that must not be made twice. Whatever the seed, the host is killed at
-    /// each, and loses the reply to each.
+    /// The path of the writes that must be neither made twice nor given up. Whatever the seed, the host is
+    /// killed at each, and loses the reply to each.
     const ALWAYS_STRUCK: Option<&str> = None;
 
     async fn prepare(cluster: &Cluster, link: &FaultyLink) -> Result<Self>;

@@ -12,6 +12,7 @@ struct Standby(Cluster);
 
 impl Scenario for Standby {
     const CONTROLLER: &str = "standby";
+    const ALWAYS_STRUCK: Option<&str> = Some("/trimtab-heartbeat-calms");
 
     async fn prepare(source: &Cluster, link: &FaultyLink) -> Result<Self> {
         let standby =

@@ -13,13 +13,14 @@ use trimtab_plan::{
         heartbeat::Attempt,
         inventory::StandbyState,
         loss,
-        status::SyncReport,
+        status::{Findings, SyncReport},
         stored::StoredInventory,
         sync::{self, Occupant, SyncPlan},
     },
 };
 use trimtab_policy::Decider;
 use trimtab_runtime::{
+    backoff::Backoff,
     clock,
     controller::{ReconcileResult, Reconciler},
     error::ReconcileError,
@@ -186,8 +187,7 @@ impl StandbyReconciler {
             }
         };
 
-        let finished = Attempt::Finished(started, &plan.findings);
-        if let Err(cause) = self.write_heartbeat(standby, &open, finished).await {
+        if let Err(cause) = self.record_finish(standby, &open, started, &plan.findings).await {
             plan.findings.warn(&"the heartbeat", &Cause::new(Reason::NotWritten, cause.message));
         }
         let report = plan.finish(started);
@@ -236,6 +236,28 @@ impl StandbyReconciler {
         self.occupants.drop_unused();
         prerequisites::check(&source.client, client, &wanted, &mut plan).await;
         Ok(plan)
+    }
+
+    /// The next sync may be an hour away, so a passing error must not leave the heartbeat stale until then.
+    async fn record_finish(
+        &self,
+        standby: &Standby,
+        open: &OpenStandby,
+        started: Timestamp,
+        findings: &Findings,
+    ) -> Result<(), Cause> {
+        const RETRIES: usize = 2;
+        let write = || self.write_heartbeat(standby, open, Attempt::Finished(started, findings));
+        let mut backoff = Backoff::default();
+        for _ in 0..RETRIES {
+            match write().await {
+                Err(cause) if cause.reason == Reason::ApiError => {
+                    tokio::time::sleep(backoff.next_delay()).await;
+                }
+                written => return written,
+            }
+        }
+        write().await
     }
 
     async fn write_heartbeat(
