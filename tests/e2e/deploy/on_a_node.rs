@@ -196,7 +196,8 @@ async fn the_journal_outlasts_its_pod(plane: &ControlPlane) -> Result<()> {
     let before = plane.run(trimtab(), &["journal"])?;
     assert_mentions(&before, r#""decision":"batch""#);
 
-    plane.kubectl(&["-n", "trimtab-system", "delete", "pods", "--all"])?;
+    // kubectl can wait for ever for a pod whose successor has the same name.
+    plane.kubectl(&["-n", "trimtab-system", "delete", "pods", "--all", "--wait=false"])?;
     assert!(hosts(plane).await?.iter().all(|uid| !first.contains(uid)));
     assert!(plane.run(trimtab(), &["journal"])?.starts_with(&before));
     Ok(())
