@@ -4,10 +4,11 @@ MACHINE := $(shell uname -m)
 # Not `cargo run`, whose variables would make the cargo within build some crates again.
 PACKAGING := cargo build --locked --quiet --package trimtab-packaging && $(TARGET_DIR)/debug/trimtab-packaging
 E2E := cargo test --locked --workspace --test e2e --
-# What `make dist` builds, and the repository that its chart and manifests name.
+# What `make dist` builds, the repository that its chart and manifests name, and where it writes.
 ARCHITECTURES ?= amd64 arm64
 PROFILE ?= shipped
 IMAGE ?= localhost/trimtab
+DIST ?= $(TARGET_DIR)/dist
 # End-to-end tests mostly wait, but each runs a control plane of its own.
 export RUST_TEST_THREADS ?= 4
 # Their errors say what was awaited, and a backtrace through the runtime only buries that.
@@ -49,7 +50,7 @@ test-install: toolchain
 	$(E2E) --ignored --test-threads 1 deploy::from_source
 
 test-dist: dist
-	TRIMTAB_DIST=$(abspath $(TARGET_DIR))/dist TRIMTAB_IMAGE=$(IMAGE) TRIMTAB_ARCHITECTURES="$(ARCHITECTURES)" \
+	TRIMTAB_DIST=$(abspath $(DIST)) TRIMTAB_IMAGE=$(IMAGE) TRIMTAB_ARCHITECTURES="$(ARCHITECTURES)" \
 		$(E2E) --ignored deploy::dist
 
 # Needs root, and installs containerd and its helpers with apt. An unoptimised image will do.
@@ -78,13 +79,13 @@ lint: toolchain
 
 # For this machine's architecture, unless ARCHITECTURES names others.
 image: toolchain
-	@$(PACKAGING) image $(TARGET_DIR)/dist $(PROFILE) $(if $(filter file,$(origin ARCHITECTURES)),$(MACHINE),$(ARCHITECTURES))
+	@$(PACKAGING) image $(DIST) $(PROFILE) $(if $(filter file,$(origin ARCHITECTURES)),$(MACHINE),$(ARCHITECTURES))
 
 dist: toolchain
-	@$(PACKAGING) dist $(TARGET_DIR)/dist $(IMAGE) $(PROFILE) $(ARCHITECTURES)
+	@$(PACKAGING) dist $(DIST) $(IMAGE) $(PROFILE) $(ARCHITECTURES)
 
 publish: dist
-	@$(PACKAGING) publish $(TARGET_DIR)/dist $(IMAGE)
+	@$(PACKAGING) publish $(DIST) $(IMAGE)
 
 # Run it after changing a custom resource or the chart.
 manifests: build
