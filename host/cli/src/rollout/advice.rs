@@ -114,7 +114,7 @@ impl Advice<'_> {
                 self.trimtab("retry", "--skip-hooks", "goes on without hooks");
             }
             _ if is_true(&status.conditions, "Stalled") => {
-                self.trimtab("watch", "", "it goes on by itself once the cause is mended");
+                self.trimtab("watch", "", "it goes on by itself once the cause is fixed");
             }
             _ => self.trimtab("watch", "", "follows it to its end"),
         }

@@ -85,7 +85,7 @@ impl ReadManifests {
         };
         let Some(source) = inventory.iter().find_map(lost_source) else { return Ok(()) };
         let place = format!("ConfigMap {}", source.replacen('/', ", key ", 1));
-        Err(invalid(&place, "it held manifests, and now holds none; mend it or take it out"))
+        Err(invalid(&place, "it had manifests, and now has none; fix it or remove it"))
     }
 
     fn add_config_map(&mut self, source: &Source, config_map: &ConfigMap) -> Result<(), Cause> {

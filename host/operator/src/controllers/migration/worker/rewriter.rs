@@ -175,7 +175,7 @@ impl Rewriter<'_> {
                 Ok(Tried::Outdated) => continue,
                 Ok(Tried::WouldLose(cause)) => return RewriteResult::Trouble(cause),
                 Ok(Tried::NestedTooDeeply) => {
-                    let message = "its managedFields are nested too deeply to be mended";
+                    let message = "its managedFields are nested too deeply to be repaired";
                     return failed(object, (422, message.into()), false);
                 }
                 Err(error) => error,

@@ -124,7 +124,7 @@ pub fn nodes_lost(planner: &Planner) -> Option<Cause> {
         return None;
     }
     let message = format!(
-        "nodes that this revision reached are down or tainted, so it may be the cause: {lost}. Mend or delete them, revert the template, or go on with {}",
+        "nodes that this revision reached are down or tainted, so it may be the cause: {lost}. Fix or delete them, revert the template, or go on with {}",
         planner.command("unblock")
     );
     Some(Cause::new(Reason::NodesLost, message))
@@ -147,7 +147,7 @@ pub fn objection_to_end(planner: &Planner) -> Option<Cause> {
     }
     if unproven.count > members.replicas().into() && !approval::may_unblock(rollout, members) {
         let message = format!(
-            "most pods are skipped: {unproven}. Mend their nodes, or end without them with {}",
+            "most pods are skipped: {unproven}. Fix their nodes, or end without them with {}",
             planner.command("unblock")
         );
         return Some(Cause::new(Reason::MostPodsSkipped, message));

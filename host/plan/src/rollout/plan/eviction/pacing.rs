@@ -114,7 +114,7 @@ pub fn objection(planner: &Planner, index: u32, going: &[&Pod], own: usize) -> O
     {
         let unblock = planner.command("unblock");
         let message = format!(
-            "no healthy pod is evicted while {shortage}. Mend that, or take {name} down all the same with {unblock}"
+            "no healthy pod is evicted while {shortage}. Fix that, or take {name} down all the same with {unblock}"
         );
         return Some(Cause::new(Reason::BlockedByPod, message));
     }

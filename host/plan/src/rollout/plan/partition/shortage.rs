@@ -52,8 +52,7 @@ impl Planner<'_> {
         } else {
             format!("take {healthy} down all the same with {unblock}")
         };
-        let message =
-            format!("no healthy pod is released while {shortage}. Mend that, or {way_on}");
+        let message = format!("no healthy pod is released while {shortage}. Fix that, or {way_on}");
         Clearance::Blocked(Cause::new(Reason::BlockedByPod, message))
     }
 
@@ -88,7 +87,7 @@ impl Planner<'_> {
                 return None;
             }
             let message = format!(
-                "{} is outside the batch, and under OrderedReady nothing moves until it is ready. Mend it, or have it updated first with {unblock}",
+                "{} is outside the batch, and under OrderedReady nothing moves until it is ready. Fix it, or have it updated first with {unblock}",
                 members.describe(index),
             );
             return Some(Cause::new(Reason::BlockedByPod, message));
@@ -101,7 +100,7 @@ impl Planner<'_> {
             return None;
         }
         let message = format!(
-            "Kubernetes replaces no pod while the set is short of {down}. Mend that, or take {} down all the same with {unblock}",
+            "Kubernetes replaces no pod while the set is short of {down}. Fix that, or take {} down all the same with {unblock}",
             members.name_of(next),
         );
         Some(Cause::new(Reason::BlockedByPod, message))
