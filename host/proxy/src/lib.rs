@@ -38,6 +38,12 @@ pub fn address(proxy: &Url) -> String {
     format!("{}:{port}", proxy.host_str().unwrap_or_default())
 }
 
+/// Whether a host names this machine. An IPv6 address may be in brackets.
+pub fn is_loopback(host: &str) -> bool {
+    let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
+    host == "localhost" || address.is_ok_and(|address| address.is_loopback())
+}
+
 /// The proxy for an API server, if any.
 pub fn for_cluster(server: &Url) -> Result<Option<Url>, String> {
     choose(server, &[], |name| std::env::var(name).ok())
@@ -60,9 +66,8 @@ fn choose(
     };
     let host = server.host_str().unwrap_or_default().trim_matches(['[', ']']);
     let port = server.port_or_known_default().unwrap_or_default();
-    let is_loopback = host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
     let exceptions = variable("NO_PROXY").unwrap_or_default().to_lowercase();
-    if is_loopback || exceptions.split(',').any(|entry| covers(entry.trim(), host, port)) {
+    if is_loopback(host) || exceptions.split(',').any(|entry| covers(entry.trim(), host, port)) {
         return Ok(None);
     }
     let by_scheme = if server.scheme() == "https" { "HTTPS_PROXY" } else { "HTTP_PROXY" };

@@ -1,4 +1,4 @@
-use std::{fmt, net::IpAddr, str::FromStr};
+use std::{fmt, str::FromStr};
 
 use crate::Digest;
 
@@ -30,11 +30,7 @@ impl Artifact {
     }
 
     pub(super) fn is_plain_http(&self, insecure: &[String]) -> bool {
-        let host = host_of(&self.registry);
-        let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
-        host == "localhost"
-            || address.is_ok_and(|address| address.is_loopback())
-            || insecure.contains(&self.registry)
+        trimtab_proxy::is_loopback(host_of(&self.registry)) || insecure.contains(&self.registry)
     }
 }
 
