@@ -3,8 +3,7 @@
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Secret;
-use kube::{Config, config::Kubeconfig};
-use trimtab_decision::document::Document;
+use kube::Config;
 
 use crate::{
     client::Cluster,
@@ -34,8 +33,8 @@ pub fn connect(secret: &Secret, fence: Fence) -> Result<Cluster, String> {
 /// Whoever can write the Secret must not thereby run a program as the host, or have it send one of
 /// its files, such as its own token, to a server of their choosing.
 fn configure(bytes: &[u8]) -> Result<Config, String> {
-    let parsed = Document::decode(bytes).and_then(|document| document.parse::<Kubeconfig>());
-    let mut file = parsed.map_err(|_| "does not hold a kubeconfig")?;
+    let mut file = kubeconfig::parse(bytes)
+        .map_err(|why| format!("does not hold a kubeconfig: its value {why}"))?;
     let users = file.auth_infos.iter().filter_map(|user| user.auth_info.as_ref());
     let clusters = file.clusters.iter().filter_map(|cluster| cluster.cluster.as_ref());
     let mut fields = users
@@ -59,7 +58,7 @@ fn configure(bytes: &[u8]) -> Result<Config, String> {
     }
     drop(fields);
 
-    if let ([only], None | Some("")) = (file.contexts.as_slice(), file.current_context.as_deref()) {
+    if let ([only], None) = (file.contexts.as_slice(), &file.current_context) {
         file.current_context = Some(only.name.clone());
     }
     kubeconfig::configure(file, None)
@@ -85,7 +84,8 @@ mod tests {
 
     #[tokio::test]
     async fn programs_and_files_are_refused_by_name() {
-        assert_eq!(refusal(json!({"token": "t"}), json!({})), None);
+        let blank = json!({"token": "t", "tokenFile": "", "exec": null});
+        assert_eq!(refusal(blank, json!({"certificate-authority": ""})), None);
         for (field, value) in [
             ("exec", json!({"command": "false", "apiVersion": "client.authentication.k8s.io/v1"})),
             ("auth-provider", json!({"name": "example", "config": {}})),
@@ -113,6 +113,9 @@ mod tests {
 
     #[test]
     fn a_malformed_kubeconfig_is_not_quoted() {
-        assert_eq!(configure(b"users: hunter2").err().unwrap(), "does not hold a kubeconfig");
+        assert_eq!(
+            configure(b"users: hunter2").err().unwrap(),
+            "does not hold a kubeconfig: its value is malformed at users"
+        );
     }
 }

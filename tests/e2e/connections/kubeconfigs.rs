@@ -75,6 +75,37 @@ async fn files_that_kubectl_accepts_are_accepted_and_a_broken_one_is_not_quoted(
     })?;
     both_connect(&EDITED).await?;
 
+    // As people edit it: a key twice, entries half written, and fields without a value.
+    let (entry, plugin) = (&admin["clusters"][0]["cluster"], cluster.path("plugin.sh"));
+    write_plugin(&cluster, json!({"token": token}))?;
+    let edited = format!(
+        "current-context: old
+clusters:
+- {{name: c, cluster: {entry}}}
+-
+contexts:
+- {{name: old, context: {{namespace: shop}}}}
+- {{name: new, context: {{cluster: c, user: u}}}}
+users:
+- user: {{}}
+- name: u
+  user:
+    exec:
+      apiVersion: client.authentication.k8s.io/v1beta1
+      command: /bin/sh
+      args: [-c, 'test \"${{BLANK-unset}}\" = \"\" && . {plugin}']
+      env: [{{name: BLANK, value: null}}]
+      interactiveMode: \"\"
+      provideClusterInfo:
+current-context: new
+",
+        plugin = plugin.display()
+    );
+    fs::write(cluster.path("edited"), edited)?;
+    let reply = fs::read_to_string(cluster.path("reply"))?;
+    fs::write(cluster.path("reply"), reply.replace("k8s.io/v1", "k8s.io/v1beta1"))?;
+    both_connect(&EDITED).await?;
+
     fs::write(
         cluster.path("edited"),
         "users:\n- name: u\n  user:\n    token: hunter2\n   as: [\n",

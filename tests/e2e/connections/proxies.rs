@@ -4,7 +4,7 @@ use trimtab_engine::builtin;
 use trimtab_harness::{
     MIGRATIONS, POLICIES, STANDBYS,
     prometheus::{Exporter, Prometheus},
-    proxy::{FAR_HOST, Proxy},
+    proxy::{FAR_HOST, Proxy, TOKEN},
     registry::Registry,
 };
 
@@ -32,6 +32,7 @@ async fn a_command_takes_the_way_that_kubectl_takes() -> Result<()> {
         ("far", &[("HTTPS_PROXY", &*url), ("NO_PROXY", ",<local>, trimtab.test:1,")], true),
         ("far", &[("https_proxy", without_scheme)], true),
         ("far", &[("HTTPS_PROXY", &socks)], true),
+        ("far", &[("HTTPS_PROXY", &format!("http://{TOKEN}@{}", proxy.address))], true),
         ("kubeconfig", &[("HTTPS_PROXY", &url), ("NO_PROXY", "127.0.0.1,")], false),
         ("kubeconfig", &[("HTTPS_PROXY", &url)], false),
     ] {
@@ -46,7 +47,7 @@ async fn a_command_takes_the_way_that_kubectl_takes() -> Result<()> {
         (format!("http://robot:hunter2@{}", proxy.address), "proxy authorization required"),
         (
             "http://robot:hunter2@127.0.0.1:1".into(),
-            "through the proxy 127.0.0.1: Connection refused",
+            "through the proxy 127.0.0.1:1: Connection refused",
         ),
         ("ftp://robot:hunter2@127.0.0.1:1".into(), "HTTPS_PROXY does not start with"),
     ] {

@@ -15,6 +15,8 @@ use tokio::{
 pub const FAR_HOST: &str = "far.trimtab.test";
 /// It needs escaping in a URL, as real ones do.
 const PASSWORD: &str = "hunter2@/x";
+/// A login that has no password.
+pub const TOKEN: &str = "hunter2-token";
 
 pub struct Proxy {
     pub address: SocketAddr,
@@ -70,7 +72,8 @@ async fn accept_http(client: &mut BufReader<TcpStream>) -> Result<(u16, String)>
     while !head.ends_with("\r\n\r\n") {
         ensure!(client.read_line(&mut head).await? > 0, "the client left");
     }
-    if !head.contains(&BASE64_STANDARD.encode(format!("robot:{PASSWORD}"))) {
+    let logins = [format!("robot:{PASSWORD}"), format!("{TOKEN}:")];
+    if !logins.iter().any(|login| head.contains(&BASE64_STANDARD.encode(login))) {
         client.write_all(b"HTTP/1.1 407 Proxy Authentication Required\r\n\r\n").await?;
         anyhow::bail!("wrong login");
     }

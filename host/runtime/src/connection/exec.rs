@@ -63,12 +63,14 @@ fn command(program: &str, plugin: &ExecConfig) -> Command {
         request["spec"]["cluster"] = json!(cluster);
     }
 
+    let variables =
+        plugin.env.iter().flatten().filter_map(|pair| {
+            Some((pair.get("name")?, pair.get("value").map_or("", String::as_str)))
+        });
     let mut command = Command::new(program);
     command
         .args(plugin.args.iter().flatten())
-        .envs(
-            plugin.env.iter().flatten().filter_map(|pair| pair.get("name").zip(pair.get("value"))),
-        )
+        .envs(variables)
         .env("KUBERNETES_EXEC_INFO", request.to_string())
         .stdin(if is_interactive { Stdio::inherit() } else { Stdio::null() })
         .stderr(Stdio::inherit());

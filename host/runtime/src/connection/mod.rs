@@ -114,9 +114,10 @@ impl Forwarder {
             && let kube::Error::Service(source) = &error
             && source.downcast_ref().is_some_and(hyper_util::client::legacy::Error::is_connect)
         {
-            let (host, why) = (proxy.host().unwrap_or_default(), root_cause(&error));
+            let proxy = proxy.to_string().parse().map(|url| trimtab_proxy::address(&url));
+            let (proxy, why) = (proxy.unwrap_or_default(), root_cause(&error));
             return ConnectError(format!(
-                "cannot reach the API server through the proxy {host}: {why}"
+                "cannot reach the API server through the proxy {proxy}: {why}"
             ))
             .into();
         }

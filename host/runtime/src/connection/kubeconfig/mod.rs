@@ -1,59 +1,20 @@
 //! Reads kubeconfigs as kubectl does. No error quotes a kubeconfig's values, other than names and paths.
 //!
-//! kube parses each file. Its `Config::from_custom_kubeconfig` is not used, because it fails on values of
-//! `NO_PROXY` that kubectl accepts, and lets that variable override `proxy-url`.
+//! kube's `Config::from_custom_kubeconfig` is not used, because it fails on values of `NO_PROXY` that
+//! kubectl accepts, and lets that variable override `proxy-url`.
 
-use std::{
-    io::ErrorKind,
-    path::{Path, PathBuf},
-};
+mod file;
 
 use kube::{
     Config,
-    config::{AuthInfo, Cluster, ExecAuthCluster, Kubeconfig, KubeconfigError},
+    config::{AuthInfo, Cluster, ExecAuthCluster, Kubeconfig},
 };
 use percent_encoding::percent_decode_str;
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 use secrecy::{ExposeSecret, SecretString};
 use trimtab_proxy::Url;
 
-/// Merges files as `KUBECONFIG` does: the first to set a value wins, and a missing file is skipped.
-pub fn read(paths: &[PathBuf]) -> Result<Kubeconfig, String> {
-    let (mut merged, mut is_found) = (Kubeconfig::default(), false);
-    for path in paths {
-        let mut file = match Kubeconfig::read_from(path) {
-            Err(KubeconfigError::ReadConfig(error, _)) if error.kind() == ErrorKind::NotFound => {
-                continue;
-            }
-            read => read.map_err(|error| unreadable(path, error))?,
-        };
-        // `kubectl config` writes an empty `current-context`, and kube compares the other two.
-        (file.kind, file.api_version) = (None, None);
-        file.current_context.take_if(|name| name.is_empty());
-        merged = merged.merge(file).map_err(|error| error.to_string())?;
-        is_found = true;
-    }
-    if !is_found {
-        let names: Vec<_> = paths.iter().map(|path| path.display().to_string()).collect();
-        return Err(format!("there is no file {}", names.join(" or ")));
-    }
-    Ok(merged)
-}
-
-fn unreadable(path: &Path, error: KubeconfigError) -> String {
-    let path = path.display();
-    match error {
-        KubeconfigError::ReadConfig(error, _) => format!("cannot read {path}: {error}"),
-        // The parser's message shows the lines around the mistake, tokens and keys included.
-        KubeconfigError::Parse(error) => match error.location() {
-            Some(at) => {
-                format!("{path} is malformed at line {}, column {}", at.line(), at.column())
-            }
-            None => format!("{path} is malformed"),
-        },
-        other => format!("{path}: {other}"),
-    }
-}
+pub use self::file::{parse, read};
 
 /// The configuration of `context`, or else of the current one.
 pub fn configure(file: Kubeconfig, context: Option<&str>) -> Result<Config, String> {
@@ -68,7 +29,7 @@ pub fn configure(file: Kubeconfig, context: Option<&str>) -> Result<Config, Stri
         .ok_or(format!("it has no cluster {:?}", context.cluster))?;
     let user = file.auth_infos.into_iter().find(|user| Some(&user.name) == context.user.as_ref());
     let mut user = user.and_then(|named| named.auth_info).unwrap_or_default();
-    tidy(&mut cluster, &mut user);
+    unwrap_base64(&mut cluster, &mut user);
 
     // This is kube's public way to load the authority, from either of its fields.
     let loaded = ExecAuthCluster::try_from(&cluster).map_err(|error| error.to_string())?;
@@ -81,7 +42,7 @@ pub fn configure(file: Kubeconfig, context: Option<&str>) -> Result<Config, Stri
     config.accept_invalid_certs = cluster.insecure_skip_tls_verify == Some(true);
     config.disable_compression = cluster.disable_compression == Some(true);
     config.tls_server_name = cluster.tls_server_name;
-    if let Some(namespace) = context.namespace.filter(|name| !name.is_empty()) {
+    if let Some(namespace) = context.namespace {
         config.default_namespace = namespace;
     }
     if let Some(plugin) = &mut user.exec {
@@ -91,35 +52,14 @@ pub fn configure(file: Kubeconfig, context: Option<&str>) -> Result<Config, Stri
     Ok(config)
 }
 
-/// To kubectl an empty field is an absent one, and base64 may be wrapped.
-fn tidy(cluster: &mut Cluster, user: &mut AuthInfo) {
+/// kubectl accepts base64 that is wrapped over several lines.
+fn unwrap_base64(cluster: &mut Cluster, user: &mut AuthInfo) {
     let unwrap = |base64: &str| base64.split_whitespace().collect::<String>();
     for data in [&mut cluster.certificate_authority_data, &mut user.client_certificate_data] {
         *data = data.as_deref().map(unwrap).filter(|data| !data.is_empty());
     }
     if let Some(key) = &mut user.client_key_data {
         *key = unwrap(key.expose_secret()).into();
-    }
-    for secret in [&mut user.client_key_data, &mut user.token, &mut user.password] {
-        secret.take_if(|secret| secret.expose_secret().is_empty());
-    }
-    for text in [
-        &mut cluster.server,
-        &mut cluster.proxy_url,
-        &mut cluster.tls_server_name,
-        &mut user.username,
-        &mut user.impersonate,
-    ] {
-        text.take_if(|text| text.is_empty());
-    }
-    for path in [
-        &mut cluster.certificate_authority,
-        &mut user.client_certificate,
-        &mut user.client_key,
-        &mut user.token_file,
-    ] {
-        // kube has put the kubeconfig's folder before each relative path, the empty one too.
-        path.take_if(|path| path.is_empty() || path.ends_with('/'));
     }
 }
 
@@ -158,8 +98,13 @@ fn proxy(cluster: &Cluster, server: &Url) -> Result<Option<http::Uri>, String> {
             "the SOCKS proxy {address} has a login, which only an HTTP proxy can be sent"
         ));
     }
-    let uri = proxy.as_str().parse();
-    uri.map(Some).map_err(|error| format!("the URL of the proxy {address} is malformed: {error}"))
+    let mut text = proxy.to_string();
+    // kube sends a login as it is written, and Basic needs the colon even before an empty password.
+    if !proxy.username().is_empty() && proxy.password().is_none() {
+        text = text.replacen('@', ":@", 1);
+    }
+    let malformed = |error| format!("the URL of the proxy {address} is malformed: {error}");
+    text.parse().map(Some).map_err(malformed)
 }
 
 fn authorities(pem: &[u8]) -> Result<Vec<Vec<u8>>, String> {
