@@ -115,7 +115,7 @@ mod tests {
     fn a_malformed_kubeconfig_is_not_quoted() {
         assert_eq!(
             configure(b"users: hunter2").err().unwrap(),
-            "does not hold a kubeconfig: its value is malformed at users"
+            "does not hold a kubeconfig: its value is malformed at line 1, column 8"
         );
     }
 }

@@ -62,6 +62,14 @@ async fn files_that_kubectl_accepts_are_accepted_and_a_broken_one_is_not_quoted(
     write_user(&cluster, json!({"tokenFile": "token"}))?;
     both_connect(&EDITED).await?;
 
+    // What is left of an earlier way to log in is ignored.
+    let provider = json!({"name": "oidc", "config": {"id-token": "old", "client-id": "a", "idp-issuer-url": "https://127.0.0.1:1"}});
+    write_user(
+        &cluster,
+        json!({"token": token, "client-key": "token", "auth-provider": provider}),
+    )?;
+    both_connect(&EDITED).await?;
+
     // As templates leave it: every field is there, and base64 is wrapped.
     cluster.write_kubeconfig("edited", |config| {
         let (entry, port) = (&mut config["clusters"][0]["cluster"], cluster.api_port);
@@ -77,7 +85,7 @@ async fn files_that_kubectl_accepts_are_accepted_and_a_broken_one_is_not_quoted(
 
     // As people edit it: a key twice, entries half written, and fields without a value.
     let (entry, plugin) = (&admin["clusters"][0]["cluster"], cluster.path("plugin.sh"));
-    write_plugin(&cluster, json!({"token": token}))?;
+    write_plugin(&cluster, json!({"token": token, "expirationTimestamp": "9999-12-31T23:59:59Z"}))?;
     let edited = format!(
         "current-context: old
 clusters:
@@ -111,6 +119,12 @@ current-context: new
         "users:\n- name: u\n  user:\n    token: hunter2\n   as: [\n",
     )?;
     assert_mentions(&refusal(&cluster, &EDITED).await?, "edited is malformed at line 5");
+    cluster.write_kubeconfig("edited", |config| {
+        let server = config["clusters"][0]["cluster"]["server"].take();
+        config["clusters"][0]["cluster"] =
+            json!({"server": server, "certificate-authority": "hunter2"});
+    })?;
+    assert_mentions(&refusal(&cluster, &EDITED).await?, "certificate authority cannot be loaded");
     for (user, cause) in [
         (json!({"token": "hunter2"}), "does not accept this token"),
         (json!({"tokenFile": "hunter2"}), "cannot read the tokenFile"),
@@ -118,10 +132,8 @@ current-context: new
             json!({"client-key": "hunter2", "client-certificate": "ca.crt"}),
             "client key cannot be loaded",
         ),
-        (
-            json!({"exec": {"command": cluster.path("absent --key=hunter2")}}),
-            "absent cannot be started",
-        ),
+        (json!({"exec": {"command": cluster.path("absent")}}), "absent cannot be started"),
+        (json!({"exec": {"command": cluster.path("absent hunter2")}}), "put arguments in `args`"),
         (
             json!({"auth-provider": {"name": "oidc", "config": {"id-token": "hunter2\n"}}}),
             "does not accept",

@@ -2,6 +2,7 @@
 
 use std::{
     io::{self, IsTerminal},
+    path::Path,
     process::{Command, Stdio},
 };
 
@@ -20,9 +21,12 @@ pub fn run(plugin: &ExecConfig) -> Result<(Credentials, Timestamp), ConnectError
     let Some(program) = &plugin.command else {
         return Err(ConnectError("the exec plugin has no command".into()));
     };
-    // People put arguments into `command` by mistake.
-    let name = program.split(" -").next().unwrap_or(program);
-    let failed = |why: &str| ConnectError(format!("the exec plugin {name} {why}"));
+    // People put arguments into `command` by mistake, and any of them may be a password.
+    if program.contains(char::is_whitespace) && !Path::new(program).exists() {
+        let why = "the exec plugin's command has a space in it, and names no file; put arguments in `args`";
+        return Err(ConnectError(why.into()));
+    }
+    let failed = |why: &str| ConnectError(format!("the exec plugin {program} {why}"));
     let output = command(program, plugin).output().map_err(|error| {
         let hint = plugin.install_hint.as_deref().unwrap_or_default();
         failed(format!("cannot be started: {error}. {hint}").trim_end())
@@ -34,13 +38,15 @@ pub fn run(plugin: &ExecConfig) -> Result<(Credentials, Timestamp), ConnectError
     let printed = Document::decode(&output.stdout).and_then(|document| document.parse::<Value>());
     let printed = printed.map_err(|_| failed("printed no ExecCredential"))?;
     let field = |key: &str| printed["status"][key].as_str().filter(|text| !text.is_empty());
-    let origin = format!("the token from the exec plugin {name}");
+    let origin = format!("the token from the exec plugin {program}");
     let token = field("token").map(|token| clean_token(token, &origin)).transpose()?;
     let identity = field("clientCertificateData").zip(field("clientKeyData"));
     if token.is_none() && identity.is_none() {
         return Err(failed("printed neither a token nor a certificate with its key"));
     }
     let expires_at = match field("expirationTimestamp") {
+        // Plugins write the calendar's last day for "never", and our time type ends a day before it.
+        Some(text) if text.starts_with("9999-") => Timestamp::MAX,
         Some(text) => {
             text.parse().map_err(|_| failed("printed a malformed expirationTimestamp"))?
         }

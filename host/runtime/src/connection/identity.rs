@@ -30,7 +30,7 @@ pub fn name_the_cause(error: kube::Error) -> kube::Error {
 }
 
 /// What stands for a path may be the key itself, pasted into the wrong field.
-fn without_path(error: &LoadDataError) -> String {
+pub fn without_path(error: &LoadDataError) -> String {
     match error {
         LoadDataError::ReadFile(error, _) => format!("its file cannot be read: {error}"),
         other => other.to_string(),

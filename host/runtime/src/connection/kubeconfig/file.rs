@@ -1,19 +1,17 @@
 //! Parses and merges kubeconfig files.
-//!
-//! kube's own reader refuses a whole file for a repeated key, a null or a missing field in any entry, even
-//! in one that is not used. Templates and hand edits leave all three, and kubectl accepts them.
 
 use std::{
     fs,
     io::ErrorKind,
-    path::{Path, PathBuf},
+    path::{self, Component, Path, PathBuf},
 };
 
 use kube::config::Kubeconfig;
-use serde::Deserialize;
-use serde_json::Value;
-use serde_saphyr::{Budget, DuplicateKeyPolicy, Options};
+use serde_json::json;
+use serde_saphyr::{Budget, DuplicateKeyPolicy, NonFiniteFloatPolicy, Options};
 use trimtab_decision::document::{Document, DocumentError};
+
+use super::fields::File;
 
 /// A kubeconfig's own fields are seven levels deep. Each level takes much of the parser's stack.
 const MAX_DEPTH: usize = 20;
@@ -22,12 +20,13 @@ const MAX_DEPTH: usize = 20;
 pub fn read(paths: &[PathBuf]) -> Result<Kubeconfig, String> {
     let (mut merged, mut is_found) = (Kubeconfig::default(), false);
     for path in paths {
+        let unreadable = |error| format!("cannot read {}: {error}", path.display());
         let bytes = match fs::read(path) {
             Err(error) if error.kind() == ErrorKind::NotFound => continue,
-            read => read.map_err(|error| format!("cannot read {}: {error}", path.display()))?,
+            read => read.map_err(unreadable)?,
         };
         let mut file = parse(&bytes).map_err(|why| format!("{} {why}", path.display()))?;
-        resolve_paths(&mut file, path.parent().unwrap_or(path));
+        resolve_paths(&mut file, &path::absolute(path).map_err(unreadable)?);
         merged = merged.merge(file).map_err(|error| error.to_string())?;
         is_found = true;
     }
@@ -44,74 +43,45 @@ pub fn parse(bytes: &[u8]) -> Result<Kubeconfig, String> {
         Err(DocumentError::Empty) => return Ok(Kubeconfig::default()),
         decoded => decoded.map_err(|error| format!("cannot be read: {error}"))?,
     };
-    let mut merged = Kubeconfig::default();
-    for mut value in yaml_documents(document.text())? {
-        drop_empty_fields(&mut value);
-        add_required_fields(&mut value);
-        merged = merged.merge(typed(&value)?).map_err(|error| format!("is malformed: {error}"))?;
+    let (mut merged, mut text) = (Kubeconfig::default(), document.text().as_bytes());
+    for (index, file) in
+        serde_saphyr::read_with_options::<_, File>(&mut text, options()).enumerate()
+    {
+        let file = match file {
+            Ok(file) => file,
+            // kubectl reads only the first YAML document, so anything may follow it.
+            Err(_) if index > 0 => break,
+            Err(error) => return Err(malformed(&error)),
+        };
+        let file = serde_json::from_value(json!(file)).map_err(|_| "is malformed")?;
+        merged = merged.merge(file).map_err(|error| format!("is malformed: {error}"))?;
     }
     Ok(merged)
 }
 
-fn yaml_documents(text: &str) -> Result<Vec<Value>, String> {
-    let (mut options, mut budget) = (Options::default(), Budget::default());
+fn options() -> Options {
+    let mut budget = Budget::default();
     budget.max_depth = MAX_DEPTH;
-    (options.budget, options.duplicate_keys) = (Some(budget), DuplicateKeyPolicy::LastWins);
-    // The parser's message shows the lines around the mistake, tokens and keys included.
-    serde_saphyr::from_multiple_with_options(text, options).map_err(|error| {
-        match error.location() {
-            Some(at) => format!("is malformed at line {}, column {}", at.line(), at.column()),
-            None => "is malformed".into(),
-        }
-    })
+    budget.enforce_alias_anchor_ratio = false;
+    let mut options = Options::default();
+    options.budget = Some(budget);
+    options.duplicate_keys = DuplicateKeyPolicy::LastWins;
+    options.legacy_octal_numbers = true;
+    // A short commit hash in an extension, such as 5e81234, looks like a number that is too large.
+    options.non_finite_float_policy = NonFiniteFloatPolicy::AsString;
+    options
 }
 
-/// To kubectl a null or an empty string is an absent field.
-fn drop_empty_fields(value: &mut Value) {
-    if let Some(items) = value.as_array_mut() {
-        items.retain(|item| !item.is_null());
-        items.iter_mut().for_each(drop_empty_fields);
+/// The parser's own message shows the lines around the mistake, tokens and keys included.
+fn malformed(error: &serde_saphyr::Error) -> String {
+    match error.location() {
+        Some(at) => format!("is malformed at line {}, column {}", at.line(), at.column()),
+        None => "is malformed".into(),
     }
-    if let Some(fields) = value.as_object_mut() {
-        // An extension is another program's, and an exec plugin is given it as it is.
-        fields.retain(|key, field| key == "extension" || !(field.is_null() || field == ""));
-        for (_, field) in fields.iter_mut().filter(|(key, _)| *key != "extension") {
-            drop_empty_fields(field);
-        }
-    }
-}
-
-/// Adds the fields that only kube requires, and removes the two that it compares between files.
-fn add_required_fields(file: &mut Value) {
-    let Some(file) = file.as_object_mut() else { return };
-    file.remove("kind");
-    file.remove("apiVersion");
-    for list in ["clusters", "contexts", "users"] {
-        let entries = file.get_mut(list).and_then(Value::as_array_mut);
-        for entry in entries.into_iter().flatten().filter_map(Value::as_object_mut) {
-            entry.entry("name").or_insert("".into());
-            if let Some(Value::Object(context)) = entry.get_mut("context") {
-                context.entry("cluster").or_insert("".into());
-            }
-        }
-    }
-}
-
-/// An error names the field, and never its value.
-fn typed(value: &Value) -> Result<Kubeconfig, String> {
-    let mut track = serde_path_to_error::Track::new();
-    // Unlike serde_json, the YAML reader takes `name: 1234` for text, as kube does.
-    let parsed = serde_saphyr::with_deserializer_from_str(&value.to_string(), |reader| {
-        Kubeconfig::deserialize(serde_path_to_error::Deserializer::new(reader, &mut track))
-    });
-    parsed.map_err(|_| match track.path() {
-        path if path.iter().len() == 0 => "is not a kubeconfig".into(),
-        path => format!("is malformed at {path}"),
-    })
 }
 
 /// A relative path starts from the kubeconfig's folder. A command without a slash is looked up in `PATH`.
-fn resolve_paths(file: &mut Kubeconfig, folder: &Path) {
+fn resolve_paths(file: &mut Kubeconfig, kubeconfig: &Path) {
     let mut paths = Vec::new();
     for cluster in file.clusters.iter_mut().filter_map(|named| named.cluster.as_mut()) {
         paths.extend(&mut cluster.certificate_authority);
@@ -123,9 +93,22 @@ fn resolve_paths(file: &mut Kubeconfig, folder: &Path) {
         let command = user.exec.as_mut().and_then(|plugin| plugin.command.as_mut());
         paths.extend(command.filter(|command| command.contains('/')));
     }
-    for path in paths {
-        *path = folder.join(&path).to_string_lossy().into_owned();
+    for path in paths.into_iter().filter(|path| Path::new(path).is_relative()) {
+        *path = without_dots(&kubeconfig.with_file_name(&path)).to_string_lossy().into_owned();
     }
+}
+
+/// kubectl resolves `..` as text, which matters where `~/.kube` is a symbolic link.
+fn without_dots(path: &Path) -> PathBuf {
+    let mut clean = PathBuf::new();
+    for part in path.components() {
+        if part == Component::ParentDir {
+            clean.pop();
+        } else {
+            clean.push(part);
+        }
+    }
+    clean
 }
 
 #[cfg(test)]
@@ -136,9 +119,9 @@ mod tests {
     fn an_error_gives_the_place_and_no_value() {
         let nested = format!("extensions: {}{}", "[".repeat(5000), "]".repeat(5000));
         for (text, why) in [
-            ("hunter2", "is not a kubeconfig"),
+            ("hunter2", "is malformed at line 1"),
             ("users:\n- user: {token: *hunter2}\n", "is malformed at line 2"),
-            ("users: [{user: {as-groups: hunter2}}]", "is malformed at users[0].user.as-groups"),
+            ("users: [{user: {as-groups: hunter2}}]", "is malformed at line 1, column 28"),
             (&nested, "is malformed"),
         ] {
             let error = parse(text.as_bytes()).unwrap_err();
@@ -147,10 +130,33 @@ mod tests {
     }
 
     #[test]
-    fn a_number_is_a_name_and_json_may_be_indented_with_tabs() {
-        for text in ["current-context: 1234", "{\n\t\"current-context\":\t\"1234\"\n}"] {
-            assert_eq!(parse(text.as_bytes()).unwrap().current_context.unwrap(), "1234");
+    fn a_name_keeps_its_spelling_whatever_is_around_it() {
+        let aliases = format!("x: &x {{}}\ny: [{}]\ncurrent-context: a", "*x,".repeat(200));
+        for (text, name) in [
+            ("current-context: 0123", "0123"),
+            (
+                "current-context: 5e81234\nclusters: [cluster: {extensions: [extension: 5e81234]}]",
+                "5e81234",
+            ),
+            ("current-context: oN", "oN"),
+            ("{\n\t\"current-context\":\t\"a\"\n}", "a"),
+            ("current-context: a\n---\nnotes: [", "a"),
+            ("users: []\n---\ncurrent-context: a", "a"),
+            (
+                "current-context: a\nusers: [user: {auth-provider: {}, exec: {interactiveMode: never}}]",
+                "a",
+            ),
+            (&aliases, "a"),
+        ] {
+            assert_eq!(parse(text.as_bytes()).expect(text).current_context.unwrap(), name);
         }
+    }
+
+    #[test]
+    fn a_null_argument_keeps_its_place() {
+        let mut file = parse(b"users: [user: {exec: {args: [--a, null, --b]}}]").unwrap();
+        let plugin = file.auth_infos.remove(0).auth_info.unwrap().exec.unwrap();
+        assert_eq!(plugin.args.unwrap(), ["--a", "", "--b"]);
     }
 
     #[test]
@@ -158,7 +164,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("config");
         let users = "users:
-- {name: a, user: {client-key: tls.key, tokenFile: /token, exec: {command: bin/login}}}
+- {name: a, user: {client-key: tls.key, tokenFile: /token, exec: {command: ./gone/../bin/login}}}
 - {name: b, user: {client-key: '', exec: {command: login}}}";
         fs::write(&path, users).unwrap();
         let users = read(&[path]).unwrap().auth_infos;

@@ -3,11 +3,12 @@
 //! kube's `Config::from_custom_kubeconfig` is not used, because it fails on values of `NO_PROXY` that
 //! kubectl accepts, and lets that variable override `proxy-url`.
 
+mod fields;
 mod file;
 
 use kube::{
     Config,
-    config::{AuthInfo, Cluster, ExecAuthCluster, Kubeconfig},
+    config::{AuthInfo, Cluster, ExecAuthCluster, Kubeconfig, KubeconfigError},
 };
 use percent_encoding::percent_decode_str;
 use rustls::pki_types::{CertificateDer, pem::PemObject};
@@ -15,6 +16,7 @@ use secrecy::{ExposeSecret, SecretString};
 use trimtab_proxy::Url;
 
 pub use self::file::{parse, read};
+use super::identity::without_path;
 
 /// The configuration of `context`, or else of the current one.
 pub fn configure(file: Kubeconfig, context: Option<&str>) -> Result<Config, String> {
@@ -32,8 +34,14 @@ pub fn configure(file: Kubeconfig, context: Option<&str>) -> Result<Config, Stri
     unwrap_base64(&mut cluster, &mut user);
 
     // This is kube's public way to load the authority, from either of its fields.
-    let loaded = ExecAuthCluster::try_from(&cluster).map_err(|error| error.to_string())?;
+    let loaded = ExecAuthCluster::try_from(&cluster).map_err(|error| match error {
+        KubeconfigError::LoadCertificateAuthority(why) => {
+            format!("its certificate authority cannot be loaded: {}", without_path(&why))
+        }
+        other => other.to_string(),
+    })?;
     let server = server(&cluster, &mut user)?;
+    choose_credentials(&mut user);
     let uri =
         server.as_str().parse().map_err(|error| format!("its server is not a URL: {error}"))?;
     let mut config = Config::new(uri);
@@ -60,6 +68,18 @@ fn unwrap_base64(cluster: &mut Cluster, user: &mut AuthInfo) {
     }
     if let Some(key) = &mut user.client_key_data {
         *key = unwrap(key.expose_secret()).into();
+    }
+}
+
+/// Leaves kube the credentials that kubectl would send.
+fn choose_credentials(user: &mut AuthInfo) {
+    if user.client_certificate.is_none() && user.client_certificate_data.is_none() {
+        (user.client_key, user.client_key_data) = (None, None);
+    }
+    if user.token.is_some() || user.token_file.is_some() {
+        user.auth_provider = None;
+    } else if user.username.is_some() {
+        user.password.get_or_insert_default();
     }
 }
 
