@@ -130,7 +130,8 @@ fn health(observed: &ObservedPolicy) -> (Health, Cause) {
     let Some(serving) = observed.active.serving() else {
         let Cause { reason, message } =
             refusal.unwrap_or_else(|| Cause::new(Reason::NotLoaded, ""));
-        return (Health::Stalled, Cause::new(reason, format!("{message}; its subjects hold")));
+        let message = format!("{message}; its subjects hold until this is fixed");
+        return (Health::Stalled, Cause::new(reason, message));
     };
     let plugin = format!("{} ({})", serving.spec.plugin, serving.digest);
     match (refusal, &observed.unreadable_reference) {
