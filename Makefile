@@ -55,8 +55,8 @@ test-dist: dist
 
 # Needs root, and installs containerd and its helpers with apt. An unoptimised image will do.
 test-cluster: toolchain
-	@$(PACKAGING) image $(TARGET_DIR)/dist-dev dev $(MACHINE)
-	TRIMTAB_DIST=$(abspath $(TARGET_DIR))/dist-dev $(E2E) --ignored deploy::on_a_node
+	@$(PACKAGING) image $(TARGET_DIR)/dist-cluster demo $(MACHINE)
+	TRIMTAB_DIST=$(abspath $(TARGET_DIR))/dist-cluster $(E2E) --ignored deploy::on_a_node
 
 # Every fault at every write, where `make test` draws one write for each fault.
 soak: release
