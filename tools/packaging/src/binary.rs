@@ -52,7 +52,8 @@ pub fn build(architecture: Architecture, profile: &str) -> Result<PathBuf> {
 
     let mut cargo = Command::new(tool("cargo-auditable")?);
     cargo
-        .args(["auditable", "build", "--locked", "--package=trimtab", "--profile", profile])
+        .args(["auditable", "rustc", "--locked", "--package=trimtab", "--bin=trimtab"])
+        .args(["--profile", profile])
         .args(["--target", &triple, "--target-dir"])
         .arg(&target_dir)
         .current_dir(in_repository(""))
@@ -60,8 +61,31 @@ pub fn build(architecture: Architecture, profile: &str) -> Result<PathBuf> {
         // Rust has its own linker and its own copy of musl, so nothing comes from this machine.
         .env(format!("CARGO_TARGET_{}_LINKER", triple.replace('-', "_").to_uppercase()), "rust-lld")
         .env(format!("CARGO_PROFILE_{}_STRIP", profile.to_uppercase()), "true");
+    if architecture.machine == "x86_64" {
+        cargo.arg("--").args(fast_copying(&output)?);
+    }
     succeed(&mut cargo)?;
     Ok(output.join(if profile == "dev" { "debug" } else { profile }).join("trimtab"))
+}
+
+/// On amd64, musl's `memcpy` and `memmove` are slow to start, which doubles the time to parse a list of pods.
+/// This builds those of Zig's runtime library, and returns the flags that link them ahead of musl's.
+fn fast_copying(folder: &Path) -> Result<Vec<String>> {
+    let zig = tool("zig")?;
+    let sources = zig.with_file_name("../lib/zig/compiler_rt");
+    let mut flags = vec![format!("-Lnative={}", folder.display())];
+    for function in ["memcpy", "memmove"] {
+        succeed(
+            Command::new(&zig)
+                .args(["build-lib", "-target", "x86_64-linux-musl", "-mcpu=baseline"])
+                // Without `-fno-builtin`, a loop in `memcpy` could become a call to `memcpy`.
+                .args(["-OReleaseFast", "-fPIC", "-fno-builtin", "-fstrip"])
+                .arg(sources.join(format!("{function}.zig")))
+                .current_dir(folder),
+        )?;
+        flags.push(format!("-lstatic:+whole-archive={function}"));
+    }
+    Ok(flags)
 }
 
 /// ring, wasmtime and mimalloc have some C. Zig compiles it for any target, with musl's headers.

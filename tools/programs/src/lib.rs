@@ -63,7 +63,7 @@ pub fn tool(program: &str) -> Result<PathBuf> {
         "cargo-auditable" => return from_cargo(program, "0.7"),
         "openssl" => "openssl=3.5".into(),
         "syft" => "syft=1.44.0".into(),
-        "zig" => "zig=0.13.0".into(),
+        "zig" => "zig=0.14.1".into(),
         "qemu-aarch64-static" | "qemu-x86_64-static" => {
             return from_debian("qemu-user-static", program);
         }
