@@ -41,10 +41,13 @@ pub async fn measure() -> Result<()> {
     let measured = format!("{:.0} MiB among 3,000; each is {kilobytes:.1} kB", peaks[0].0);
     report(work, measured, peaks[1].0, " MiB", Target::AtMost(128.0));
 
+    // With musl's own `memcpy`, it takes more than twice as long.
+    let measured = format!("{:.1} CPU-seconds among 3,000", peaks[0].1);
+    report("starting among them", measured, peaks[1].1, " CPU-seconds", Target::AtMost(9.0));
+
     store(&plane, "minions", NODES, (0..5_000).map(|number| Ok(node(number)))).await?;
     let (with_nodes, cpu) = peak(set, peaks.len()).await?;
-    let measured =
-        format!("starting took {cpu:.1} CPU-seconds, and {:.1} without them", peaks[1].1);
+    let measured = format!("starting took {cpu:.1} CPU-seconds");
     report("the same, with 5,000 nodes", measured, with_nodes, " MiB", Target::AtMost(128.0));
     Ok(())
 }
