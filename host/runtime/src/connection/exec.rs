@@ -1,8 +1,10 @@
 //! Runs a kubeconfig's exec plugin. No error quotes its arguments or its output, which hold credentials.
 
 use std::{
+    env,
     io::{self, IsTerminal},
-    path::Path,
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
     process::{Command, Stdio},
 };
 
@@ -70,10 +72,8 @@ fn command(program: &str, plugin: &ExecConfig) -> Command {
     }
 
     let variables =
-        plugin.env.iter().flatten().filter_map(|pair| {
-            Some((pair.get("name")?, pair.get("value").map_or("", String::as_str)))
-        });
-    let mut command = Command::new(program);
+        plugin.env.iter().flatten().filter_map(|pair| pair.get("name").zip(pair.get("value")));
+    let mut command = Command::new(locate(program));
     command
         .args(plugin.args.iter().flatten())
         .envs(variables)
@@ -84,4 +84,17 @@ fn command(program: &str, plugin: &ExecConfig) -> Command {
         command.env_remove(name);
     }
     command
+}
+
+/// kubectl looks for a bare command in its own `PATH`. `Command` would look in one that `env` sets.
+fn locate(program: &str) -> PathBuf {
+    if program.contains('/') {
+        return program.into();
+    }
+    let is_program = |path: &PathBuf| {
+        path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+    };
+    let folders = env::var_os("PATH").unwrap_or_default();
+    let mut candidates = env::split_paths(&folders).map(|folder| folder.join(program));
+    candidates.find(is_program).unwrap_or_else(|| program.into())
 }
