@@ -4,7 +4,7 @@ use std::{env, path::PathBuf, sync::OnceLock, time::Duration};
 
 use kube::{Client, Config};
 use trimtab_engine::oci::{Access, Artifact, Login};
-use trimtab_runtime::connection::{Connector, kubeconfig};
+use trimtab_runtime::connection::{Connector, kubeconfig, transport};
 
 use crate::{failure::Failure, output};
 
@@ -100,7 +100,7 @@ impl Connection {
         config.read_timeout = Some(Duration::from_secs(70));
         config.reset_reader_on_write = true;
         let client = Connector::new(config)
-            .and_then(|connector| connector.client(Client::try_from))
+            .and_then(|connector| connector.client(transport::client))
             .map_err(Failure::cannot("make a client"))?;
         Ok(self.connected.get_or_init(|| (client, namespace)).clone())
     }

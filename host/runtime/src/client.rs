@@ -3,16 +3,13 @@
 use std::{fmt::Debug, time::Duration};
 
 use http_body_util::BodyExt;
-use hyper::body::Bytes;
-use kube::{
-    Client, Config, Resource,
-    client::{ClientBuilder, DynBody},
-};
+use hyper::body::{Bytes, Incoming};
+use kube::{Client, Config, Resource};
 use serde::{Serialize, de::DeserializeOwned};
 use tower::{layer::layer_fn, util::MapResponseLayer};
 
 use crate::{
-    connection::Connector,
+    connection::{Connector, transport},
     fence::{Fence, Fenced},
     sanitize::Sanitizer,
 };
@@ -74,12 +71,12 @@ fn build(
     config.default_retry = false;
     config.reset_reader_on_write = true;
     config.read_timeout = Some(timeout);
-    let sanitized = MapResponseLayer::new(move |response: http::Response<Box<DynBody>>| {
+    let sanitized = MapResponseLayer::new(move |response: http::Response<Incoming>| {
         let mut sanitizer = sanitizer.clone();
         response.map(|body| {
             body.map_frame(move |frame| frame.map_data(|data| Bytes::from(sanitizer.filter(&data))))
         })
     });
     let fenced = layer_fn(|inner| Fenced { inner, fence: fence.clone() });
-    Ok(ClientBuilder::try_from(config)?.with_layer(&sanitized).with_layer(&fenced).build())
+    Ok(transport::builder(config)?.with_layer(&sanitized).with_layer(&fenced).build())
 }

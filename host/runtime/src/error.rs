@@ -88,11 +88,6 @@ pub fn describe(error: &kube::Error) -> String {
     let root = root_cause(error);
     match error {
         kube::Error::Service(source) if source.is::<ConnectError>() => source.to_string(),
-        // The verifier's error has a private type, and only this name for a message.
-        _ if root.to_string().contains("CaUsedAsEndEntity") => {
-            "the API server presents a CA's own certificate; give it one that the CA has signed"
-                .into()
-        }
         kube::Error::Service(_) | kube::Error::HyperError(_) => {
             format!("cannot reach the API server: {root}")
         }

@@ -1,4 +1,4 @@
-use std::{fs, path::Path, process::Command};
+use std::{fs, os::unix::fs::symlink, path::Path, process::Command};
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
@@ -62,6 +62,31 @@ async fn files_that_kubectl_accepts_are_accepted_and_a_broken_one_is_not_quoted(
     write_user(&cluster, json!({"tokenFile": "token"}))?;
     both_connect(&EDITED).await?;
 
+    // With `~/.kube` as a link, `..` still leads to the home folder.
+    fs::create_dir_all(cluster.path("dotfiles/kube"))?;
+    symlink(cluster.path("dotfiles/kube"), cluster.path("link"))?;
+    cluster.write_kubeconfig("link/config", |config| {
+        config["users"][0]["user"] = json!({"tokenFile": "../token"});
+    })?;
+    both_connect(&[("KUBECONFIG", "link/config")]).await?;
+
+    write_user(
+        &cluster,
+        json!({"token": token, "as": "équipe", "as-uid": "é", "as-user-extra": {"example.test/é": ["ü"]}, "as-groups": ["système", "system:masters"]}),
+    )?;
+    both_connect(&EDITED).await?;
+    write_user(&cluster, json!({"token": token, "as": "équipe"}))?;
+    assert_mentions(&refusal(&cluster, &EDITED).await?, "équipe");
+
+    // A bare command is found in our `PATH`, though the plugin gets another.
+    write_plugin(&cluster, json!({"token": token}))?;
+    fs::create_dir(cluster.path("bin"))?;
+    symlink("/bin/sh", cluster.path("bin/trimtab-test-shell"))?;
+    let plugin = json!({"apiVersion": "client.authentication.k8s.io/v1", "command": "trimtab-test-shell",
+        "args": [cluster.path("plugin.sh")], "env": [{"name": "PATH", "value": "/absent"}], "interactiveMode": "Never"});
+    write_user(&cluster, json!({"exec": plugin}))?;
+    both_connect(&[EDITED[0], ("PATH", &cluster.path("bin").to_string_lossy())]).await?;
+
     // What is left of an earlier way to log in is ignored.
     let provider = json!({"name": "oidc", "config": {"id-token": "old", "client-id": "a", "idp-issuer-url": "https://127.0.0.1:1"}});
     write_user(
@@ -69,6 +94,14 @@ async fn files_that_kubectl_accepts_are_accepted_and_a_broken_one_is_not_quoted(
         json!({"token": token, "client-key": "token", "auth-provider": provider}),
     )?;
     both_connect(&EDITED).await?;
+
+    // A slim container has no authorities of its own.
+    cluster.write_kubeconfig("edited", |config| {
+        let server = config["clusters"][0]["cluster"]["server"].take();
+        config["clusters"][0]["cluster"] =
+            json!({"server": server, "insecure-skip-tls-verify": true});
+    })?;
+    both_connect(&[EDITED[0], ("SSL_CERT_FILE", "absent"), ("SSL_CERT_DIR", "absent")]).await?;
 
     // As templates leave it: every field is there, and base64 is wrapped.
     cluster.write_kubeconfig("edited", |config| {
@@ -127,6 +160,8 @@ current-context: new
     assert_mentions(&refusal(&cluster, &EDITED).await?, "certificate authority cannot be loaded");
     for (user, cause) in [
         (json!({"token": "hunter2"}), "does not accept this token"),
+        (json!({"token": "hunter2-é\t1"}), "does not accept this token"),
+        (json!({"token": token, "as": "a\nb"}), "`as` has a line break"),
         (json!({"tokenFile": "hunter2"}), "cannot read the tokenFile"),
         (
             json!({"client-key": "hunter2", "client-certificate": "ca.crt"}),

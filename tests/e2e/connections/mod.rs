@@ -1,5 +1,6 @@
 //! trimtab connects wherever kubectl and oras do. Most cases run those programs too, as the oracle.
 
+mod certificates;
 mod kubeconfigs;
 mod proxies;
 mod registries;

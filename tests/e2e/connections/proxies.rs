@@ -1,8 +1,11 @@
+use std::fs;
+
 use anyhow::Result;
 use serde_json::{Value, json};
 use trimtab_engine::builtin;
 use trimtab_harness::{
     MIGRATIONS, POLICIES, STANDBYS,
+    pki::ServerIdentity,
     prometheus::{Exporter, Prometheus},
     proxy::{FAR_HOST, Proxy, TOKEN},
     registry::Registry,
@@ -32,6 +35,7 @@ async fn a_command_takes_the_way_that_kubectl_takes() -> Result<()> {
         ("far", &[("HTTPS_PROXY", &*url), ("NO_PROXY", ",<local>, trimtab.test:1,")], true),
         ("far", &[("https_proxy", without_scheme)], true),
         ("far", &[("HTTPS_PROXY", &socks)], true),
+        ("far", &[("HTTPS_PROXY", &url.replace("http:", "socks5:"))], true),
         ("far", &[("HTTPS_PROXY", &format!("http://{TOKEN}@{}", proxy.address))], true),
         ("kubeconfig", &[("HTTPS_PROXY", &url), ("NO_PROXY", "127.0.0.1,")], false),
         ("kubeconfig", &[("HTTPS_PROXY", &url)], false),
@@ -43,12 +47,26 @@ async fn a_command_takes_the_way_that_kubectl_takes() -> Result<()> {
         assert_eq!(!proxy.take_ports().is_empty(), is_proxied, "{variables:?}");
     }
 
+    let identity = ServerIdentity::generate()?;
+    let secure = Proxy::start_as(&identity).await?;
+    fs::write(
+        cluster.path("both.crt"),
+        fs::read_to_string(cluster.path("ca.crt"))? + &identity.ca_pem,
+    )?;
+    cluster.write_kubeconfig("secure", |config| {
+        config["clusters"][0]["cluster"] = json!({"server": format!("https://{FAR_HOST}:{}", cluster.api_port),
+            "certificate-authority": "both.crt", "proxy-url": secure.url().replace("http:", "https:")});
+    })?;
+    kubectl_connects(&cluster, &[("KUBECONFIG", "secure")]).await?;
+    trimtab_connects(&cluster, &[("KUBECONFIG", "secure")]).await?;
+
     for (url, cause) in [
         (format!("http://robot:hunter2@{}", proxy.address), "proxy authorization required"),
         (
             "http://robot:hunter2@127.0.0.1:1".into(),
             "through the proxy 127.0.0.1:1: Connection refused",
         ),
+        (format!("socks5://robot:hunter2@{}", proxy.address), "credentials not accepted"),
         ("ftp://robot:hunter2@127.0.0.1:1".into(), "HTTPS_PROXY does not start with"),
     ] {
         assert_mentions(

@@ -7,6 +7,7 @@ use trimtab_engine::{Digest, builtin};
 use trimtab_harness::{
     POLICIES,
     binaries::tool,
+    pki::ServerIdentity,
     proxy::{FAR_HOST, Proxy},
     registry::{HOSTED_REPOSITORY, IDENTITY_TOKEN, PASSWORD, Registry, USER},
 };
@@ -26,6 +27,26 @@ async fn run(registry: &Registry, line: &str, variables: &[(&str, &str)]) -> Res
     }
     command.envs(variables.iter().copied()).args(line.trim_start_matches("oras ").split(' '));
     finish(command).await
+}
+
+#[tokio::test]
+async fn a_registry_is_trusted_by_its_own_certificate() -> Result<()> {
+    let registry = Registry::start_hosted_as(ServerIdentity::self_signed()?).await?;
+    let proxy = Proxy::start().await?;
+    let (address, url) = (registry.address.replace("127.0.0.1", FAR_HOST), proxy.url());
+    fs::create_dir(registry.path(".docker"))?;
+    let logins = json!({"auths": {&address: {"identitytoken": IDENTITY_TOKEN}}});
+    fs::write(registry.path(".docker/config.json"), logins.to_string())?;
+    let name = format!("{address}/{HOSTED_REPOSITORY}:1");
+    let push = format!("plugin push builtin:union oci://{name}");
+    for line in [&push, &format!("oras resolve {name}")] {
+        let ran = run(&registry, line, &[("HTTPS_PROXY", &url)]).await?;
+        assert_eq!(ran.status, Some(0), "{line}: {}", ran.stderr);
+    }
+    fs::write(registry.path("ca.pem"), ServerIdentity::self_signed()?.ca_pem)?;
+    let ran = run(&registry, &push, &[("HTTPS_PROXY", &url)]).await?;
+    assert_mentions(&ran.stderr, "must itself be among the trusted");
+    Ok(())
 }
 
 #[tokio::test]

@@ -6,6 +6,7 @@ use tokio::net::TcpListener;
 use trimtab_harness::{
     Host, MIGRATIONS, POLICIES, condition,
     kubelet::Kubelet,
+    pki::ServerIdentity,
     prometheus::{EchoingGateway, Exporter, Prometheus},
     stateful_set::{ROLLOUTS, Set},
     until,
@@ -42,7 +43,8 @@ fn series<'a>(record: &'a Value, alias: &str) -> &'a Value {
 
 #[tokio::test]
 async fn a_plugin_sees_samples_that_flood_no_journal_and_nobody_sees_a_credential() -> Result<()> {
-    let (exporter, gateway) = (Exporter::start().await?, EchoingGateway::start().await?);
+    let exporter = Exporter::start().await?;
+    let gateway = EchoingGateway::start(ServerIdentity::generate()?).await?;
     exporter.set("heat{room=\"b\"} NaN\nheat{room=\"a\"} 1.5");
     let (cluster, prometheus) = tokio::try_join!(Cluster::start(), Prometheus::start(&exporter))?;
     let widgets = cluster.widgets(1).await?;
@@ -68,6 +70,14 @@ async fn a_plugin_sees_samples_that_flood_no_journal_and_nobody_sees_a_credentia
     put_source(&cluster, "prometheus", keys.clone()).await?;
     let denied = says("denied /api/v1/query?key=[redacted]").await?;
     assert_mentions(message(&denied), "Bearer [redacted]");
+
+    let self_signed = EchoingGateway::start(ServerIdentity::self_signed()?).await?;
+    keys["url"] = self_signed.url.clone().into();
+    put_source(&cluster, "prometheus", keys.clone()).await?;
+    says("must itself be among the trusted").await?;
+    keys["ca.crt"] = self_signed.ca_pem.clone().into();
+    put_source(&cluster, "prometheus", keys.clone()).await?;
+    says("denied /api/v1/query").await?;
 
     // The plugin's message quotes each sample of the clock, and the rest of its answer stays the same.
     keys["url"] = format!("{}/?key=hunter2-url\n", prometheus.url()).into();

@@ -32,20 +32,25 @@ impl Server {
         identity: &ServerIdentity,
         answer: impl Fn(Request<Bytes>) -> Result<Value> + Send + Sync + 'static,
     ) -> Result<Self> {
-        let key = PrivateKeyDer::Pkcs8(identity.key.serialize_der().into());
-        #[allow(
-            deprecated,
-            reason = "ring lacks post-quantum key exchange, which loopback does not need"
-        )]
-        let tls = ServerConfig::builder_with_provider(ring::default_provider().into())
-            .with_safe_default_protocol_versions()?
-            .with_no_client_auth()
-            .with_single_cert(vec![identity.certificate.der().clone()], key)?;
+        let tls = acceptor(identity)?;
         let listener = TcpListener::bind("127.0.0.1:0").await?;
         let (address, mut task) = (listener.local_addr()?, JoinSet::new());
-        task.spawn(serve(listener, TlsAcceptor::from(Arc::new(tls)), Arc::new(answer)));
+        task.spawn(serve(listener, tls, Arc::new(answer)));
         Ok(Self { address, _task: task })
     }
+}
+
+pub fn acceptor(identity: &ServerIdentity) -> Result<TlsAcceptor> {
+    let key = PrivateKeyDer::Pkcs8(identity.key.serialize_der().into());
+    #[allow(
+        deprecated,
+        reason = "ring lacks post-quantum key exchange, which loopback does not need"
+    )]
+    let tls = ServerConfig::builder_with_provider(ring::default_provider().into())
+        .with_safe_default_protocol_versions()?
+        .with_no_client_auth()
+        .with_single_cert(vec![identity.certificate.der().clone()], key)?;
+    Ok(Arc::new(tls).into())
 }
 
 async fn serve(listener: TcpListener, tls: TlsAcceptor, answer: Arc<Answer>) {

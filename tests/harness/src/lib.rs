@@ -12,7 +12,7 @@ mod host;
 mod https;
 pub mod kubelet;
 pub mod node;
-mod pki;
+pub mod pki;
 mod process;
 pub mod prometheus;
 pub mod proxy;

@@ -182,8 +182,7 @@ pub struct EchoingGateway {
 }
 
 impl EchoingGateway {
-    pub async fn start() -> Result<Self> {
-        let identity = ServerIdentity::generate()?;
+    pub async fn start(identity: ServerIdentity) -> Result<Self> {
         let server = Server::start(&identity, |request| {
             let error = format!("denied {} with {:?}", request.uri(), request.headers());
             Ok(json!({"status": "error", "error": error}))

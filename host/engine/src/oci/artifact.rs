@@ -30,7 +30,8 @@ impl Artifact {
     }
 
     pub(super) fn is_plain_http(&self, insecure: &[String]) -> bool {
-        trimtab_proxy::is_loopback(host_of(&self.registry)) || insecure.contains(&self.registry)
+        trimtab_net::proxy::is_loopback(host_of(&self.registry))
+            || insecure.contains(&self.registry)
     }
 }
 

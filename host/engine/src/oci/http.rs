@@ -2,21 +2,16 @@
 
 use std::{error::Error, time::Duration};
 
-use reqwest::{Client, Proxy, Response, Url};
+use reqwest::{Client, Response, Url};
+use trimtab_net::{http_client, proxy, trust::Trust};
 
 use super::OciError;
 
 const SILENCE: Duration = Duration::from_secs(20);
 
 pub fn client(registry: &Url) -> Result<Client, OciError> {
-    // It fails only if a provider is installed already.
-    #[allow(deprecated, reason = "kube uses ring, and one provider is enough")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
-    // The choice for each request, below, has no way to report a malformed variable.
-    trimtab_proxy::for_service(registry).map_err(OciError::Unavailable)?;
-    Ok(Client::builder()
-        .user_agent(concat!("trimtab/", env!("CARGO_PKG_VERSION")))
-        .proxy(Proxy::custom(|url| trimtab_proxy::for_service(url).ok().flatten()))
+    Ok(http_client(registry, Trust::system())
+        .map_err(OciError::Unavailable)?
         // A redirect or a token service may not lead to plain HTTP either.
         .https_only(registry.scheme() == "https")
         .connect_timeout(SILENCE)
@@ -37,7 +32,7 @@ pub async fn body(mut response: Response, limit: u64) -> Result<Vec<u8>, OciErro
 
 impl From<reqwest::Error> for OciError {
     fn from(error: reqwest::Error) -> Self {
-        let proxy = error.url().and_then(|url| trimtab_proxy::for_service(url).ok().flatten());
+        let proxy = error.url().and_then(|url| proxy::for_service(url).ok().flatten());
         // The URL of a blob's storage is signed, and so a credential.
         let error = error.without_url();
         let mut root: &dyn Error = &error;
@@ -51,7 +46,7 @@ impl From<reqwest::Error> for OciError {
             );
         }
         Self::Unavailable(match proxy {
-            Some(proxy) => format!("through the proxy {}: {why}", trimtab_proxy::address(&proxy)),
+            Some(proxy) => format!("through the proxy {}: {why}", proxy::address(&proxy)),
             None => why,
         })
     }

@@ -8,9 +8,10 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use k8s_openapi::ByteString;
 use percent_encoding::percent_decode_str;
 use reqwest::{
-    Certificate, Url,
+    Url,
     header::{self, HeaderMap, HeaderName, HeaderValue},
 };
+use trimtab_net::trust::Trust;
 
 use super::credentials::Credentials;
 
@@ -32,8 +33,8 @@ pub struct Endpoint {
     /// The URL of the query API, without a user or a password.
     pub url: Url,
     pub headers: HeaderMap,
-    /// If there are any, only these authorities are trusted.
-    pub authorities: Vec<Certificate>,
+    /// What is trusted in place of the system's authorities.
+    pub trust: Option<Trust>,
     pub credentials: Credentials,
 }
 
@@ -43,7 +44,7 @@ impl Endpoint {
         let mut endpoint = Self {
             url: query_url(url)?,
             headers: HeaderMap::new(),
-            authorities: authorities(data)?,
+            trust: trust(data)?,
             credentials: Credentials::default(),
         };
         endpoint.note_parameters();
@@ -151,12 +152,9 @@ fn query_url(text: &str) -> Result<Url, String> {
     Ok(url)
 }
 
-fn authorities(data: &SecretData) -> Result<Vec<Certificate>, String> {
-    let Some(pem) = text(data, "ca.crt")? else { return Ok(Vec::new()) };
-    match Certificate::from_pem_bundle(pem.as_bytes()) {
-        Ok(certificates) if !certificates.is_empty() => Ok(certificates),
-        _ => Err("has no PEM certificate in ca.crt".into()),
-    }
+fn trust(data: &SecretData) -> Result<Option<Trust>, String> {
+    let Some(pem) = text(data, "ca.crt")? else { return Ok(None) };
+    Ok(Some(Trust::from_pem(pem.as_bytes()).ok_or("has no PEM certificate in ca.crt")?))
 }
 
 fn decode(text: &str) -> String {

@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use percent_encoding::utf8_percent_encode;
 use reqwest::{
-    Client, Proxy, Response, Url,
+    Client, Response, Url,
     header::{CONTENT_TYPE, LOCATION},
     redirect,
 };
 use trimtab_decision::Series;
+use trimtab_net::{http_client, proxy, trust::Trust};
 use trimtab_runtime::error::root_cause;
 
 use super::{credentials::RESERVED, endpoint::Endpoint, reply, resolver::Resolver};
@@ -28,29 +29,20 @@ pub struct Server {
 
 impl Server {
     /// It blocks. An error completes the sentence "its Secret …".
-    pub fn new(endpoint: Endpoint) -> Result<Self, String> {
-        // It fails only if a provider is installed already.
-        #[allow(deprecated, reason = "kube uses ring, and one provider is enough")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        let mut builder = Client::builder()
-            .user_agent(concat!("trimtab/", env!("CARGO_PKG_VERSION")))
+    pub fn new(mut endpoint: Endpoint) -> Result<Self, String> {
+        let unreachable = |why| format!("names a server that cannot be reached: {why}");
+        let proxy = proxy::for_service(&endpoint.url).map_err(unreachable)?;
+        let trust = endpoint.trust.take().unwrap_or_else(Trust::system);
+        let client = http_client(&endpoint.url, trust)
+            .map_err(unreachable)?
             .default_headers(endpoint.headers.clone())
             // reqwest would take custom headers along to another host, and drop the query on a 302.
             .redirect(redirect::Policy::none())
             .dns_resolver(Resolver::default())
-            .pool_idle_timeout(IDLE_CONNECTION);
-        // Plain HTTP must work where the system has no certificates.
-        if !endpoint.authorities.is_empty() || endpoint.url.scheme() == "http" {
-            builder = builder.tls_certs_only(endpoint.authorities.clone());
-        }
-        let unreachable = |why| format!("names a server that cannot be reached: {why}");
-        let proxy = trimtab_proxy::for_service(&endpoint.url).map_err(unreachable)?;
-        let proxy_address = proxy.as_ref().map(trimtab_proxy::address);
-        builder = builder.proxy(Proxy::custom(move |_| proxy.clone()));
-        match builder.build() {
-            Ok(client) => Ok(Self { endpoint, client, proxy_address }),
-            Err(error) => Err(format!("needs a usable ca.crt: {}", root_cause(&error))),
-        }
+            .pool_idle_timeout(IDLE_CONNECTION)
+            .build()
+            .map_err(|error| unreachable(root_cause(&error).to_string()))?;
+        Ok(Self { endpoint, client, proxy_address: proxy.as_ref().map(proxy::address) })
     }
 
     /// The series of an instant query. The `deadline` is for all of it, from the lookup to the last byte.

@@ -39,7 +39,7 @@ pub fn clean_token(text: &str, origin: &str) -> Result<String, ConnectError> {
     if token.is_empty() {
         return Err(ConnectError(format!("{origin} is empty")));
     }
-    if !token.chars().all(|c| c == ' ' || c.is_ascii_graphic()) {
+    if http::HeaderValue::from_bytes(token.as_bytes()).is_err() {
         return Err(ConnectError(format!(
             "{origin} has a line break or another character that a token cannot have"
         )));

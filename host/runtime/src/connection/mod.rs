@@ -4,12 +4,14 @@
 //! one, and sends a `tokenFile` with its line break. So a [`Connector`] gets the credentials itself, once
 //! for all of its clients, and gives kube only the result.
 
+mod dialer;
 mod exec;
 mod identity;
 pub mod kubeconfig;
 mod login;
 #[cfg(test)]
 mod tests;
+pub mod transport;
 
 use std::sync::Arc;
 
@@ -18,7 +20,6 @@ use kube::{Client, Config, client::Body};
 use parking_lot::Mutex;
 
 use self::login::{Credentials, Login};
-use crate::error::root_cause;
 
 /// Why the API server cannot be reached, in words that are ready to show and hold no credential.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -50,77 +51,55 @@ impl Connector {
         &self,
         build: impl Fn(Config) -> kube::Result<Client> + Send + Sync + 'static,
     ) -> kube::Result<Client> {
-        let credentials = self.login.as_ref().map(|login| login.latest());
-        let client = self.build(credentials.as_deref(), &build)?;
-        if self.login.is_none() && self.config.proxy_url.is_none() {
-            return Ok(client);
-        }
+        let Some(login) = self.login.clone() else {
+            return build(self.config.clone()).map_err(identity::name_the_cause);
+        };
+        let credentials = login.latest();
+        let client = build_with(&self.config, &credentials, &build)?;
         let forwarder = Arc::new(Forwarder {
-            connector: self.clone(),
+            config: self.config.clone(),
+            login,
             build: Box::new(build),
             current: Mutex::new((credentials, client)),
         });
         let service = tower::service_fn(move |request| forwarder.clone().send(request));
         Ok(Client::new(service, &self.config.default_namespace))
     }
-
-    fn build(&self, credentials: Option<&Credentials>, build: &Build) -> kube::Result<Client> {
-        let mut config = self.config.clone();
-        if let Some(credentials) = credentials {
-            credentials.put_into(&mut config.auth_info);
-        }
-        build(config).map_err(identity::name_the_cause)
-    }
 }
 
 type Build = dyn Fn(Config) -> kube::Result<Client> + Send + Sync;
 
+fn build_with(config: &Config, credentials: &Credentials, build: &Build) -> kube::Result<Client> {
+    let mut config = config.clone();
+    credentials.put_into(&mut config.auth_info);
+    build(config).map_err(identity::name_the_cause)
+}
+
 /// Passes each request to a client that has the current credentials.
 struct Forwarder {
-    connector: Connector,
+    config: Config,
+    login: Arc<Login>,
     build: Box<Build>,
     /// The client, and the credentials that it was built with.
-    current: Mutex<(Option<Arc<Credentials>>, Client)>,
+    current: Mutex<(Arc<Credentials>, Client)>,
 }
 
 impl Forwarder {
     async fn send(self: Arc<Self>, request: Request<Body>) -> kube::Result<Response<Body>> {
-        let sent = self.client().await?.send(request).await;
-        let response = sent.map_err(|error| self.name_the_proxy(error))?;
-        if let Some(login) = &self.connector.login
-            && response.status() == StatusCode::UNAUTHORIZED
-        {
-            login.was_refused();
+        let response = self.client().await?.send(request).await?;
+        if response.status() == StatusCode::UNAUTHORIZED {
+            self.login.was_refused();
         }
         Ok(response)
     }
 
     async fn client(&self) -> kube::Result<Client> {
-        let credentials = match &self.connector.login {
-            Some(login) => Some(login.current().await?),
-            None => None,
-        };
+        let credentials = self.login.current().await?;
         let mut current = self.current.lock();
         if current.0 != credentials {
-            let client = self.connector.build(credentials.as_deref(), &self.build)?;
+            let client = build_with(&self.config, &credentials, &self.build)?;
             *current = (credentials, client);
         }
         Ok(current.1.clone())
-    }
-
-    /// "Connection refused" would otherwise point at the API server.
-    fn name_the_proxy(&self, error: kube::Error) -> kube::Error {
-        if let Some(proxy) = &self.connector.config.proxy_url
-            && let kube::Error::Service(source) = &error
-            && source.downcast_ref().is_some_and(hyper_util::client::legacy::Error::is_connect)
-        {
-            let proxy = proxy.to_string().parse().map(|url| trimtab_proxy::address(&url));
-            let (proxy, why) = (proxy.unwrap_or_default(), root_cause(&error));
-            return ConnectError(format!(
-                "cannot reach the API server through the proxy {proxy}: {why}"
-            ))
-            .into();
-        }
-        error
     }
 }

@@ -4,6 +4,10 @@ use std::{fs, path::Path, time::Duration};
 
 use secrecy::ExposeSecret;
 use serde_json::{Value, json};
+use tokio::{
+    io::{AsyncBufReadExt, BufReader},
+    net::TcpListener,
+};
 
 use super::*;
 use crate::error::describe;
@@ -100,5 +104,47 @@ async fn no_error_quotes_what_a_plugin_printed() {
         fs::write(folder.path().join("reply"), printed).unwrap();
         let why = describe(&connector(plugin_in(folder.path())).err().unwrap());
         assert!(why.contains(cause) && !why.contains("hunter2"), "{why}");
+    }
+}
+
+/// The head of a request, as it reaches a listener whose address `cluster` is given.
+async fn head_of_request(user: Value, cluster: impl Fn(&str) -> Value) -> Vec<String> {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let file = json!({
+        "contexts": [{"name": "c", "context": {"cluster": "c", "user": "u"}}],
+        "clusters": [{"name": "c", "cluster": cluster(&listener.local_addr().unwrap().to_string())}],
+        "users": [{"name": "u", "user": user}],
+    });
+    let file = kubeconfig::parse(file.to_string().as_bytes()).unwrap();
+    let connector = Connector::new(kubeconfig::configure(file, Some("c")).unwrap()).unwrap();
+    let client = connector.client(transport::client).unwrap();
+    let receive = async {
+        let mut lines = BufReader::new(listener.accept().await.unwrap().0).lines();
+        let mut head = Vec::new();
+        while let Some(line) = lines.next_line().await.unwrap().filter(|line| !line.is_empty()) {
+            head.push(line);
+        }
+        head
+    };
+    tokio::join!(receive, sent_by(&client)).0
+}
+
+#[tokio::test]
+async fn a_username_is_sent_even_without_a_password() {
+    let cluster = |address: &str| json!({"server": format!("http://{address}")});
+    let head = head_of_request(json!({"username": "admin"}), cluster).await;
+    assert!(head.contains(&"authorization: Basic YWRtaW46".into()), "{head:?}");
+}
+
+#[tokio::test]
+async fn a_proxy_gets_a_plain_request_whole_and_only_a_tunnel_for_https() {
+    for (scheme, first_line) in
+        [("http", "GET http://127.0.0.1:1/ HTTP/1.1"), ("https", "CONNECT 127.0.0.1:1 HTTP/1.1")]
+    {
+        let cluster = |address: &str| json!({"server": format!("{scheme}://127.0.0.1:1"), "proxy-url": format!("http://:a@{address}")});
+        let head = head_of_request(json!({}), cluster).await;
+        assert_eq!(head[0], first_line);
+        let is_login = |line: &String| line.eq_ignore_ascii_case("proxy-authorization: Basic OmE=");
+        assert!(head.iter().any(is_login), "{head:?}");
     }
 }

@@ -40,7 +40,11 @@ impl Registry {
 
     /// As public registries are: HTTPS, under the authority in `ca.pem`, and bearer tokens.
     pub async fn start_hosted() -> Result<Self> {
-        let (folder, identity) = (tempfile::tempdir()?, ServerIdentity::generate()?);
+        Self::start_hosted_as(ServerIdentity::generate()?).await
+    }
+
+    pub async fn start_hosted_as(identity: ServerIdentity) -> Result<Self> {
+        let folder = tempfile::tempdir()?;
         fs::write(folder.path().join("ca.pem"), &identity.ca_pem)?;
         fs::write(folder.path().join("tls.pem"), identity.certificate.pem())?;
         fs::write(folder.path().join("tls.key"), identity.key.serialize_pem())?;

@@ -1,13 +1,9 @@
 //! The token service of a hosted registry. Anyone may pull one repository, and the user may push it.
 //! It is too busy for a repository with `throttled` in its name.
 
-use anyhow::{Result, anyhow};
-use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
-use ring::{
-    rand::SystemRandom,
-    signature::{ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair},
-};
-use serde_json::{Value, json};
+use anyhow::Result;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::json;
 
 use super::{HOSTED_REPOSITORY, IDENTITY_TOKEN, PASSWORD, USER};
 use crate::{https::Server, pki::ServerIdentity};
@@ -34,16 +30,6 @@ pub async fn serve(identity: &ServerIdentity) -> Result<Server> {
 }
 
 fn token(identity: &ServerIdentity, actions: &[&str]) -> Result<String> {
-    let encode = |part: Value| BASE64_URL_SAFE_NO_PAD.encode(part.to_string());
-    let chain = [BASE64_STANDARD.encode(identity.certificate.der())];
     let access = json!([{"type": "repository", "name": HOSTED_REPOSITORY, "actions": actions}]);
-    let claims = json!({"iss": NAME, "aud": NAME, "exp": u32::MAX, "access": access});
-    let header = json!({"typ": "JWT", "alg": "ES256", "x5c": chain});
-    let signed = format!("{}.{}", encode(header), encode(claims));
-
-    let (key, random) = (identity.key.serialize_der(), SystemRandom::new());
-    let key = EcdsaKeyPair::from_pkcs8(&ECDSA_P256_SHA256_FIXED_SIGNING, &key, &random)
-        .map_err(|error| anyhow!("the key: {error}"))?;
-    let signature = key.sign(&random, signed.as_bytes()).map_err(|_| anyhow!("cannot sign"))?;
-    Ok(format!("{signed}.{}", BASE64_URL_SAFE_NO_PAD.encode(signature)))
+    identity.sign(&json!({"iss": NAME, "aud": NAME, "exp": u32::MAX, "access": access}))
 }

@@ -13,15 +13,16 @@ use kube::{
 use percent_encoding::percent_decode_str;
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 use secrecy::{ExposeSecret, SecretString};
-use trimtab_proxy::Url;
+use trimtab_net::Url;
 
 pub use self::file::{parse, read};
 use super::identity::without_path;
 
 /// The configuration of `context`, or else of the current one.
 pub fn configure(file: Kubeconfig, context: Option<&str>) -> Result<Config, String> {
-    let mut names = [context, file.current_context.as_deref()].into_iter().flatten();
-    let name = names.find(|name| !name.is_empty()).ok_or("it has no current context")?;
+    // Scripts pass `--context ""` for the current one.
+    let named = context.filter(|name| !name.is_empty());
+    let name = named.or(file.current_context.as_deref()).ok_or("it has no current context")?;
     let context = file.contexts.into_iter().find(|context| context.name == name);
     let context =
         context.and_then(|named| named.context).ok_or(format!("it has no context {name:?}"))?;
@@ -46,7 +47,8 @@ pub fn configure(file: Kubeconfig, context: Option<&str>) -> Result<Config, Stri
         server.as_str().parse().map_err(|error| format!("its server is not a URL: {error}"))?;
     let mut config = Config::new(uri);
     config.proxy_url = proxy(&cluster, &server)?;
-    config.root_cert = loaded.certificate_authority_data.as_deref().map(authorities).transpose()?;
+    let pem = loaded.certificate_authority_data.as_deref().filter(|pem| !pem.is_empty());
+    config.root_cert = pem.map(authorities).transpose()?;
     config.accept_invalid_certs = cluster.insecure_skip_tls_verify == Some(true);
     config.disable_compression = cluster.disable_compression == Some(true);
     config.tls_server_name = cluster.tls_server_name;
@@ -108,23 +110,15 @@ fn server(cluster: &Cluster, user: &mut AuthInfo) -> Result<Url, String> {
 
 fn proxy(cluster: &Cluster, server: &Url) -> Result<Option<http::Uri>, String> {
     let proxy = match &cluster.proxy_url {
-        Some(text) => Some(trimtab_proxy::parse(text).map_err(|why| format!("proxy-url {why}"))?),
-        None => trimtab_proxy::for_cluster(server)?,
+        Some(text) => {
+            Some(trimtab_net::proxy::parse(text).map_err(|why| format!("proxy-url {why}"))?)
+        }
+        None => trimtab_net::proxy::for_cluster(server)?,
     };
     let Some(proxy) = proxy else { return Ok(None) };
-    let address = trimtab_proxy::address(&proxy);
-    if proxy.scheme().starts_with("socks") && !proxy.username().is_empty() {
-        return Err(format!(
-            "the SOCKS proxy {address} has a login, which only an HTTP proxy can be sent"
-        ));
-    }
-    let mut text = proxy.to_string();
-    // kube sends a login as it is written, and Basic needs the colon even before an empty password.
-    if !proxy.username().is_empty() && proxy.password().is_none() {
-        text = text.replacen('@', ":@", 1);
-    }
+    let address = trimtab_net::proxy::address(&proxy);
     let malformed = |error| format!("the URL of the proxy {address} is malformed: {error}");
-    text.parse().map(Some).map_err(malformed)
+    proxy.as_str().parse().map(Some).map_err(malformed)
 }
 
 fn authorities(pem: &[u8]) -> Result<Vec<Vec<u8>>, String> {

@@ -6,7 +6,7 @@
 use std::net::IpAddr;
 
 use ipnet::IpNet;
-pub use url::Url;
+use url::Url;
 
 const SOCKS_PORT: u16 = 1080;
 
@@ -17,7 +17,7 @@ pub fn parse(text: &str) -> Result<Url, String> {
     let with_scheme = if text.contains("://") { text.into() } else { format!("http://{text}") };
     let mut url = Url::parse(&with_scheme).map_err(|error| format!("is not a URL: {error}"))?;
     // In `http://user:12/34@host`, the host is `user`, and messages would name a part of the password.
-    if !url.has_host() || (text.contains('@') && url.username().is_empty()) {
+    if !url.has_host() || (text.contains('@') && !has_login(&url)) {
         return Err("is not a URL; percent-encode any /, ? or # in its password".into());
     }
     match url.scheme() {
@@ -30,6 +30,11 @@ pub fn parse(text: &str) -> Result<Url, String> {
         _ => return Err("does not start with http://, https:// or socks5://".into()),
     }
     Ok(url)
+}
+
+/// Either the user or the password may be empty.
+pub fn has_login(proxy: &Url) -> bool {
+    !proxy.username().is_empty() || proxy.password().is_some()
 }
 
 /// The proxy's host and port, for messages.
@@ -156,6 +161,7 @@ mod tests {
     #[test]
     fn no_error_quotes_a_password() {
         assert_eq!(parse("u:hunter@2@p:1").unwrap().password(), Some("hunter%402"));
+        assert_eq!(parse(":hunter2@p:1").unwrap().password(), Some("hunter2"));
         for text in ["ftp://u:hunter2@p", "http://hunter2:12/34@p", "u:hunter2#@p", "u:hunter2@p:x"]
         {
             let why = chosen("https://corp.test", &[("HTTPS_PROXY", text)]).unwrap_err();
