@@ -2,6 +2,7 @@
 
 mod certificates;
 mod kubeconfigs;
+mod oidc;
 mod proxies;
 mod registries;
 

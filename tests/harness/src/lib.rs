@@ -10,6 +10,7 @@ pub mod faulty_link;
 pub mod history;
 mod host;
 mod https;
+pub mod issuer;
 pub mod kubelet;
 pub mod node;
 pub mod pki;

@@ -1,14 +1,15 @@
-//! Credentials that change while we run: those of a token file, and those of an exec plugin.
+//! Credentials that change while we run: those of a token file, an exec plugin or an OIDC issuer.
 
 use std::{fs, sync::Arc};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
+use http::HeaderValue;
 use jiff::{SignedDuration, Timestamp};
 use kube::config::{AuthInfo, ExecConfig};
 use parking_lot::Mutex;
 use secrecy::ExposeSecret;
 
-use super::{ConnectError, exec};
+use super::{ConnectError, exec, kubeconfig::provider::Origin, oidc};
 
 /// The kubelet replaces a pod's token long before it expires. client-go looks as often.
 const TOKEN_FILE_AGE: SignedDuration = SignedDuration::from_secs(60);
@@ -33,13 +34,13 @@ impl Credentials {
     }
 }
 
-/// Takes off the line break that a file or `token: |` leaves. kube panics on a token that no header can hold.
+/// Takes off the line break that a file or `token: |` leaves, and refuses a token that no header can hold.
 pub fn clean_token(text: &str, origin: &str) -> Result<String, ConnectError> {
     let token = text.trim_start_matches('\u{feff}').trim();
     if token.is_empty() {
         return Err(ConnectError(format!("{origin} is empty")));
     }
-    if http::HeaderValue::from_bytes(token.as_bytes()).is_err() {
+    if HeaderValue::from_bytes(token.as_bytes()).is_err() {
         return Err(ConnectError(format!(
             "{origin} has a line break or another character that a token cannot have"
         )));
@@ -50,13 +51,46 @@ pub fn clean_token(text: &str, origin: &str) -> Result<String, ConnectError> {
 enum Source {
     TokenFile(String),
     Plugin(Box<ExecConfig>),
+    Oidc(Origin),
 }
 
 impl Source {
+    fn take_from(user: &mut AuthInfo) -> Result<Option<Self>, ConnectError> {
+        if let Some(provider) = user.auth_provider.take_if(|provider| provider.name == "oidc") {
+            user.exec = None;
+            if let Some(origin) = Origin::of(&provider.config) {
+                return Ok(Some(Self::Oidc(origin)));
+            }
+            // It came from a pipe, where no new token could be saved.
+            let token = provider.config.get("id-token").map_or("", String::as_str);
+            user.token = Some(clean_token(token, "the auth-provider's id-token")?.into());
+        }
+        if let Some(provider) = &mut user.auth_provider {
+            for (name, token) in &mut provider.config {
+                *token = token.trim().into();
+                // kube sends these itself, and panics on any other character.
+                if name.ends_with("-token") && HeaderValue::from_str(token).is_err() {
+                    return Err(ConnectError(format!("the auth-provider's {name} is malformed")));
+                }
+            }
+        }
+        // As in kubectl, any other credentials win over a plugin, and a readable file over a token.
+        let has_others = user.token.is_some()
+            || user.username.is_some()
+            || user.client_certificate.is_some()
+            || user.client_certificate_data.is_some();
+        Ok(match (user.token_file.take(), user.exec.take()) {
+            (Some(path), _) => Some(Self::TokenFile(path)),
+            (None, Some(plugin)) if !has_others => Some(Self::Plugin(Box::new(plugin))),
+            (None, _) => None,
+        })
+    }
+
     /// The credentials, and when to get them again. It blocks.
     fn fetch(&self) -> Result<(Credentials, Timestamp), ConnectError> {
         let path = match self {
             Self::Plugin(plugin) => return exec::run(plugin),
+            Self::Oidc(origin) => return oidc::fetch(origin),
             Self::TokenFile(path) => path,
         };
         // A path that leads nowhere may be the token itself, so it is not quoted.
@@ -91,31 +125,13 @@ pub struct Login {
 }
 
 impl Login {
-    /// Takes the token file or the exec plugin out of `user`, and gets its first credentials. Returns
-    /// None if `user` has credentials that never change.
+    /// Takes the source of changing credentials out of `user`, and gets the first ones. Returns None if
+    /// `user` has credentials that never change.
     pub fn take_from(user: &mut AuthInfo) -> Result<Option<Self>, ConnectError> {
         if let Some(token) = &mut user.token {
             *token = clean_token(token.expose_secret(), "the token")?.into();
         }
-        if let Some(provider) = &mut user.auth_provider {
-            for (name, token) in provider
-                .config
-                .iter_mut()
-                .filter(|(name, token)| name.ends_with("-token") && !token.is_empty())
-            {
-                *token = clean_token(token, &format!("the auth-provider's {name}"))?;
-            }
-        }
-        // As in kubectl, any other credentials win over a plugin, and a readable file over a token.
-        let has_others = user.token.is_some()
-            || user.username.is_some()
-            || user.client_certificate.is_some()
-            || user.client_certificate_data.is_some();
-        let source = match (user.token_file.take(), user.exec.take()) {
-            (Some(path), _) => Source::TokenFile(path),
-            (None, Some(plugin)) if !has_others => Source::Plugin(Box::new(plugin)),
-            (None, _) => return Ok(None),
-        };
+        let Some(source) = Source::take_from(user)? else { return Ok(None) };
         let (credentials, expires_at) = match source.fetch() {
             Ok(fetched) => fetched,
             Err(_) if user.token.is_some() => return Ok(None),
@@ -167,7 +183,7 @@ impl Login {
             }
             // Some programs remove the file once it has been read. client-go keeps the token too.
             (Err(_), Source::TokenFile(_)) => {}
-            (Err(failure), Source::Plugin(_)) => state.failure = Some(failure),
+            (Err(failure), _) => state.failure = Some(failure),
         }
     }
 }

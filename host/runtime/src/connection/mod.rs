@@ -9,6 +9,7 @@ mod exec;
 mod identity;
 pub mod kubeconfig;
 mod login;
+mod oidc;
 #[cfg(test)]
 mod tests;
 pub mod transport;

@@ -11,7 +11,7 @@ use serde_json::json;
 use serde_saphyr::{Budget, DuplicateKeyPolicy, NonFiniteFloatPolicy, Options};
 use trimtab_decision::document::{Document, DocumentError};
 
-use super::fields::File;
+use super::{fields::File, provider};
 
 /// A kubeconfig's own fields are seven levels deep. Each level takes much of the parser's stack.
 const MAX_DEPTH: usize = 20;
@@ -26,7 +26,9 @@ pub fn read(paths: &[PathBuf]) -> Result<Kubeconfig, String> {
             read => read.map_err(unreadable)?,
         };
         let mut file = parse(&bytes).map_err(|why| format!("{} {why}", path.display()))?;
-        resolve_paths(&mut file, &path::absolute(path).map_err(unreadable)?);
+        let path = path::absolute(path).map_err(unreadable)?;
+        resolve_paths(&mut file, &path);
+        provider::note_origins(&mut file, &path);
         merged = merged.merge(file).map_err(|error| error.to_string())?;
         is_found = true;
     }

@@ -5,6 +5,7 @@
 
 mod fields;
 mod file;
+pub(super) mod provider;
 
 use kube::{
     Config,
