@@ -1,6 +1,8 @@
 //! Plugins in OCI registries, in the CNCF's layout for Wasm artifacts.
 
 mod artifact;
+#[cfg(feature = "oci-client")]
+mod conversion;
 mod http;
 mod keyring;
 mod login;
