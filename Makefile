@@ -10,7 +10,7 @@ PROFILE ?= shipped
 IMAGE ?= localhost/trimtab
 DIST ?= $(TARGET_DIR)/dist
 # End-to-end tests mostly wait, but each runs a control plane of its own.
-export RUST_TEST_THREADS ?= 4
+export RUST_TEST_THREADS ?= 5
 # Their errors say what was awaited, and a backtrace through the runtime only buries that.
 export RUST_LIB_BACKTRACE ?= 0
 
